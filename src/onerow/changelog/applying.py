@@ -9,7 +9,7 @@ from onerow.errors import listed
 from onerow.loading.history import define_history
 from onerow.ops import statements
 from onerow.timeline import DELETED, HISTORY_COLUMNS, TIME, completed, is_current, omitted, versions
-from onerow.trees import Expr, Part, alias, all_of, any_of, column, count_if, sql
+from onerow.trees import Expr, Part, all_of, any_of, column, count_if, sql
 
 OUTCOMES = ("inserted", "updated", "deleted", "unchanged", "stale", "truncated")
 _OUTCOME = "_onerow_outcome"
@@ -50,13 +50,14 @@ def apply_to_history(journal: Journal) -> Counter[str]:
     earlier = journal.stored_events(journal.among(journal.stored, journal.keys), journal.columns)
     events = plan.hold(journal.without_replays(journal.with_truncates([earlier])), "events")
     whole = _completed(with_moved_values(events, journal), journal)
-    whole = plan.hold(whole, "whole") if journal.partial else whole
+    lasting = plan.hold(_lasting(whole, journal), "lasting")
     names = [found.name for found in journal.columns]
     order = journal.order(newest_first=False)
-    history = plan.hold(versions(_lasting(whole, journal), journal.matcher, names, order), "versions")
+    history = plan.hold(versions(lasting, journal.matcher, names, order), "versions")
     stored = journal.among(batch.stored(plan.target), journal.keys)
     current = sql("SELECT * FROM $stored AS s WHERE $current", stored=stored, current=is_current())
-    counts = _counted(_judged(journal.newest(whole, journal.matcher.parts()), current, journal), journal)
+    newest = sql("SELECT * FROM $lasting AS e WHERE _onerow_is_last", lasting=lasting)
+    counts = _counted(_judged(newest, current, journal), journal)
     counts["versions"] = plan.engine.count(history) - plan.engine.count(stored)
     define_history(plan, batch)
     journal.forget(plan.target.name)
@@ -121,27 +122,23 @@ def _needed(events: Expr, journal: Journal) -> Expr:
 
 def _lasting(events: Expr, journal: Journal) -> Expr:
     """Events with times that never fall. Of those at one time the last stands, and the row that it deletes."""
-    template = """
-        SELECT * FROM (
-          SELECT *, lead($time) OVER (PARTITION BY $parts ORDER BY $order) AS _onerow_next,
-                 lead($time, 2) OVER (PARTITION BY $parts ORDER BY $order) AS _onerow_later,
-                 lead($deleted) OVER (PARTITION BY $parts ORDER BY $order) AS _onerow_ends
-          FROM (SELECT $others, $rising FROM $events AS e) AS e) AS e
-        WHERE _onerow_next IS NULL OR _onerow_next > $time
-           OR (_onerow_ends AND NOT $deleted AND (_onerow_later IS NULL OR _onerow_later > $time))"""
-    slots = {"parts": journal.matcher.parts(), "order": journal.order(newest_first=False)}
-    rising = sql(
-        "max($time) OVER (PARTITION BY $parts ORDER BY $order ROWS UNBOUNDED PRECEDING)", time=column(TIME), **slots
-    )
-    others = [column(name) for name in journal.names if name != TIME]
+    window = "OVER (PARTITION BY $parts ORDER BY $order"
+    template = f"""
+        SELECT $others, _onerow_rising AS _onerow_time, _onerow_next IS NULL AS _onerow_is_last FROM (
+          SELECT *, max($time) {window} ROWS UNBOUNDED PRECEDING) AS _onerow_rising,
+                 lead($time) {window}) AS _onerow_next, lead($time, 2) {window}) AS _onerow_later,
+                 lead($deleted) {window}) AS _onerow_ends
+          FROM $events AS e) AS e
+        WHERE _onerow_next IS NULL OR _onerow_next > _onerow_rising
+           OR (_onerow_ends AND NOT $deleted AND (_onerow_later IS NULL OR _onerow_later > _onerow_rising))"""
     return sql(
         template,
         time=column(TIME),
         deleted=column(DELETED),
-        others=others,
-        rising=alias(rising, TIME),
+        others=[column(name) for name in journal.names if name != TIME],
         events=events,
-        **slots,
+        parts=journal.matcher.parts(),
+        order=journal.order(newest_first=False),
     )
 
 

@@ -89,6 +89,10 @@ def has(name: str, *values: int, table: str | None = None) -> Expr:
     return sql("$column IN ($values)", column=column(name, table), values=values)
 
 
+def is_change() -> Expr:
+    return sql("$operation < $skip", operation=column(OPERATION), skip=SKIP)
+
+
 def first_of(cases: Sequence[tuple[Expr, Part]], otherwise: Part = None) -> Expr:
     """The value of the first case whose condition holds."""
     branches = [exp.If(this=condition.copy(), true=node(value)) for condition, value in cases]

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 from typing import cast as assume
 
 from onerow.changelog.changes import first_of
@@ -25,6 +26,15 @@ from onerow.types import parse_types
 _UNIT = re.compile(r"(timestamptz|timestamp|time)_(ms|us|ns)")
 # Year 9999 in each unit. A count below 10^13 would, in microseconds, be within the first months of 1970.
 _LARGEST: dict[Wire | None, int] = {"ms": 10**13, None: 26 * 10**13, "us": 26 * 10**16, "ns": 2**63}
+# For an inferred type, the cells that could have led to another, besides those that do not convert.
+_SURPRISES = {
+    "VARCHAR": """NOT starts_with($cell, '"')""",
+    "BOOLEAN": "$cell NOT IN ('true', 'false')",
+    "BIGINT": "contains($cell, '.') OR contains($cell, 'e')",
+    "DOUBLE": """$cell NOT BETWEEN '-' AND ':'
+                 OR CASE WHEN strlen($cell) > 15 THEN CAST(TRY_CAST($cell AS DOUBLE) AS TEXT) <> $cell END""",
+    "JSON": "FALSE",
+}
 
 
 def stated_encoding(name: str, wanted: str) -> Encoding:
@@ -36,7 +46,7 @@ def stated_encoding(name: str, wanted: str) -> Encoding:
     return Encoding(native, assume(Wire, unit[2]) if unit else "plain")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Cells:
     """One column of a held relation, as JSON text."""
 
@@ -45,14 +55,19 @@ class Cells:
     cell: Expr
     name: str
     label: str
-    is_key: bool  # if so, old values are read in the same way, though they had no say in the type
+    # After `read`: whether another cell could change its answer. None if no test of one cell tells.
+    surprise: Expr | None = field(init=False, default_factory=lambda: sql("FALSE"))
+    # After `read`: a cheaper reading, which is right only for cells that are no surprise.
+    quickly: Expr | None = field(init=False, default=None)
 
     def read(self, declared: Mapping[Encoding, Expr], stated: Encoding | None, *, connect: bool) -> tuple[str, Expr]:
         """The column's type and its values. `declared` gives each encoding in the log, and which events use it."""
         if not declared:
             encoding = self._completed(stated, connect) if stated else Encoding(self._inferred())
-            if not (stated or self.is_key) and encoding.native in ("BIGINT", "DOUBLE", "BOOLEAN"):
-                return encoding.native, cast(self.cell, encoding.native)  # every value was seen to fit
+            if not stated and (test := _SURPRISES.get(encoding.native)):
+                self.surprise = sql(test, cell=self.cell)
+            if not stated and encoding.native in ("BIGINT", "DOUBLE", "BOOLEAN"):
+                self.quickly = cast(self.cell, encoding.native, or_null=True)
             return encoding.native, decoded(self.cell, encoding)
         natives = {encoding.native for encoding in declared}
         if stated and natives <= {"BIGINT", "VARCHAR"}:  # the log's type says nothing of the meaning
@@ -75,7 +90,7 @@ class Cells:
     @cached_property
     def _range(self) -> tuple[str, str]:
         """The least and the greatest first character, which tell JSON's kinds apart."""
-        ends = self.engine.one(sql("SELECT min($cell), max($cell) FROM $rows AS r", cell=self.cell, rows=self.rows))
+        ends = self._measure(sql("SELECT min($cell), max($cell) FROM $rows AS r", cell=self.cell, rows=self.rows))
         return (ends[0] or "")[:1], (ends[1] or "")[:1]
 
     def _inferred(self) -> str:
@@ -89,7 +104,7 @@ class Cells:
         template = (
             """SELECT max(strlen($cell)), bool_or(contains($cell, '.') OR contains($cell, 'e')) FROM $rows AS r"""
         )
-        longest, fractions = self.engine.one(sql(template, cell=self.cell, rows=self.rows))
+        longest, fractions = self._measure(sql(template, cell=self.cell, rows=self.rows))
         if longest <= (15 if fractions else 18):
             return "DOUBLE" if fractions else "BIGINT"
         if not fractions and not self._any(sql("TRY_CAST($cell AS BIGINT) IS NULL", cell=self.cell)):
@@ -104,7 +119,7 @@ class Cells:
                              bool_and(isfinite(TRY_CAST(n AS DOUBLE))), max(abs(TRY_CAST(n AS DOUBLE)))
                       FROM (SELECT $text AS n FROM $rows AS r) AS numbers WHERE n IS NOT NULL"""
         query = sql(template, fraction=fraction_digits(sql("n")), text=text, rows=self.rows)
-        whole, scale, are_floats, finite, largest = self.engine.one(query)
+        whole, scale, are_floats, finite, largest = self._measure(query)
         if floats and are_floats:
             return "DOUBLE"
         scale = max(scale or 0, 0)
@@ -135,7 +150,7 @@ class Cells:
         template = (
             "SELECT max(abs(TRY_CAST($cell AS INT128))) FILTER (strlen($cell) < 19 OR $cell < '9') FROM $rows AS r"
         )
-        (largest,) = self.engine.one(sql(template, cell=self.cell, rows=self.rows))
+        (largest,) = self._measure(sql(template, cell=self.cell, rows=self.rows))
         if unit := next((unit for unit, most in _LARGEST.items() if (largest or 0) < most), None):
             return unit
         raise InputError(
@@ -144,5 +159,9 @@ class Cells:
         )
 
     def _any(self, condition: Expr) -> bool:
-        template = "SELECT 1 FROM $rows AS r WHERE $cell IS NOT NULL AND $condition LIMIT 1"
-        return bool(self.engine.fetch(sql(template, rows=self.rows, cell=self.cell, condition=condition)))
+        template = "SELECT EXISTS (SELECT 1 FROM $rows AS r WHERE $cell IS NOT NULL AND $condition LIMIT 1)"
+        return bool(self._measure(sql(template, rows=self.rows, cell=self.cell, condition=condition))[0])
+
+    def _measure(self, query: Expr) -> tuple[Any, ...]:
+        self.surprise = None
+        return self.engine.one(query)

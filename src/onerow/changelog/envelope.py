@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from sqlglot import exp
+
 from onerow.changelog.encodings import Encoding
 from onerow.trees import Expr, sql
 
@@ -36,6 +38,11 @@ class Envelope:
     unchanged: Sequence[str] = ()  # JSON values that stand for an omitted one
     metadata: Callable[[str], bool] = lambda name: False  # whether a field of `row` is no column
     connect_encoded: bool = False  # whether times and decimals of no declared type are in Kafka Connect's forms
+
+    @property
+    def needs_only_structure(self) -> bool:
+        """Whether `json` matters only to a record in which `m` shows no operation."""
+        return all(found.name != "json" for found in self.row.find_all(exp.Column))
 
 
 def file_number(name: Expr) -> Expr:

@@ -1,8 +1,6 @@
 """A JSON log as the change relation."""
 
-import json
-from collections import defaultdict
-from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 
 from onerow.changelog import binlog, debezium, wal2json
@@ -13,27 +11,25 @@ from onerow.changelog.changes import (
     MOVED,
     OPERATION,
     PUT,
-    SKIP,
     Changes,
     Rejected,
     Request,
     first_of,
     has,
+    is_change,
     position_names,
     unreadable,
 )
-from onerow.changelog.columns import Cells, stated_encoding
-from onerow.changelog.encodings import Encoding
 from onerow.changelog.parsing import Parsed, Parser
 from onerow.changelog.records import Records
-from onerow.dialects.duckdb import kind_of
-from onerow.errors import InputError, listed
+from onerow.changelog.typed import Typing
+from onerow.errors import InputError
 from onerow.files.scan import DataFile
 from onerow.ops import statements
-from onerow.schema import Column, Kind, Schema, folded
+from onerow.schema import Schema
 from onerow.session import Session
 from onerow.timeline import TIME
-from onerow.trees import Expr, Part, alias, all_of, any_of, call, cast, column, count_if, sql, union_all
+from onerow.trees import Expr, Part, alias, all_of, cast, column, count_if, sql, union_all
 
 ENVELOPES = {
     "debezium": debezium.envelope,
@@ -41,7 +37,8 @@ ENVELOPES = {
     "maxwell": binlog.maxwell,
     "canal": binlog.canal,
 }
-_BROKEN_TYPES = "the types that the event declares cannot be read"
+SAMPLED_FROM = 8_000_000  # bytes
+SAMPLE = 4096  # events
 
 
 class JsonLog:
@@ -51,18 +48,15 @@ class JsonLog:
         self._envelope = ENVELOPES[request.format](self._records.sample())
         self._positions = [*map(column, position_names(len(self._envelope.position)))]
         self._is_placed = all_of(sql("$part IS NOT NULL", part=part) for part in self._positions)
-        self._is_change = sql("$operation < $skip", operation=column(OPERATION), skip=SKIP)
-        self._broken_types: list[str] = []
+        self._parser = Parser(self._engine, self._records, self._envelope, request, label)
 
     def changes(self) -> Changes:
         engine = self._engine
-        parsed = Parser(engine, self._records, self._envelope, self._request, self._label).parse()
-        table, others = self._tables(parsed)
-        schema, typed = self._typed(parsed)
-        engine.execute(statements.drop(parsed.rows))
+        typing, typed = self._typed_as_sampled() or self._typed_as_measured()
+        parsed, schema = typing.parsed, typing.schema
         rejected = self._rejected(typed)
         key = schema.pick(self._request.key, "--key")
-        is_usable = sql("$fault IS NULL AND $is_change", fault=column(FAULT), is_change=self._is_change)
+        is_usable = sql("$fault IS NULL AND $is_change", fault=column(FAULT), is_change=is_change())
         flags = {name: parsed.part("gives", name) for name in parsed.names if name not in parsed.key}
         tests = [sql("TRUE"), is_usable, sql("$usable AND moved", usable=is_usable)]
         tests += [all_of([is_usable, has(OPERATION, PUT), sql("NOT $gives", gives=gives)]) for gives in flags.values()]
@@ -83,93 +77,45 @@ class JsonLog:
             skipped=events - usable - len(rejected),
             rejected=rejected,
             given={name: column(f"_onerow_{gives.name}") for name, gives in given.items()},
-            table=table,
-            other_tables=others,
+            table=typing.table,
+            other_tables=typing.other_tables,
         )
 
-    def _tables(self, parsed: Parsed) -> tuple[str | None, list[str]]:
-        template = "SELECT origin, bool_or($is_change) FROM $rows WHERE origin <> '' GROUP BY 1 ORDER BY 1"
-        found = self._engine.fetch(sql(template, is_change=self._is_change, rows=parsed.rows))
-        taken = [name for name, is_taken in found if is_taken]
-        if len(taken) > 1:
-            raise InputError(f"{self._label}: holds changes of several tables: {listed(taken)}. Pick one with --table.")
-        return next(iter(taken), None), [name for name, is_taken in found if not is_taken]
+    def _typing(self, parsed: Parsed) -> Typing:
+        return Typing(self._engine, parsed, self._envelope, self._request, self._label)
 
-    def _declared(self, parsed: Parsed) -> dict[str, dict[Encoding, Expr]]:
-        """For each column, the encodings that the log declares, and which events use each."""
-        template = "SELECT types FROM $rows WHERE types IS NOT NULL AND $has_row GROUP BY 1 ORDER BY 1"
-        users: dict[str, dict[Encoding, list[Expr]]] = defaultdict(lambda: defaultdict(list))
-        for (types,) in self._engine.fetch(sql(template, rows=parsed.rows, has_row=has(OPERATION, PUT, DELETE))):
-            try:
-                encodings = self._envelope.encodings(json.loads(types))
-            except (LookupError, TypeError, ValueError, AttributeError):
-                self._broken_types.append(types)
-                continue
-            for name, encoding in encodings.items():
-                users[name][encoding].append(sql("types = $types", types=types))
-        return {name: {found: any_of(tests) for found, tests in each.items()} for name, each in users.items()}
+    def _typed_as_measured(self) -> tuple[Typing, Expr]:
+        """The cells are held as text, until all of them have had their say in the types."""
+        parsed = self._parser.parse()
+        typing = self._typing(parsed)
+        typed = self._engine.hold(typing.typed(parsed.rows), "typed")
+        self._engine.execute(statements.drop(parsed.rows))
+        return typing, typed
 
-    def _typed(self, parsed: Parsed) -> tuple[Schema, Expr]:
-        declared, columns, values, misfits = self._declared(parsed), [], {}, []
-        stated = {folded(name): stated_encoding(name, wanted) for name, wanted in self._request.types.items()}
-        for name in parsed.names:
-            cell, wanted = parsed.part("cell", name), stated.get(folded(name))
-            cells = Cells(self._engine, parsed.rows, cell, name, self._label, name in parsed.key)
-            native, value = cells.read(declared.get(name, {}), wanted, connect=self._envelope.connect_encoded)
-            columns.append(Column(name, kind_of(native), native, literal=bool(wanted) and native == "VARCHAR"))
-            readings = {cell: value}
-            if name in parsed.key:
-                old = parsed.part("old", name)
-                readings[old] = value.transform(lambda part: old.copy() if part == cell else part)  # noqa: B023
-            for text, reading in readings.items():
-                values[f"typed_{text.name}"] = reading
-                lost = sql("$text IS NOT NULL AND $value IS NULL", text=text, value=column(f"typed_{text.name}"))
-                hint = f" does not fit {native}; --types can give the column another type"
-                misfits.append((lost, call("concat", f"{name} ", call("left", text, 60), hint)))
-        if not parsed.names:  # no event has a row, as when there is only a truncate
-            columns = [Column(name, Kind.TEXT, "VARCHAR") for name in Schema([], "").split(self._request.key)]
-        differs = any_of(
-            sql("$old IS DISTINCT FROM $new", old=parsed.part("typed_old", name), new=parsed.part("typed_cell", name))
-            for name in parsed.key
+    def _typed_as_sampled(self) -> tuple[Typing, Expr] | None:
+        """The same in one pass, if the first events call for the types that all do, and none is faulty."""
+        engine, records = self._engine, self._records
+        if (size := records.size) < SAMPLED_FROM:
+            return None
+        with suppress(InputError):  # only the whole log shows whether it is an error, and where
+            typing = self._typing(sample := self._parser.parse(first=SAMPLE))
+            if not (surprise := typing.surprise) or self._count_faulty(typing.typed(sample.rows)):
+                return None
+            raw = self._envelope.needs_only_structure and not records.need_marks()
+            typed = engine.hold(typing.typed(self._parser.stream(sample, raw=raw), surprise), "typed")
+            if records.size == size and not self._count_faulty(typed):  # what was added since may need marks
+                return typing, typed
+            engine.execute(statements.drop(typed))
+        return None
+
+    def _count_faulty(self, typed: Expr) -> int:
+        return self._engine.count(
+            sql("SELECT 1 FROM $typed AS t WHERE $fault IS NOT NULL", typed=typed, fault=column(FAULT))
         )
-        had_key = any_of(sql("$old IS NOT NULL", old=parsed.part("old", name)) for name in parsed.key)
-        kept = [*map(column, ["file", "opens", "is_new", "is_snapshot", OPERATION, TIME, *values]), *self._positions]
-        template = "SELECT $kept, $moved AS moved, $fault FROM (SELECT *, $values FROM $rows) AS r"
-        query = sql(
-            template,
-            kept=kept + [parsed.part("gives", name) for name in parsed.names],
-            moved=all_of([has(OPERATION, PUT), differs, had_key]),
-            fault=alias(cast(first_of([*self._faults(parsed), *misfits]), "VARCHAR"), FAULT),
-            values=[*map(alias, values.values(), values)],
-            rows=parsed.rows,
-        )
-        return Schema(columns, self._label), self._engine.hold(query, "typed")
-
-    def _faults(self, parsed: Parsed) -> Iterator[tuple[Expr, Part]]:
-        format, has_row = self._request.format, has(OPERATION, PUT, DELETE)
-        yield sql("NOT is_json"), "not valid JSON in UTF-8"
-        is_unknown = sql("$operation IS NULL", operation=column(OPERATION))
-        yield all_of([is_unknown, sql("verb IS NULL")]), f"not an event of the format {format}"
-        yield is_unknown, sql("$format || ' has no operation ''' || left(verb, 60) || ''''", format=format)
-        yield has(OPERATION, SKIP), None
-        yield sql("$has_row AND NOT has_cells", has_row=has_row), "the event holds no row"
-        yield sql("names_twice"), "the event names a column twice"
-        if self._broken_types:
-            yield sql("$has_row AND types IN ($broken)", has_row=has_row, broken=self._broken_types), _BROKEN_TYPES
-        if self._request.history:
-            reason = f"the event has no time, which --history needs. {self._envelope.time_hint}"
-            yield sql("$time IS NULL", time=column(TIME)), reason
-        for name in parsed.key:
-            lacks = sql("$has_row AND NOT $gives", has_row=has_row, gives=parsed.part("gives", name))
-            yield lacks, f"the event lacks {name}, which is in the key"
-        if parsed.key or not parsed.names:
-            nulls = [sql("$cell IS NULL", cell=parsed.part("cell", name)) for name in parsed.key]
-            yield all_of([has_row, *nulls]), "the event's key is NULL"
 
     def _rejected(self, typed: Expr) -> list[Rejected]:
         is_faulty = sql("$fault IS NOT NULL", fault=column(FAULT))
-        count = self._engine.count(sql("SELECT 1 FROM $typed WHERE $faulty", typed=typed, faulty=is_faulty))
-        if not count:
+        if not (count := self._count_faulty(typed)):
             return []
         template = """SELECT file, record, $fault FROM (
                         SELECT file, $fault, rowid AS event,

@@ -1,6 +1,5 @@
 """One pass over a JSON log, which leaves each event's envelope typed and each of its cells as JSON text."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -35,6 +34,7 @@ class Parsed:
     """`rows` has, for the nth of `names`: `cell_n`, `gives_n`, and for a part of the key, `old_n`."""
 
     rows: exp.Table
+    fields: list[str]  # `names`, and those left out
     names: list[str]
     key: list[str]
 
@@ -47,9 +47,11 @@ class Parser:
         self._engine, self._records, self._envelope = engine, records, envelope
         self._request, self._label = request, label
 
-    def parse(self) -> Parsed:
+    def parse(self, first: int | None = None) -> Parsed:
         """The first events name the columns. A log in which later ones name more is read again."""
-        events = self._events()
+        events = self._events(raw=False)
+        if first:
+            events = self._engine.hold(sql("SELECT * FROM $events AS e LIMIT $first", events=events, first=first))
         template = "SELECT json_keys(cells) FROM (SELECT * FROM $events AS e LIMIT $few) AS e WHERE $has_row"
         has_row = sql("$operation <= $last", operation=column(OPERATION), last=DELETE)
         shapes = self._engine.fetch(sql(template, events=events, has_row=has_row, few=_SAMPLE))
@@ -58,11 +60,15 @@ class Parser:
             fields |= dict.fromkeys(name for (names,) in shapes for name in names or ())
             columns = self._columns(list(fields))
             key = [found.name for name in columns.split(self._request.key) if (found := columns.get(name))]
-            rows = self._engine.hold(self._cells(events, list(fields), columns.names, key), "events")
+            rows = self._engine.hold(self._cells(events, list(fields), columns.names, key, raw=False), "events")
             more = "SELECT unknown FROM $rows WHERE unknown IS NOT NULL GROUP BY 1 ORDER BY min(rowid)"
             if not (shapes := self._engine.fetch(sql(more, rows=rows))):
-                return Parsed(rows, columns.names, key)
+                return Parsed(rows, list(fields), columns.names, key)
             self._engine.execute(statements.drop(rows))
+
+    def stream(self, like: Parsed, *, raw: bool) -> Expr:
+        """All the events, with `unknown` set in those that name other columns."""
+        return self._cells(self._events(raw=raw), like.fields, like.names, like.key, raw=raw)
 
     def _columns(self, fields: list[str]) -> Schema:
         names = [name for name in fields if not self._envelope.metadata(name)]
@@ -70,10 +76,10 @@ class Parser:
         schema = Schema((Column(name, Kind.JSON, "JSON") for name in names), self._label)
         return schema.without(left_out(schema, self._request))
 
-    def _events(self) -> Expr:
+    def _events(self, *, raw: bool) -> Expr:
         envelope = self._envelope
-        parsed = call("json_transform", column("json"), json.dumps(envelope.structure))
-        rows = sql("SELECT json, file, $parsed AS m, 1 AS i FROM $r AS r", parsed=parsed, r=self._records.relation)
+        records = (self._records.raw if raw else self._records.marked)(envelope.structure)
+        rows = sql("SELECT *, 1 AS i FROM $records AS r", records=records)
         if envelope.items is not None:
             # A record with no rows still gets one, so that records can be counted.
             template = """SELECT json, file, head AS m, n, unnest(list_resize(items, greatest(n, 1))) AS x,
@@ -108,29 +114,34 @@ class Parser:
         template = "SELECT file, i = 1 AS opens, json IS NOT NULL AS is_json, $values FROM $rows AS r"
         return sql(template, values=[*map(alias, values.values(), values)], rows=rows)
 
-    def _cells(self, events: Expr, fields: Sequence[str], names: Sequence[str], key: Sequence[str]) -> Expr:
+    def _cells(
+        self, events: Expr, fields: Sequence[str], names: Sequence[str], key: Sequence[str], *, raw: bool
+    ) -> Expr:
         is_put = sql("$operation = $put", operation=column(OPERATION), put=PUT)
         has_row = sql("$operation <= $last", operation=column(OPERATION), last=DELETE)
-        values, places = {}, {name: index for index, name in enumerate(fields)}
+        places = {name: index for index, name in enumerate(fields)}
+        found = {f"field_{at}": _item("found", at) for at in places.values()}
+        found |= {f"before_{at}": _item("old", at) for at in range(len(key))}
+        held = {f"has_{name}": self._gives(column(name)) for name in found}
+        values = {}
         for index, name in enumerate(names):
-            cell, gives = self._cell(column(f"field_{places[name]}"))
+            field = f"field_{places[name]}"
+            cell, gives = self._value(column(field), raw), column(f"has_{field}")
             if name in key:
-                old, had = self._cell(cast(call("list_extract", column("old"), key.index(name) + 1), "VARCHAR"))
+                field = f"before_{key.index(name)}"
+                old, had = self._value(column(field), raw), column(f"has_{field}")
                 values[f"old_{index}"] = first_of([(had, old)], cell)
                 # A long key that did not change is only among the old values.
-                cell, gives = first_of([(gives, cell)], old), any_of([gives, had])
-            # Beyond its key, a delete may hold made-up defaults.
-            values[f"cell_{index}"] = first_of([(has_row if name in key else all_of([is_put, gives]), cell)])
-            values[f"gives_{index}"] = gives
-        found = {
-            f"field_{at}": cast(call("list_extract", column("found"), at + 1), "VARCHAR") for at in places.values()
-        }
+                values[f"cell_{index}"] = first_of([(all_of([has_row, gives]), cell), (has_row, old)])
+            else:  # beyond its key, a delete may hold made-up defaults
+                values[f"cell_{index}"] = first_of([(all_of([is_put, gives]), cell)])
+            values[f"gives_{index}"] = any_of([gives, had]) if name in key else gives
         # Each value is made in a step of its own, since DuckDB shares no work between the branches of a CASE.
         template = """
             SELECT $kept, coalesce(starts_with(cells, '{'), FALSE) AS has_cells, $values,
                    coalesce(list_unique(names) < len(names), FALSE) AS names_twice,
                    CASE WHEN NOT list_has_all($fields, names) THEN names END AS unknown
-            FROM (SELECT *, CASE WHEN $has_row AND strlen(cells) <> $length THEN json_keys(cells) END AS names
+            FROM (SELECT *, $held, CASE WHEN $has_row AND strlen(cells) <> $length THEN json_keys(cells) END AS names
                   FROM (SELECT *, $found FROM (
                     SELECT $kept, cells, $cells AS found, $old AS old FROM $events AS e) AS e) AS e) AS e"""
         return sql(
@@ -138,21 +149,28 @@ class Parser:
             kept=[*map(column, (*_ENVELOPE, *position_names(len(self._envelope.position))))],
             values=[*map(alias, values.values(), values)],
             found=[*map(alias, found.values(), found)],
+            held=[*map(alias, held.values(), held)],
             cells=_extracted(column("cells"), fields),
             old=_extracted(column("old"), key),
-            length=_length(dict(zip(fields, map(column, found), strict=True))),
+            length=_length({name: column(f"field_{at}") for name, at in places.items()}),
             has_row=has_row,
             fields=cast(array(fields), "VARCHAR[]"),
             events=events,
         )
 
-    def _cell(self, field: Expr) -> tuple[Expr, Expr]:
-        """A value as JSON text, and whether the row gives it."""
-        gives = sql("$field IS NOT NULL", field=field)
-        if unchanged := self._envelope.unchanged:
-            template = "CASE WHEN strlen($field) >= $shortest THEN $field NOT IN ($unchanged) ELSE $gives END"
-            gives = sql(template, field=field, shortest=min(map(len, unchanged)), unchanged=unchanged, gives=gives)
-        return self._records.unmarked(sql("nullif($field, 'null')", field=field)), gives
+    def _gives(self, field: Expr) -> Expr:
+        if not (unchanged := self._envelope.unchanged):
+            return sql("$field IS NOT NULL", field=field)
+        template = "CASE WHEN strlen($field) >= $shortest THEN $field NOT IN ($unchanged) ELSE $field IS NOT NULL END"
+        return sql(template, field=field, shortest=min(map(len, unchanged)), unchanged=unchanged)
+
+    def _value(self, field: Expr, raw: bool) -> Expr:
+        value = sql("nullif($field, 'null')", field=field)
+        return value if raw else self._records.fractions.unmarked(value)
+
+
+def _item(of_list: str, index: int) -> Expr:
+    return cast(call("list_extract", column(of_list), index + 1), "VARCHAR")
 
 
 def _extracted(row: Expr, names: Sequence[str]) -> Expr:

@@ -47,6 +47,8 @@ class Log:
 
     def remember(self, state: State, files: list[DataFile], changes: Changes) -> None:
         """A file with rejects is read again where that is harmless, in case other options make them readable."""
+        if changes.positioned and not self.landing.is_folder:
+            return  # a replay is harmless, and hashing the file is not free
         faulty = {event.file for event in changes.rejected} if changes.positioned else set()
         self.landing.remember(state, [file for file in files if file.label not in faulty])
 

@@ -2,55 +2,58 @@
 
 import glob
 import json
-import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
 from sqlglot import exp
 
+from onerow.changelog.fractions import LongFractions, any_long_fraction
 from onerow.engines.duckdb import UnreadableFileError
 from onerow.errors import InputError
 from onerow.files.json_scan import LARGEST_RECORD
 from onerow.files.scan import DataFile
 from onerow.files.spool import plain_file, undecodable
 from onerow.session import Session
-from onerow.trees import Expr, any_of, array, call, cast, column, sql, union_all
+from onerow.trees import Expr, Part, array, call, column, sql, struct, union_all
 
 _SAMPLE = 500
 _BOM = b"\xef\xbb\xbf"
-# A fraction of 16 digits or more, which a float may not hold.
-_LONG_FRACTION = "(" + "|".join(rf"\d{{{whole}}}\.\d{{{16 - whole},}}" for whole in range(1, 16)) + r")([,}\]\s])"
 
 
 class Records:
-    """`relation` has `json`, which is NULL for a line that is not JSON, and `file`."""
-
     def __init__(self, files: list[DataFile], session: Session) -> None:
         self.files, self.paths = files, [plain_file(file, session) for file in files]
         self._session = session
         self._layouts = [_layout(file, path) for file, path in zip(files, self.paths, strict=True)]
-        # DuckDB reads a fraction as a float, unless it overflows one: then it keeps the text.
-        self._overflow = f"e9{secrets.randbelow(10**15):015}"
-        runs = groupby(range(len(files)), self._layouts.__getitem__)
-        self._plain = union_all([self._scan(list(indexes), layout) for layout, indexes in runs])
-        self.relation = sql("SELECT $marked AS json, file FROM $plain AS r", marked=self._marked(), plain=self._plain)
+        self.fractions = LongFractions()
+        self._runs = [list(run) for _, run in groupby(range(len(files)), self._layouts.__getitem__)]
+        self._plain = union_all([*map(self._scan, self._runs)])
         session.diagnoses.append(self._name_broken_document)
 
-    def _marked(self) -> Expr:
-        json = column("json")
-        # One side of such a fraction has eight digits, and a pattern that begins at the point is found quickly.
-        sides = (call("regexp_matches", text, r"\.\d{8}") for text in (json, call("reverse", json)))
-        marked = call("regexp_replace", json, _LONG_FRACTION, rf"\1{self._overflow}\2", "g")
+    def marked(self, structure: Mapping[str, Any]) -> Expr:
+        """`file`; `json`, with marks on long fractions, or NULL for a line that is not JSON; and `m`, that parsed."""
         return sql(
-            "CASE WHEN $long THEN $marked ELSE $json END", long=any_of(sides), marked=marked, json=cast(json, "TEXT")
+            "SELECT json, file, $parsed AS m FROM (SELECT $marked AS json, file FROM $plain AS r) AS r",
+            parsed=call("json_transform", column("json"), json.dumps(structure)),
+            marked=self.fractions.marked(column("json")),
+            plain=self._plain,
         )
 
-    def unmarked(self, value: Expr) -> Expr:
-        """JSON that was taken from `relation`, as the text that the log has."""
-        template = "CASE WHEN strlen($value) > $short THEN replace($value, $mark, '') ELSE $value END"
-        return sql(template, value=value, short=len(self._overflow), mark=self._overflow)
+    def raw(self, structure: Mapping[str, Any]) -> Expr:
+        """The same in half the time, but with no marks, an empty `json`, and an error for whatever does not parse."""
+        (native,) = self._session.local.one(sql("SELECT typeof(json_transform('null', $s))", s=json.dumps(structure)))
+        template = "SELECT CASE WHEN m IS NULL THEN 'null' ELSE '{}' END AS json, file, m FROM $read AS r"
+        reads = [self._read("read_json", run, "m", records=False, columns=struct({"m": native})) for run in self._runs]
+        return sql(template, read=union_all(reads))
+
+    def need_marks(self) -> bool:
+        return any_long_fraction(self.paths)
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.paths)
 
     def sample(self) -> list[dict[str, Any]]:
         query = sql(
@@ -66,28 +69,32 @@ class Records:
         if self.unit(file) == "line":
             texts = ((line, text.decode(errors="backslashreplace")) for line, text in _filled_lines(self.paths[file]))
         else:
-            rows = self._session.local.fetch(self._scan([file], self._layouts[file]))
+            rows = self._session.local.fetch(self._scan([file]))
             texts = ((number, text) for number, (text, _) in enumerate(rows, 1))
         return {record: found for record, found in enumerate(islice(texts, max(records) + 1)) if record in records}
 
-    def _scan(self, files: list[int], layout: str) -> Expr:
+    def _scan(self, files: list[int]) -> Expr:
+        return self._read("read_json_objects", files, "json", ignore_errors=self.unit(files[0]) == "line")
+
+    def _read(self, function: str, files: list[int], value: str, **settings: Part) -> Expr:
+        """Neighbouring files of one layout."""
         paths = [self.paths[file] for file in files]
         reader = call(
-            "read_json_objects",
+            function,
             array(glob.escape(str(path.absolute())) for path in paths),
-            format=layout,
-            ignore_errors=layout == "newline_delimited",
+            format=self._layouts[files[0]],
             compression="uncompressed",
             hive_partitioning=False,
             maximum_object_size=min(LARGEST_RECORD, max(1 << 16, *(path.stat().st_size for path in paths))),
+            **settings,
         )
-        template = "SELECT json, CAST(file_index + $first AS INTEGER) AS file FROM $reader"
-        return sql(template, first=files[0], reader=exp.Table(this=reader))
+        template = "SELECT $value, CAST(file_index + $first AS INTEGER) AS file FROM $reader"
+        return sql(template, value=column(value), first=files[0], reader=exp.Table(this=reader))
 
     def _name_broken_document(self) -> None:
         for index, file in enumerate(self.files):
             try:
-                self._session.local.count(self._scan([index], self._layouts[index]))
+                self._session.local.count(self._scan([index]))
             except UnreadableFileError as error:
                 cause = str(error).rpartition('", ')[2]
                 raise InputError(f"{file.label}: cannot be read as JSON, {cause} Write one event a line.") from None

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from onerow.errors import InputError
@@ -28,7 +29,7 @@ class Landing:
             listing = list_files(os.fspath(place), options.get("input_format"))
             self.files, self.is_folder = listing.files, listing.root is not None
         self._where = options.get("where")
-        self._marks: dict[Path, Document] = {}
+        self._marks: dict[str, Document] = {}
 
     def pending(self, state: State | None, *, refuse_changed: bool = False) -> list[DataFile]:
         """The files that are new or changed. `state` is None for a target that does not exist."""
@@ -36,8 +37,11 @@ class Landing:
         found = []
         for file in self.files:
             before = loaded.get(self._name(file))
-            proof = "version" if file.stored else "sha256"
-            if self._mark(file, before)[proof] == (before or {}).get(proof):
+            mark = self._mark(file)
+            if before and mark.items() <= before.items():
+                mark |= before
+                continue
+            if before and not file.stored and (self._hashed(file)["sha256"] or None) == before["sha256"]:
                 continue
             if before and refuse_changed:
                 raise InputError(
@@ -49,23 +53,33 @@ class Landing:
 
     def remember(self, state: State, files: list[DataFile]) -> None:
         for file in files:
-            state.put(LOADED_FILE, self._mark(file, None), self._name(file))
+            state.put(LOADED_FILE, self._hashed(file), self._name(file))
 
     def _name(self, file: DataFile) -> str:
         # Another --where takes other rows from the same file.
         name = file.label if file.stored else Path(file.label).resolve().as_posix()
         return name + (f" where {self._where}" if self._where else "")
 
-    def _mark(self, file: DataFile, before: Document | None) -> Document:
+    def _mark(self, file: DataFile) -> Document:
         """Taken before the file is read, so that a file still being written shows as changed next time."""
-        if file.stored:
-            return {"size": file.stored.size, "version": file.stored.version}
-        path = Path(file.label)
-        if path not in self._marks:
-            status = path.stat()
-            mark: Document = {"size": status.st_size, "modified": status.st_mtime_ns}
-            if not (before and mark.items() <= before.items()):
-                with path.open("rb") as opened:
-                    before = mark | {"sha256": hashlib.file_digest(opened, "sha256").hexdigest()}
-            self._marks[path] = before
-        return self._marks[path]
+        if file.label not in self._marks:
+            self._marks[file.label] = _status(file)
+        return self._marks[file.label]
+
+    def _hashed(self, file: DataFile) -> Document:
+        """The mark, with a hash of the bytes that it stands for; an empty one if they are gone."""
+        mark = self._mark(file)
+        if not (file.stored or "sha256" in mark):
+            digest = ""
+            with suppress(FileNotFoundError), Path(file.label).open("rb") as opened:
+                found = hashlib.file_digest(opened, "sha256").hexdigest()
+                digest = found if _status(file) == mark else ""
+            mark["sha256"] = digest
+        return mark
+
+
+def _status(file: DataFile) -> Document:
+    if file.stored:
+        return {"size": file.stored.size, "version": file.stored.version}
+    status = Path(file.label).stat()
+    return {"size": status.st_size, "modified": status.st_mtime_ns}
