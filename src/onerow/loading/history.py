@@ -9,7 +9,7 @@ from onerow.plan import Plan
 from onerow.schema import Schema
 from onerow.state import SETTINGS
 from onerow.timeline import HISTORY_COLUMNS, is_current
-from onerow.trees import sql
+from onerow.trees import Expr, sql
 
 
 def source_columns(schema: Schema) -> Schema:
@@ -39,6 +39,12 @@ def define_history(plan: Plan, batch: Batch) -> None:
             "SELECT $columns FROM $table WHERE $current", columns=columns, table=target.name, current=is_current()
         )
         plan.finishing.append(statements.create_view(view.name, current, replace=True))
+
+
+def current_apart(versions: Expr) -> Expr:
+    """The ended versions first. Stored so, they fill blocks of their own, which a read of current rows skips."""
+    template = "SELECT * FROM $versions AS v WHERE NOT $current UNION ALL SELECT * FROM $versions AS v WHERE $current"
+    return sql(template, versions=versions, current=is_current())
 
 
 def utc(time: str | date, option: str) -> datetime:

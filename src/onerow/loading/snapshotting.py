@@ -6,7 +6,7 @@ from datetime import datetime
 from onerow import evidence
 from onerow.errors import InputError, counted, listed
 from onerow.loading.following import Following
-from onerow.loading.history import source_columns
+from onerow.loading.history import current_apart, source_columns
 from onerow.loading.job import Job, guard_shrinking
 from onerow.ops import snapshot, statements
 from onerow.ops.classify import TIE, Rule, classify
@@ -197,14 +197,15 @@ class Snapshotting:
         plan, counts = self._plan, self.counts
         self._source.session.step("Building versions")
         history = splice.history(rows, affected)
-        history = plan.hold(history, "versions") if splice.stored or len(splice.arriving) > 1 else history
+        has_past = bool(splice.stored) or len(splice.arriving) > 1
+        history = plan.hold(history, "versions") if has_past else history
         versions, counts.new, counts.changed, counts.inactive = self._engine.one(splice.tally(history))
         replaced = self._engine.count(affected)
         counts.versions_added = versions - replaced
         if replaced:
             plan.changes.append(statements.delete(plan.target.name, splice.is_affected("t")))
         if versions:
-            self._insert(history)
+            self._insert(current_apart(history) if has_past else history)
         if self._nearly_all_changed:
             self._warn_of_a_stamp(splice, history)
 
