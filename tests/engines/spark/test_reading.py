@@ -106,6 +106,7 @@ def test_the_cluster_reads_and_writes_files(plain, tmp_path, cli):
 @pytest.mark.parametrize("more", [{}, *[{"blank_keys": "merge", "ignore": "v"}, {"where": "FALSE"}] * WHOLE_SUITE])
 def test_one_pass_counts_as_it_writes(plain, tmp_path, monkeypatch, more):
     rows = [(1, 1, "old"), (1, 2, "a"), (1, 2, "b"), (1, 2, "b"), (None, 1, "x"), (None, 1, "x"), (None, 2, "y")]
+    rows += [(2, 1, "a"), (2, 1, "b"), (2, 2, "c"), (2, 2, "c"), (3, None, None), (3, None, "a"), (3, None, "b")]
     rows = [dict(zip(ORDERS, row, strict=True)) for row in rows]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "in.parquet")
     options = {"key": "id", "order_by": "at", **more}
