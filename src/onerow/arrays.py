@@ -26,6 +26,15 @@ def to_numpy(values: pa.Array, dtype: type) -> Array:
     return np.frombuffer(values.buffers()[1], dtype, end)[values.offset :]
 
 
+def joined_bytes(texts: pa.Array) -> memoryview:
+    """The values of a text array that is not empty, end to end."""
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(
+        offsets, np.int64 if texts.type == pa.large_string() else np.int32, texts.offset + len(texts) + 1
+    )
+    return memoryview(data)[ends[texts.offset] : ends[-1]]
+
+
 def coalesced(batches: Iterable[pa.RecordBatch], most: int) -> Iterator[pa.RecordBatch]:
     """Small batches, as of small files, joined into ones of up to `most` rows."""
     gathered: list[pa.RecordBatch] = []

@@ -1,9 +1,11 @@
 """A source of rows, wherever it lives, as a relation on an engine."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from sqlglot import exp
 
 from onerow.engines.base import Engine
 from onerow.engines.duckdb import UnreadableFileError
@@ -61,6 +63,11 @@ class Source:
     def every_row(self, *, numbered: bool = True) -> Expr:
         """`relation`; without `numbered` it may lack POSITION, which lets text be read in parallel."""
         return self.files.scan(numbered=False) if self.files and self.streaming and not numbered else self.relation
+
+    def every_row_for(self, values: Sequence[Expr]) -> Expr:
+        """`every_row`, with no more columns than it takes to work out these values."""
+        names = {found.name for value in values for found in value.find_all(exp.Column)}
+        return self.files.scan_of(names, numbered=POSITION in names) if self.files and self.streaming else self.relation
 
     def rows(self, *, numbered: bool = True) -> Expr:
         return self._selected(self.every_row(numbered=numbered))

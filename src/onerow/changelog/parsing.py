@@ -19,7 +19,7 @@ from onerow.changelog.changes import (
 from onerow.changelog.envelope import Envelope
 from onerow.changelog.records import Records
 from onerow.engines.base import Engine
-from onerow.files.json_scan import pointer
+from onerow.files.json_shape import pointer
 from onerow.ops import statements
 from onerow.schema import Column, Kind, Schema, require_usable_names
 from onerow.timeline import TIME

@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from onerow.arrays import to_arrow
+from onerow.arrays import joined_bytes, to_arrow
 from onerow.files.csv_scan import CsvFiles
 from onerow.parallel import in_order, workers_within
 from onerow.survivors.mask import Mask
@@ -32,9 +32,8 @@ def copy_csv(files: CsvFiles, mask: Mask, names: Sequence[str], delimiter: str, 
         if lines is None or row + len(lines) > len(flags):
             return False
         kept = lines.filter(to_arrow(flags[row : (row := row + len(lines))]))
-        _, offsets, text = kept.buffers()
         if len(kept):
-            target.write(memoryview(text)[: np.frombuffer(offsets, np.int64)[len(kept)]])
+            target.write(joined_bytes(kept))
     return row == len(flags)
 
 

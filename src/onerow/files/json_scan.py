@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,11 @@ from onerow import json_numbers
 from onerow.dialects.duckdb import kind_of
 from onerow.engines.duckdb import UnreadableFileError
 from onerow.errors import InputError, shown
+from onerow.files.json_shape import pointer, telling_records
 from onerow.files.scan import DataFile, FileSet, with_positions
 from onerow.files.spool import undecodable
 from onerow.parallel import CORES
-from onerow.schema import Column, folded, require_usable_names
+from onerow.schema import Column, Schema, folded, require_usable_names
 from onerow.session import Session
 from onerow.trees import POSITION, Expr, alias, array, call, cast, column, sql
 
@@ -38,15 +39,16 @@ class JsonFiles(FileSet):
             raise
         if any(map(_is_unclosed, self.paths)):  # DuckDB takes a list that is cut off after a comma
             self.repair()
+        self._telling = telling_records(session.local, self._records)
         shapes = """SELECT file_index, CASE WHEN starts_with(json, '{') OR json_type(json) = 'OBJECT'
                                             THEN json_keys(json) END
-                    FROM $records GROUP BY 1, 2 ORDER BY min(rowid)"""
-        self._shapes = session.local.fetch(sql(shapes, records=self._records))
+                    FROM $records AS r GROUP BY 1, 2 ORDER BY min(place)"""
+        self._shapes = session.local.fetch(sql(shapes, records=self._telling))
         if any(names is None or len(set(names)) < len(names) for _, names in self._shapes):
             self._refuse_odd_record()
         # Only these records can hold a number that its JSON type does not describe.
         long = sql(
-            "SELECT * FROM $records WHERE $long", records=self._records, long=json_numbers.is_long(column("json"))
+            "SELECT * FROM $records AS r WHERE $long", records=self._telling, long=json_numbers.is_long(column("json"))
         )
         self._doubtful = session.local.hold(long)
         rounded = json_numbers.is_guarded(json_numbers.guarded(column("json")))
@@ -81,12 +83,16 @@ class JsonFiles(FileSet):
         return sql("SELECT *, $fields AS fields FROM $records", fields=fields, records=records)
 
     def scan(self, *, numbered: bool) -> Expr:
+        return self.scan_of(self.stored.names, numbered=numbered)
+
+    def scan_of(self, names: Collection[str], *, numbered: bool) -> Expr:
         template = "SELECT *, rowid AS _onerow_position FROM $records"
         is_held = isinstance(self._records, exp.Table)
         records = sql(template, records=self._records) if is_held else with_positions(self._records)
-        values = {folded(field.name): _value(index, field) for index, field in enumerate(self.stored)}
+        wanted = Schema([field for field in self.stored if field.name in names] or self.stored, self.label)
+        values = {folded(field.name): _value(index, field) for index, field in enumerate(wanted)}
         helpers = [alias(column("json"), RECORD), *[column(POSITION)] * numbered]
-        return self.select(range(len(self.files)), values, self._parsed(self.stored.names, records), *helpers)
+        return self.select(range(len(self.files)), values, self._parsed(wanted.names, records), *helpers)
 
     def _refuse_odd_record(self) -> None:
         template = """SELECT file_index, row, json, json_type(json) = 'OBJECT' FROM (
@@ -115,9 +121,9 @@ class JsonFiles(FileSet):
     def _facts(self, names: list[str]) -> list[tuple[Any, ...]]:
         """For each field, the arguments of `_native`."""
         engine, pointers = self.session.local, array(map(pointer, names))
-        template = "SELECT $lists FROM (SELECT DISTINCT json_type(json, $pointers) AS fields FROM $records)"
+        template = "SELECT $lists FROM (SELECT DISTINCT json_type(json, $pointers) AS fields FROM $records AS r)"
         lists = [sql("list(DISTINCT $field)", field=_field(index)) for index in range(len(names))]
-        types = engine.one(sql(template, lists=lists, pointers=pointers, records=self._records))
+        types = engine.one(sql(template, lists=lists, pointers=pointers, records=self._telling))
         facts: dict[str, tuple[Any, ...]] = {
             name: (set(found) - {None, "NULL"}, 0, False, False) for name, found in zip(names, types, strict=True)
         }
@@ -239,10 +245,6 @@ def _value(index: int, field: Column) -> Expr:
         if field.native == "VARCHAR"
         else cast(cast(value, "TEXT"), field.native)
     )
-
-
-def pointer(name: str) -> str:
-    return "/" + name.replace("~", "~0").replace("/", "~1")
 
 
 def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:

@@ -4,7 +4,7 @@ import copy
 import glob
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -73,6 +73,10 @@ class FileSet(ABC):
     @abstractmethod
     def scan(self, *, numbered: bool) -> Expr:
         """Every row in order, with FILE, and with POSITION if `numbered`."""
+
+    def scan_of(self, names: Collection[str], *, numbered: bool) -> Expr:
+        """A scan in which the other columns may be NULL. Of most formats, DuckDB leaves those unread by itself."""
+        return self.scan(numbered=numbered)
 
     def standalone(self) -> Expr:
         """A numbered scan that runs in any DuckDB session."""

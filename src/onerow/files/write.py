@@ -106,14 +106,15 @@ def _restore_numbers(paths: Iterable[Path]) -> None:
 
 
 def _write_records(rows: Rows, records: Expr, format: FormatName, path: Path) -> None:
-    import pyarrow as pa
+    from onerow.arrays import joined_bytes
 
-    opening, separator = (b"", b"\n") if format == "jsonl" else (b"[\n", b",\n")
-    with rows.source.engine.batches(records) as batches, path.open("wb") as target:
+    opening, separator = (b"", "\n") if format == "jsonl" else (b"[\n", ",\n")
+    query = sql("SELECT $separator || record FROM $records AS r(record)", separator=separator, records=records)
+    with rows.source.engine.batches(query) as batches, path.open("wb") as target:
         target.write(opening)
         written = False
         for batch in filter(len, batches):
-            target.write(separator * written + separator.join(batch.column(0).view(pa.binary()).to_pylist()))
+            target.write(joined_bytes(batch.column(0))[0 if written else len(separator) :])
             written = True
         target.write(b"\n" * written + b"]\n" * bool(opening))
 

@@ -9,7 +9,7 @@ from onerow.schema import MOMENTS, Column, Kind
 from onerow.sources import Source
 from onerow.trees import Expr, call, cast, sql
 
-_MOST_MEASURED_FILES = 500  # opening more, to learn their ranges, costs more than packing saves
+_MOST_MEASURED_FILES = 500  # opening more to learn their ranges, or parsing text twice, costs more than packing saves
 _LOWEST = str(-(2**63))
 # Arrow's equality on these is DuckDB's, or stricter.
 _PLAIN_KINDS = MOMENTS | {Kind.TEXT, Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT, Kind.BINARY}
@@ -42,7 +42,7 @@ def _packed(source: Source, key: tuple[Column, ...], bits: int) -> Expr | None:
     """Whole numbers and dates as the digits of one number, if their ranges allow."""
     if not all(part.kind in (Kind.INTEGER, Kind.DATE) for part in key):
         return None
-    if source.files and len(source.files.files) > _MOST_MEASURED_FILES:
+    if source.unchecked_text or (source.files and len(source.files.files) > _MOST_MEASURED_FILES):
         return None
     numbers = [_number(call(end, part.ref), part) for part in key for end in ("min", "max")]
     found = source.engine.one(sql("SELECT $numbers FROM $rows AS r", numbers=numbers, rows=source.relation))

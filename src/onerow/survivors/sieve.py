@@ -135,11 +135,10 @@ class _Sieve:
         values = [cast(start, "UTINYINT"), self._key.word, *(self._key.proofs or [])]
         values += [] if self._rank is None else [self._rank]
         values += [] if self._positions is None else [cast(column(POSITION), "INTEGER")]
-        uses_position = any(found.name == POSITION for value in values for found in value.find_all(exp.Column))
         return sql(
             "SELECT $values FROM $rows AS r",
             values=[alias(value, f"_onerow_{index}") for index, value in enumerate(values)],
-            rows=source.every_row(numbered=uses_position),
+            rows=source.every_row_for(values),
         )
 
     def _fill(self, held: buckets.Buckets) -> Array | None:
