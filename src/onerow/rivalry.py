@@ -83,6 +83,13 @@ class Rivalry:
         whole = completed(self.rivals, self.names, self._partial, parts=groups, newest_first=order)
         return self._hold(classify(whole, rule, [*map(column, self.names)], blanks=blanks), "rivals")
 
+    def has_lost(self, row_id: Sequence[Expr]) -> Expr | None:
+        """Whether the row with this id lost, where a mask tells that without a join."""
+        if not (self._sifted and self._marks):
+            return None
+        numbered, decision = self._sifted
+        return decision.lost.has(numbered, row_id[0])
+
     @cached_property
     def _tally(self) -> tuple[int, int]:
         if self._sifted:

@@ -1,6 +1,6 @@
 """Which rows of a source stand and which fall, and the report of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,7 @@ class Outcome:
     rows: Expr  # the input
     rivals: Expr  # at least those rows of it that have a duplicate; from a table, with KEPT
     counts: tuple[int, int, int, int]  # kept, lost, ties, blank keys
+    has_lost: Callable[[Sequence[Expr]], Expr | None] = lambda row_id: None  # as `Rivalry` has it
 
     @property
     def source(self) -> Source:
@@ -66,6 +67,7 @@ def by_value(source: Source, options: DedupeOptions, rows: Expr, hold: "Hold", m
         rows,
         rivalry.ranked,
         (rivalry.census.rows - rivalry.lost, rivalry.lost, rivalry.ties, rivalry.census.blank_keys),
+        rivalry.has_lost,
     )
 
 

@@ -12,6 +12,7 @@ from onerow.inplace.children import Children, children_of
 from onerow.inplace.index import UniqueIndex
 from onerow.inplace.ledger import Ledger, editor_of
 from onerow.locations import table_location
+from onerow.ops import statements
 from onerow.ops.merge import is_list, new_name
 from onerow.plan import planning, writes
 from onerow.rivalry import Hold
@@ -112,7 +113,11 @@ class _Cleaning:
         changed, survivors, result.filled = self._merged(outcome, plan.hold)
         if result.removed:
             ledger.set_aside(outcome.lost.relation, plan.target.schema.columns)
-            plan.changes += editor_of(plan.target).deletion(outcome.rivals, outcome.source.selection)
+            editor = editor_of(plan.target)
+            if has_lost := outcome.has_lost(editor.row_id("t")):
+                plan.changes.append(statements.delete(plan.target.name, has_lost))
+            else:
+                plan.changes += editor.deletion(outcome.rivals, outcome.source.selection)
             ledger.counts.update(rows_in=result.rows_in, rows_out=result.rows_out, removed=result.removed)
         if result.filled:  # after the deletion, which frees a value that must be unique
             ledger.edit(plan.target, survivors, changed)

@@ -40,8 +40,8 @@ class Mask:
         rows = source.files.scan_within(self) if sparse and source.files and source.streaming else source.relation
         return sql("SELECT * FROM $rows AS r WHERE $has", rows=rows, has=self.has(source))
 
-    def has(self, source: Source) -> Expr:
+    def has(self, source: Source, position: Expr | None = None) -> Expr:
         """Whether a row of the source is at one of these positions."""
         bits = source.session.local.bitmap(self.bits + b"\0")  # the last byte answers for any row past the end
-        place = cast(call("least", column(POSITION), 8 * len(self.bits)), "INTEGER")
+        place = cast(call("least", position or column(POSITION), 8 * len(self.bits)), "INTEGER")
         return sql("$bit = 1", bit=call("get_bit", bits, place))
