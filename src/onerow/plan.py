@@ -26,9 +26,8 @@ class Plan:
         self.definitions: list[Expr] = []  # CREATE and ALTER that the changes need; harmless without them
         self.changes: list[Expr] = []  # INSERT, UPDATE and DELETE
         self.finishing: list[Expr] = []  # indexes, views and drops, which follow the changes
-        self.checks: list[
-            Callable[[], None]
-        ] = []  # where DDL is transactional, each can still undo the changes by raising
+        # Where DDL is transactional, each of these can still undo the changes by raising.
+        self.checks: list[Callable[[], None]] = []
         self._held: list[Expr] = []
         self.recorded = False
 

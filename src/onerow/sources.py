@@ -1,9 +1,9 @@
 """A source of rows, wherever it lives, as a relation on an engine."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from sqlglot import exp
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 # Below these sizes, loading Arrow and NumPy costs more than they save.
 LARGE_BYTES = 16_000_000
 LARGE_ROWS = 200_000
+
+Done = TypeVar("Done")
 
 
 class Source:
@@ -126,6 +128,16 @@ class Source:
         self.streaming = False
         self.skip_empty_lines()
 
+    def streamed(self, work: Callable[[], Done]) -> Done:
+        """Do work that may be the first to read text files through. If they need mending, it is done again."""
+        try:
+            return work()
+        except UnreadableFileError:
+            if not self.unchecked_text:
+                raise
+            self.settle()
+            return work()
+
     def skip_empty_lines(self) -> None:
         """Leave out CSV lines that hold only separators, which is how spreadsheets save a blank line."""
         if not self.files or (has_cells := self.files.has_cells()) is None:
@@ -172,8 +184,8 @@ class Source:
 def open_source(place: object, session: Session, *, stream: bool = False, only: list[DataFile] | None = None) -> Source:
     """Open anything that a verb takes as its source.
 
-    With `stream`, large CSV files are left where they are, and the caller must `settle` the source and try
-    again if it meets `UnreadableFileError`. `only` picks some of a folder's files.
+    With `stream`, large text files are left where they are, and the caller must work within `Source.streamed`.
+    `only` picks some of a folder's files.
     """
     options = session.options
     location = table_location(place, connected="connection" in options)

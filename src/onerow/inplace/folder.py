@@ -8,7 +8,6 @@ from onerow.arrays import Array
 from onerow.deduping.outcome import Outcome, by_position, reported
 from onerow.deduping.outputs import Outputs
 from onerow.deduping.request import DedupeOptions, DedupeResult
-from onerow.engines.duckdb import UnreadableFileError
 from onerow.errors import InputError
 from onerow.files import atomic
 from onerow.files.listing import PIPE, list_files
@@ -39,7 +38,7 @@ def dedupe_files(place: object, session: Session, options: DedupeOptions) -> Ded
             session.warn(f"Finished run {recovered}, which had been cut short.")
         read = _stamps(label, options)
         source = open_source(label, session, stream=True)
-        outputs, outcome = Outputs(source, options), _decide(source, options)
+        outputs, outcome = Outputs(source, options), source.streamed(lambda: by_position(source, options))
         result, dirty = reported(outcome, options), _dirty_files(outcome)
         result.files_rewritten = len(dirty)
         if result.dry_run or not dirty:
@@ -75,16 +74,6 @@ def _stamps(label: str, options: DedupeOptions) -> dict[Path, Stamp]:
         stamps[path] = stamp(path)
     require_outside_delta(label, stamps)
     return stamps
-
-
-def _decide(source: Source, options: DedupeOptions) -> Outcome:
-    try:
-        return by_position(source, options)
-    except UnreadableFileError:
-        if not source.unchecked_text:
-            raise
-        source.settle()
-        return by_position(source, options)
 
 
 def _dirty_files(outcome: Outcome) -> dict[int, Array]:

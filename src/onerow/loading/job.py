@@ -9,7 +9,7 @@ from onerow.errors import InputError, counted
 from onerow.identity import Identity, Order
 from onerow.loading.batch import Batch
 from onerow.loading.settings import Settings
-from onerow.ops import statements
+from onerow.ops import edits, statements
 from onerow.ops.classify import Rule
 from onerow.options import share
 from onerow.plan import Plan
@@ -74,10 +74,8 @@ class Job:
 
         There are none if a change of type may rewrite the table and so renumber it.
         """
-        target, ids = self.plan.target, self.plan.engine.dialect.row_id()
-        if not target.exists or self.batch.retyped or any(self.batch.schema.get(value.name) for value in ids):
-            return {}
-        return {f"_onerow_row_{index}": value for index, value in enumerate(ids)}
+        is_steady = self.plan.target.exists and not self.batch.retyped
+        return edits.row_ids(self.plan.engine.dialect, self.batch.schema) if is_steady else {}
 
     @property
     def is_row(self) -> Expr | None:

@@ -13,6 +13,14 @@ from onerow.schema import Column, Schema
 from onerow.trees import Expr, alias, all_of, column, sql
 
 
+def row_ids(dialect: Dialect, schema: Schema, table: str | None = None) -> dict[str, Expr]:
+    """The parts of a row's id, by the helper columns that carry them. None, if a user's column hides one."""
+    parts = dialect.row_id(table)
+    if {part.name for part in parts} & {name.lower() for name in schema.names}:
+        return {}
+    return {f"_onerow_row_{index}": part for index, part in enumerate(parts)}
+
+
 @dataclass(frozen=True)
 class Editor:
     """Finds a table's rows again by their row ids, or by all their values where it has none."""
@@ -27,13 +35,11 @@ class Editor:
         return [found for found in self.schema if found.name not in self.generated]
 
     def row_id(self, table: str | None = None) -> Sequence[Expr]:
-        parts = self.dialect.row_id(table)
-        is_hidden = {part.name for part in parts} & {name.lower() for name in self.schema.names}
-        return [] if is_hidden else parts
+        return [*row_ids(self.dialect, self.schema, table).values()]
 
     def marks(self, table: str | None = None) -> list[Expr]:
         """The helper columns in which copied rows carry their row ids."""
-        return [column(f"_onerow_row_{index}", table) for index in range(len(self.row_id()))]
+        return [column(name, table) for name in row_ids(self.dialect, self.schema)]
 
     def marked(self, selection: Expr | None = None) -> Expr:
         """The table's rows with their `marks`."""

@@ -1,11 +1,9 @@
 """The pipeline gate: does any identity repeat?"""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Unpack
 
 from onerow import evidence
-from onerow.engines.duckdb import UnreadableFileError
 from onerow.ops import repeats
 from onerow.ops.classify import Rule
 from onerow.options import BatchOptions, KeyOptions, SourceOptions, share, validated
@@ -79,7 +77,7 @@ def _surveyed(source: Source, rule: Rule) -> tuple[int | None, int, Expr]:
     if not source.session.embeds(engine):  # a server may grant no temporary table, and may charge for each scan
         blank_keys = evidence.count_blank_keys(source, rule.identity)
         return None, blank_keys, repeats.group_sizes(source.rows(numbered=False), rule, blanks=blank_keys > 0)
-    rivalry = Rivalry(source, rule, _narrow_rows(source, rule), engine.hold)
+    rivalry = Rivalry(source, rule, source.streamed(lambda: _narrow_rows(source, rule)), engine.hold)
     sizes = repeats.group_sizes(rivalry.rivals, rule, blanks=rivalry.census.blank_keys > 0)
     held = engine.hold(sql("SELECT * FROM $sizes AS s WHERE extra > 0", sizes=sizes))
     return rivalry.census.rows, rivalry.census.blank_keys, held
@@ -89,10 +87,9 @@ def _narrow_rows(source: Source, rule: Rule) -> Expr:
     """Of large text files only the key is copied, unless some key is blank."""
     if source.unchecked_text:
         key = [part.ref for part in rule.identity.key]
-        with suppress(UnreadableFileError):  # reading them whole will mend them, or name the fault
-            rows = source.engine.hold(sql("SELECT $key FROM $rows AS r", key=key, rows=source.rows(numbered=False)))
-            blank = sql("SELECT 1 FROM $rows AS r WHERE $blank", rows=rows, blank=rule.identity.is_blank())
-            if not source.engine.count(blank):
-                return rows
+        rows = source.engine.hold(sql("SELECT $key FROM $rows AS r", key=key, rows=source.rows(numbered=False)))
+        blank = sql("SELECT 1 FROM $rows AS r WHERE $blank", rows=rows, blank=rule.identity.is_blank())
+        if not source.engine.count(blank):
+            return rows
     source.settle()
     return source.rows(numbered=False)

@@ -7,7 +7,6 @@ from onerow.deduping.outputs import Outputs
 from onerow.deduping.request import DedupeOptions as DedupeOptions
 from onerow.deduping.request import DedupeResult as DedupeResult
 from onerow.deduping.request import require_coherent
-from onerow.engines.duckdb import UnreadableFileError
 from onerow.options import validated
 from onerow.session import Session
 from onerow.sources import Source, open_source
@@ -31,13 +30,7 @@ def dedupe(source: object, /, **options: Unpack[DedupeOptions]) -> DedupeResult:
 
             return create_view(source, session, options)
         opened = open_source(source, session, stream=True)
-        try:
-            return _copy(opened, options)
-        except UnreadableFileError:
-            if not opened.unchecked_text:
-                raise
-            opened.settle()
-            return _copy(opened, options)
+        return opened.streamed(lambda: _copy(opened, options))
 
 
 def _in_place(place: object, session: Session, options: DedupeOptions) -> DedupeResult:

@@ -1,10 +1,8 @@
 """Tables on S3, which moto stands in for."""
 
 import os
-import socket
 import subprocess
 import sys
-import time
 
 import boto3
 import pytest
@@ -13,15 +11,13 @@ import onerow
 from tests.engines.delta.lake import Lake
 from tests.engines.delta.test_faults import test_another_programs_commit_at_the_last_moment_is_detected  # noqa: F401
 from tests.engines.delta.test_tables import UPSERT, frame, stored
+from tests.support.servers import serving
 
 
 @pytest.fixture(scope="module")
 def s3():
     """In a process of its own, since delta-rs may wait for an answer while it holds Python's lock."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     settings = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
         "AWS_ALLOW_HTTP": "true",
         "AWS_ACCESS_KEY_ID": "testing",
         "AWS_SECRET_ACCESS_KEY": "testing",
@@ -35,22 +31,12 @@ def s3():
             patch.delenv(name)
         for name, value in settings.items():
             patch.setenv(name, value)
-        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-            try:
-                while not is_listening(port):
-                    assert server.poll() is None, "moto did not start"
-                    time.sleep(0.1)
-                client = boto3.client("s3", "us-east-1", endpoint_url=settings["AWS_ENDPOINT_URL"])
-                client.create_bucket(Bucket="lake")
-                yield client
-            finally:
-                server.terminate()
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p"]
+        with serving(*command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as port:
+            patch.setenv("AWS_ENDPOINT_URL", endpoint := f"http://127.0.0.1:{port}")
+            client = boto3.client("s3", "us-east-1", endpoint_url=endpoint)
+            client.create_bucket(Bucket="lake")
+            yield client
 
 
 @pytest.fixture

@@ -19,7 +19,8 @@ from onerow.trees import table
 from tests.conftest import unavailable
 from tests.engines.redshift.conftest import REAL, Redshift
 from tests.support import warehouse_cases
-from tests.support.warehouses import beyond_the_slice, serving
+from tests.support.servers import serving
+from tests.support.warehouses import beyond_the_slice
 
 pytestmark = [beyond_the_slice, pytest.mark.skipif(bool(REAL), reason="needs the stand-ins")]
 COPY = r"""COPY "(\w+)" FROM 's3://([\w-]+)/(tmp/onerow-\w+/)' IAM_ROLE (default|'.*') FORMAT AS PARQUET"""

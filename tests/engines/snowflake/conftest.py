@@ -9,7 +9,8 @@ import snowflake.connector
 from tests.conftest import unavailable
 from tests.engines.snowflake.expected import ON_FAKESNOW, ON_SNOWFLAKE
 from tests.support.postgres_server import PASSWORD
-from tests.support.warehouses import Warehouse, mark_expected_failures, serving
+from tests.support.servers import serving
+from tests.support.warehouses import Warehouse, mark_expected_failures
 
 REAL = os.environ.get("ONEROW_TEST_SNOWFLAKE")  # snowflake://user:password@account/DATABASE?warehouse=...
 
