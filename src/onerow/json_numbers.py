@@ -3,7 +3,8 @@
 from onerow.trees import HELPER_PREFIX, Expr, call, cast, sql
 
 MARK = HELPER_PREFIX + "number:"
-GUARDED = f'"{MARK}([0-9.eE+-]+)"'
+_GUARDED = '"{}([0-9.eE+-]+)"'
+GUARDED = _GUARDED.format(MARK)
 _LONG = r"(^|[:,\[])\s*-?([0-9.]{16}|[0-9.]+[eE][-+]?[0-9]{3})"
 _TOKEN = r'"(?:\\.|[^"\\])*"|[0-9-][0-9.eE+-]*|[^"0-9-]+'
 
@@ -13,11 +14,17 @@ def is_long(json: Expr) -> Expr:
     return call("regexp_matches", json, _LONG)
 
 
-def guarded(json: Expr) -> Expr:
+def fits_a_float(number: Expr) -> Expr:
+    """Whether the nearest float prints with the same digits, wherever each puts its point. Never NULL."""
+    rounded = cast(cast(number, "DOUBLE", or_null=True), "TEXT")
+    return sql("$written IS NOT DISTINCT FROM $rounded", written=_digits(number), rounded=_digits(rounded))
+
+
+def guarded(json: Expr, mark: str = MARK) -> Expr:
     """JSON in which each number that a double would change is a marked string."""
     token = sql("token")
     template = """CASE WHEN $is_long THEN CAST(array_to_string(list_transform($tokens, lambda token:
-                    CASE WHEN $is_fraction AND $written IS DISTINCT FROM $rounded
+                    CASE WHEN $is_fraction AND NOT $is_float
                          THEN '"' || $mark || token || '"' ELSE token END), '') AS JSON) ELSE $json END"""
     return sql(
         template,
@@ -25,15 +32,14 @@ def guarded(json: Expr) -> Expr:
         is_long=is_long(json),
         tokens=call("regexp_extract_all", json, _TOKEN),
         is_fraction=call("regexp_matches", token, "^-?[0-9]+[.eE]"),
-        written=_digits(token),
-        rounded=_digits(cast(cast(token, "DOUBLE", or_null=True), "TEXT")),
-        mark=MARK,
+        is_float=fits_a_float(token),
+        mark=mark,
     )
 
 
-def restored(json: Expr) -> Expr:
+def restored(json: Expr, mark: str = MARK) -> Expr:
     """Guarded JSON, or a part of it, with its numbers as they were written."""
-    return cast(call("regexp_replace", json, GUARDED, r"\1", "g"), "JSON")
+    return cast(call("regexp_replace", json, _GUARDED.format(mark), r"\1", "g"), "JSON")
 
 
 def is_guarded(json: Expr) -> Expr:

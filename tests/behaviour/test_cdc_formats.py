@@ -264,10 +264,15 @@ def test_a_short_new_column_late_in_the_log_is_found(run, flattened):
     assert run("debezium", *early, template % ('"id":1,"v":1e6,"w":2', 600)) == [(1, 1e6, 2)]
 
 
-@pytest.mark.parametrize("number", ["0.10000000000000000001", "123456789012.1234567"])
+@pytest.mark.parametrize("number", ["0.10000000000000000001", "123456789012.1234567", "1.23456789012345678901E-7"])
 def test_a_fraction_keeps_its_digits_on_either_side_of_the_point(run, number):
     line = '{"op":"u","source":{"lsn":1},"after":{"id":1,"v":NUMBER,"w":"e\u0301"}}'.replace("NUMBER", number)
     assert run("debezium", line) == [(1, Decimal(number), "e\u0301")]
+
+
+def test_printed_floats_stay_floats(run):
+    values = [1.2345678901234568e-05, 0.30000000000000004, 1.2345678901234567e19]
+    assert run("debezium", *(event(value, key=key) for key, value in enumerate(values))) == list(enumerate(values))
 
 
 def test_months_are_not_taken_for_log_positions(run):

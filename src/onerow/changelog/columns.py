@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 from typing import cast as assume
 
+from onerow import json_numbers
 from onerow.changelog.changes import first_of
 from onerow.changelog.encodings import (
     MEASURED,
@@ -31,8 +32,7 @@ _SURPRISES = {
     "VARCHAR": """NOT starts_with($cell, '"')""",
     "BOOLEAN": "$cell NOT IN ('true', 'false')",
     "BIGINT": "contains($cell, '.') OR contains($cell, 'e')",
-    "DOUBLE": """$cell NOT BETWEEN '-' AND ':'
-                 OR CASE WHEN strlen($cell) > 15 THEN CAST(TRY_CAST($cell AS DOUBLE) AS TEXT) <> $cell END""",
+    "DOUBLE": "$cell NOT BETWEEN '-' AND ':' OR NOT $is_float",
     "JSON": "FALSE",
 }
 
@@ -44,6 +44,14 @@ def stated_encoding(name: str, wanted: str) -> Encoding:
     if wanted == "timestamp_ns":
         return Encoding("TIMESTAMP_NS", "ns")
     return Encoding(native, assume(Wire, unit[2]) if unit else "plain")
+
+
+def _is_float(number: Expr) -> Expr:
+    """Whether a float keeps it. A long whole number does not count, since it may be an id."""
+    template = """CASE WHEN $n IS NULL OR strlen($n) <= 15 THEN TRUE WHEN CAST(TRY_CAST($n AS DOUBLE) AS TEXT) = $n
+                  THEN TRUE
+                       ELSE (contains($n, '.') OR contains(lower($n), 'e')) AND $fits END"""
+    return sql(template, n=number, fits=json_numbers.fits_a_float(number))
 
 
 @dataclass
@@ -65,7 +73,7 @@ class Cells:
         if not declared:
             encoding = self._completed(stated, connect) if stated else Encoding(self._inferred())
             if not stated and (test := _SURPRISES.get(encoding.native)):
-                self.surprise = sql(test, cell=self.cell)
+                self.surprise = sql(test, cell=self.cell, is_float=_is_float(self.cell))
             if not stated and encoding.native in ("BIGINT", "DOUBLE", "BOOLEAN"):
                 self.quickly = cast(self.cell, encoding.native, or_null=True)
             return encoding.native, decoded(self.cell, encoding)
@@ -114,11 +122,12 @@ class Cells:
     def _number_type(self, text: Expr, *, floats: bool) -> str:
         """A type that holds every digit, which is text if no number's does."""
         template = """SELECT max(length(ltrim(split_part(n, '.', 1), '-0'))), max($fraction),
-                             bool_and(strlen(n) <= 15 OR contains(lower(n), 'e')
-                                      OR CAST(TRY_CAST(n AS DOUBLE) AS TEXT) = n),
+                             bool_and($is_float),
                              bool_and(isfinite(TRY_CAST(n AS DOUBLE))), max(abs(TRY_CAST(n AS DOUBLE)))
                       FROM (SELECT $text AS n FROM $rows AS r) AS numbers WHERE n IS NOT NULL"""
-        query = sql(template, fraction=fraction_digits(sql("n")), text=text, rows=self.rows)
+        query = sql(
+            template, fraction=fraction_digits(sql("n")), is_float=_is_float(sql("n")), text=text, rows=self.rows
+        )
         whole, scale, are_floats, finite, largest = self._measure(query)
         if floats and are_floats:
             return "DOUBLE"

@@ -4,29 +4,39 @@ import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
+from onerow import json_numbers
 from onerow.parallel import CORES, in_order
 from onerow.trees import Expr, any_of, call, cast, sql
 
 _LONG = 16  # digits, which a float may not hold; one side of the point then has half of them
-_PATTERN = "(" + "|".join(rf"\d{{{whole}}}\.\d{{{_LONG - whole},}}" for whole in range(1, _LONG)) + r")([,}\]\s])"
+_FRACTION = "(" + "|".join(rf"\d{{{whole}}}\.\d{{{_LONG - whole},}}" for whole in range(1, _LONG)) + ")"
+_WITH_EXPONENT = r"[\d.]{19}[eE]"  # up to 17 digits are how programs print a float
 _CHUNK = 1 << 22
 
 
 class LongFractions:
     def __init__(self) -> None:
-        self._overflow = f"e9{secrets.randbelow(10**15):015}"
+        self._mark = f"e9{secrets.randbelow(10**15):015}"
 
     def marked(self, json: Expr) -> Expr:
         # A pattern that begins at the point is found quickly.
         sides = (call("regexp_matches", text, rf"\.\d{{{_LONG // 2}}}") for text in (json, call("reverse", json)))
-        marked = call("regexp_replace", json, _PATTERN, rf"\1{self._overflow}\2", "g")
-        template = "CASE WHEN $long THEN $marked ELSE $json END"
-        return sql(template, long=any_of(sides), marked=marked, json=cast(json, "TEXT"))
+        template = """CASE WHEN $long THEN CASE WHEN $has_exponent THEN $guarded ELSE $overflowing END ELSE $json END"""
+        return sql(
+            template,
+            long=any_of(sides),
+            has_exponent=call("regexp_matches", json, _WITH_EXPONENT),
+            guarded=cast(json_numbers.guarded(json, self._mark), "TEXT"),  # slower, and the only way for those
+            overflowing=call("regexp_replace", json, _FRACTION + r"([,}\]\s])", rf"\1{self._mark}\2", "g"),
+            json=cast(json, "TEXT"),
+        )
 
     def unmarked(self, value: Expr) -> Expr:
         """A part of marked JSON, as it was written."""
-        template = "CASE WHEN strlen($value) > $short THEN replace($value, $mark, '') ELSE $value END"
-        return sql(template, value=value, short=len(self._overflow), mark=self._overflow)
+        template = """CASE WHEN strlen($value) <= $short THEN $value
+                           WHEN contains($value, '"' || $mark) THEN $restored ELSE replace($value, $mark, '') END"""
+        restored = cast(json_numbers.restored(value, self._mark), "TEXT")
+        return sql(template, value=value, short=len(self._mark), mark=self._mark, restored=restored)
 
 
 def any_long_fraction(paths: Iterable[Path]) -> bool:
