@@ -91,12 +91,18 @@ def converted(source: Source, column: Column, native: str) -> Conversion:
     if not reversible and target.kind in NUMBERS | MOMENTS:
         notation = source.readings.notation(column, "--types")
         if notation.meaning == ("number" if target.kind in NUMBERS else "time"):
-            exact, reversible = source.readings.sort_values(column)[0], target.kind is not Kind.FLOAT
-    if target.kind is Kind.INSTANT and exact is not column.ref:
+            (exact, *finer), reversible = source.readings.sort_values(column), target.kind is not Kind.FLOAT
+            if finer and native == "TIMESTAMP_NS":
+                since = sql("$whole + $finer", whole=call("epoch_ns", exact), finer=cast(finer[0], "INTEGER"))
+                exact = call("try", call("make_timestamp_ns", since))
+    if target.kind is Kind.INSTANT and reversible:
         return Conversion(target, dialect.in_utc(exact))
-    # DuckDB's cast from a decimal can miss the nearest float; its cast from text does not.
-    value = dialect.parsed(dialect.text(exact) if target.kind is Kind.FLOAT else exact, native)
-    whole = sql("$value = $exact" if reversible else "$value IS NOT NULL", value=value, exact=exact)
+    # DuckDB's casts between decimals and floats can miss the nearest value; its casts from text do not.
+    to_float = target.kind is Kind.FLOAT and column.kind is not Kind.FLOAT
+    from_float = (column.kind, target.kind) == (Kind.FLOAT, Kind.DECIMAL) and source.session.embeds(source.engine)
+    value = dialect.parsed(dialect.text(exact) if to_float or from_float else exact, native)
+    back = dialect.parsed(dialect.text(value), column.native) if from_float else value
+    whole = sql("$value = $exact" if reversible else "$value IS NOT NULL", value=back, exact=exact)
     lost = sql("$old IS NOT NULL AND NOT coalesce($whole, FALSE)", old=column.ref, whole=whole)
     query = sql("SELECT $old FROM $rows AS r WHERE $lost LIMIT 1", old=column.ref, rows=source.rows(), lost=lost)
     for (misfit,) in source.engine.fetch(query):

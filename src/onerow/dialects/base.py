@@ -44,6 +44,10 @@ class Dialect:
         """DuckDB's type for the same values, if it has one. Types are compared and widened in those terms."""
         return column.native
 
+    def without_limits(self, native: str) -> str:
+        """A type less any length or precision to which its cast from text would cut a value."""
+        return native
+
     def stored_name(self, name: str) -> str:
         """What a new table or column is called, so that users can name it without quotes."""
         return name

@@ -101,6 +101,10 @@ class Postgres(Dialect):
             return f"DECIMAL({sized[1]},{sized[2]})" if int(sized[2]) <= int(sized[1]) <= 38 else None
         return _TO_DUCKDB.get(column.native) or _TO_DUCKDB.get(column.kind)
 
+    def without_limits(self, native: str) -> str:
+        plain = re.sub(r"\([0-9,-]+\)| (year|month|day|hour|minute|second|to)\b", "", native)
+        return native if '"' in native else re.sub(r"^bit(?! varying)\b", "bit varying", plain)
+
     def key_index(self, table: exp.Table, name: str, key: Sequence[Column], where: Expr | None = None) -> list[Expr]:
         indexed = [part.ref for part in key if part.kind not in (Kind.JSON, Kind.NESTED, Kind.OTHER)][:32]
         parameters = exp.IndexParameters(columns=indexed, where=where and exp.Where(this=where.copy()))

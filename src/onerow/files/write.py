@@ -152,5 +152,12 @@ def _storable(found: Column, format: FormatName) -> Expr:
         return json_numbers.scalar_text(found.ref)
     if format != "parquet":  # COPY would pass the fractions inside JSON values through doubles
         return json_numbers.guarded(found.ref) if found.kind is Kind.JSON else found.ref
+    if found.native == "INTERVAL":
+        fault = (
+            f"{found.name} has an interval finer than Parquet's milliseconds. "
+            f"Round it, or pass --types '{found.name}=text'."
+        )
+        template = "CASE WHEN $microseconds % 1000 <> 0 THEN $error ELSE $value END"
+        return sql(template, microseconds=call("microsecond", found.ref), error=call("error", fault), value=found.ref)
     # DuckDB would write a 128-bit integer as a float, and without TRY declare NOT NULL where it sees no NULL.
     return cast(found.ref, "DECIMAL(38,0)") if found.native.endswith("HUGEINT") else call("try", found.ref)

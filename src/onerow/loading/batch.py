@@ -216,10 +216,12 @@ class Batch:
         if native == found.native:
             return found.ref
         value = cast(found.ref, native)
+        sides = [self._dialect.comparable(side, found) for side in (found.ref, cast(value, found.native))]
         if found.kind is Kind.TEXT and stored is not None and stored.kind is not Kind.TEXT:
-            return value  # the engine's own parser refuses what it cannot read
-        before, after = (self._dialect.comparable(v, found) for v in (found.ref, cast(value, found.native)))
-        lost = sql("NOT $same", same=self._dialect.same(before, after))
+            if (unlimited := self._dialect.without_limits(native)) == native:
+                return value  # the engine's own parser refuses what it cannot read
+            sides = [cast(side, unlimited) for side in (found.ref, value)]
+        lost = sql("NOT $same", same=self._dialect.same(*sides))
         query = sql(
             "SELECT $value FROM $rows AS r WHERE $lost LIMIT 1", value=found.ref, rows=arrived.relation, lost=lost
         )

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from onerow.dialects.duckdb import kind_of
-from onerow.errors import InputError, shown
+from onerow.errors import EngineError, InputError, shown
+from onerow.loading.rounding import ASKED_BY, is_rounded
 from onerow.schema import MOMENTS, NUMBERS, Column, Kind
 from onerow.sources import Source
 from onerow.trees import Expr, any_of, cast, sql
@@ -13,6 +14,10 @@ from onerow.types import Conversion, converted
 
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 _TEXTUAL = (Kind.TEXT, Kind.JSON)
+
+
+class _RoundedError(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -41,14 +46,21 @@ class Fit:
             except InputError as error:
                 misfits.append(error)
                 continue
+            except EngineError:
+                if misfits:  # which may have been a server's own error, and have ended its transaction
+                    break
+                raise
             if wanted == held or self._holds_stored_values(wanted):
                 return conversion, None if wanted == held else wanted
         fault = str(misfits[0]).partition(" does not fit ")[0].partition(" is not a ")[0]
         if fault == str(misfits[0]):
             raise misfits[0]
+        name = self.column.name
+        may_round = held in ASKED_BY and isinstance(misfits[0], _RoundedError)
         raise InputError(
             f"{fault} does not fit {self.stored.native}, that column's type in {self.target.label}, without loss. "
-            f"Correct the value, or pass --types '{self.column.name}=text' to make it a text column."
+            f"Correct the value, or pass --types '{name}=text' to make it a text column"
+            + (f", or '{name}={ASKED_BY[held]}' to keep what fits." if may_round else ".")
         )
 
     def _wider(self, held: str) -> Iterator[str]:
@@ -75,27 +87,31 @@ class Fit:
             return Conversion(Column(column.name, kind, wanted), cast(None, self.source.engine.dialect.native(wanted)))
         if column.kind in NUMBERS and kind in (Kind.INTEGER, Kind.DECIMAL):
             # Tested first, since not every engine has a cast that survives an overflow.
-            low, high = _bounds(wanted)
-            self._refuse(sql("$value <= $low OR $value >= $high", value=column.ref, low=low, high=high), wanted)
+            self._refuse(self._overflows(wanted), wanted)
         conversion = converted(self.source, column, wanted)
         if column.kind is Kind.TEXT and conversion.value is not None:
             self._refuse(self._loses_in_reading(conversion.value, kind), wanted)
+        dialect = self.source.engine.dialect
+        if conversion.value and (lost := is_rounded(column, conversion.column, conversion.value, dialect)):
+            self._refuse(lost, wanted, _RoundedError)
         return conversion
+
+    def _overflows(self, wanted: str) -> Expr:
+        """A bound that the column's own type cannot reach may be too large to compare with it."""
+        (low, high), value = _bounds(wanted), self.column.ref
+        is_bounded = self.column.kind is not Kind.FLOAT and self.source.session.embeds(self.source.engine)
+        least, most = _bounds(self.column.native) if is_bounded else (low - 1, high + 1)
+        under, over = sql("$value <= $low", value=value, low=low), sql("$value >= $high", value=value, high=high)
+        return any_of([under if least < low else None, over if most > high else None])
 
     def _loses_in_reading(self, value: Expr, kind: Kind) -> Expr:
         dialect, text = self.source.engine.dialect, self.column.ref
         reprinted = sql("$printed <> $text", printed=dialect.text(value), text=text)
         if self.is_key and (kind in NUMBERS or self.may_become_text):
             return reprinted
-        if kind not in NUMBERS:
-            return sql("FALSE")
-        losses = [dialect.matches(text, " *[+-]?0[0-9].*")]
-        if kind is Kind.FLOAT:
-            digits = dialect.replaced(text, "^[-+0. ]+|[.,]|0*([eE].*)? *$", "")
-            losses.append(sql("length($digits) > 15 AND $reprinted", digits=digits, reprinted=reprinted))
-        return any_of(losses)
+        return dialect.matches(text, " *[+-]?0[0-9].*") if kind in NUMBERS else sql("FALSE")
 
-    def _refuse(self, lost: Expr, wanted: str) -> None:
+    def _refuse(self, lost: Expr, wanted: str, error: type[InputError] = InputError) -> None:
         query = sql(
             "SELECT $value FROM $rows AS r WHERE $lost LIMIT 1",
             value=self.column.ref,
@@ -103,7 +119,7 @@ class Fit:
             lost=lost,
         )
         for (value,) in self.source.engine.fetch(query):
-            raise InputError(f"{self.source.place_of(lost)}: {self.column.name} {shown(value)} does not fit {wanted}")
+            raise error(f"{self.source.place_of(lost)}: {self.column.name} {shown(value)} does not fit {wanted}")
 
     def _holds_stored_values(self, wanted: str) -> bool:
         if wanted == "VARCHAR":
