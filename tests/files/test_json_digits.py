@@ -1,5 +1,7 @@
 """Numbers inside JSON values keep every digit on their way to a JSON file."""
 
+from decimal import Decimal
+
 import pytest
 
 import onerow
@@ -17,3 +19,10 @@ def test_in_a_partitioned_folder(write, tmp_path, format):
 def test_from_a_table(db, tmp_path):
     onerow.read(db.create("t", {"x": "json"}, [(VALUE,)]), output=tmp_path / "a.jsonl")
     assert (tmp_path / "a.jsonl").read_text() == f'{{"x":{VALUE}}}\n'
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.xlsx"])
+def test_in_an_array_of_a_server(postgres, tmp_path, name):
+    digits = "1.123456789012345678901"
+    onerow.read(postgres.create("t", {"x": "numeric[]"}, [([Decimal(digits)],)]), output=tmp_path / name)
+    assert onerow.dedupe(tmp_path / name).data.to_pylist() == [{"x": f"[{digits}]"}]

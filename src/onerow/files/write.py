@@ -91,8 +91,12 @@ def _finish(rows: Rows, format: FormatName, paths: Iterable[Path]) -> None:
     """Mend what COPY wrote."""
     if format == "parquet":
         mend_short_pages(paths, rows.source.session)
-    elif Format(format).family == "json" and any(found.kind is Kind.JSON for found in rows.schema):
+    elif Format(format).family == "json" and any(_may_arrive_as_json(found, rows) for found in rows.schema):
         _restore_numbers(paths)
+
+
+def _may_arrive_as_json(found: Column, rows: Rows) -> bool:
+    return found.kind is Kind.JSON or (found.kind is Kind.NESTED and not rows.source.session.embeds(rows.source.engine))
 
 
 def _restore_numbers(paths: Iterable[Path]) -> None:
@@ -123,7 +127,9 @@ def _copy(rows: Rows, format: FormatName, path: Path, delimiter: str, by: Sequen
     session = rows.source.session
     query = rows.structured(rows.typed()) if format == "parquet" else rows.query()
     query = session.moved(query, rows.source.engine, session.local)
-    values = [alias(_storable(found, format), found.name) for found in rows.schema]
+    # As they have arrived: a server's array, for one, may be JSON here.
+    arrived = session.local.describe(sql("SELECT $columns FROM $rows AS r", columns=rows.schema.refs, rows=query))
+    values = [alias(_storable(found, format), name) for found, name in zip(arrived, rows.schema.names, strict=True)]
     settings: dict[str, Part]
     if format == "parquet":
         settings = {"FORMAT": "parquet"}
