@@ -48,8 +48,8 @@ def stated_encoding(name: str, wanted: str) -> Encoding:
 
 def _is_float(number: Expr) -> Expr:
     """Whether a float keeps it. A long whole number does not count, since it may be an id."""
-    template = """CASE WHEN $n IS NULL OR strlen($n) <= 15 THEN TRUE WHEN CAST(TRY_CAST($n AS DOUBLE) AS TEXT) = $n
-                  THEN TRUE
+    template = """CASE WHEN $n IS NULL OR strlen($n) <= 15 THEN TRUE
+                       WHEN CAST(TRY_CAST($n AS DOUBLE) AS TEXT) = $n THEN TRUE
                        ELSE (contains($n, '.') OR contains(lower($n), 'e')) AND $fits END"""
     return sql(template, n=number, fits=json_numbers.fits_a_float(number))
 
@@ -122,8 +122,8 @@ class Cells:
     def _number_type(self, text: Expr, *, floats: bool) -> str:
         """A type that holds every digit, which is text if no number's does."""
         template = """SELECT max(length(ltrim(split_part(n, '.', 1), '-0'))), max($fraction),
-                             bool_and($is_float),
-                             bool_and(isfinite(TRY_CAST(n AS DOUBLE))), max(abs(TRY_CAST(n AS DOUBLE)))
+                             bool_and($is_float), bool_and(isfinite(TRY_CAST(n AS DOUBLE))),
+                             max(abs(TRY_CAST(n AS DOUBLE)))
                       FROM (SELECT $text AS n FROM $rows AS r) AS numbers WHERE n IS NOT NULL"""
         query = sql(
             template, fraction=fraction_digits(sql("n")), is_float=_is_float(sql("n")), text=text, rows=self.rows
