@@ -7,9 +7,9 @@ from pathlib import Path
 import duckdb
 
 from bench import postgres
-from bench.commands import FLOOR, duckdb_sql, moving_bytes, ours, python
+from bench.commands import FLOOR, OURS, duckdb_sql, moving_bytes, onerow, ours, python
 from bench.generate import scattered, write
-from bench.measure import Workload, digest, remove
+from bench.measure import Workload, digest, remove, run
 
 _OPTIONS = {"key": "row_key", "order_by": "updated_at", "in_place": True}
 _RANK = "row_number() OVER (PARTITION BY row_key ORDER BY updated_at DESC NULLS LAST)"
@@ -76,9 +76,40 @@ def _duckdb_table(name: str, percent: int) -> Workload:
     return Workload(name, title, make, commands, _left_in_duckdb, _reset_duckdb)
 
 
+def _reset_cleaned(folder: Path, name: str) -> None:
+    """The peers get the removed rows in a table of their own."""
+    _reset_duckdb(folder, name)
+    by_hand = _on_duckdb(f"CREATE TABLE removed AS FROM ads QUALIFY {_RANK} > 1; {_DELETE.format('rowid')}")
+    run(onerow("dedupe", "out.duckdb::ads", **_OPTIONS) if name.startswith(OURS) else by_hand, folder)
+
+
 WORKLOADS = [
     _duckdb_table("in-place-duckdb", 1),
     _duckdb_table("in-place-inflated", 85),
+    Workload(
+        "undo",
+        "`undo`, 100k rows back into 10M",
+        partial(_make_duckdb, distinct=0.99),
+        {
+            **ours("undo", "out.duckdb::ads"),
+            "SQL": _on_duckdb("BEGIN; INSERT INTO ads FROM removed; DROP TABLE removed; COMMIT"),
+            FLOOR: _on_duckdb("INSERT INTO ads FROM removed"),
+        },
+        _left_in_duckdb,
+        _reset_cleaned,
+    ),
+    Workload(
+        "enforce",
+        "`enforce`, 10M rows, two-integer key",
+        partial(_make_duckdb, distinct=1),
+        {
+            **ours("enforce", "out.duckdb::ads", key="account_id,ad_id"),
+            "SQL": _on_duckdb("CREATE UNIQUE INDEX one ON ads (account_id, ad_id)"),
+            FLOOR: _on_duckdb("CREATE TABLE entries AS SELECT account_id, ad_id, rowid AS place FROM ads"),
+        },
+        _left_in_duckdb,
+        _reset_duckdb,
+    ),
     Workload(
         "in-place-folder",
         "In place, 40 files of 10M rows, one of them dirty",

@@ -22,7 +22,7 @@ COLUMNS = [
 LISTED = ", ".join(COLUMNS)
 SAME_KEY = "t.account_id = b.account_id AND t.ad_id = b.ad_id"
 DIFFERS = " OR ".join(f"t.{name} IS DISTINCT FROM b.{name}" for name in COLUMNS[2:])
-FIRST, SECOND = "2026-01-01", "2026-01-02"
+_EARLIER, FIRST, SECOND = "2025-12-27", "2026-01-01", "2026-01-02"
 
 
 def _rows(entities: str, version: str) -> str:
@@ -237,6 +237,7 @@ merge.when_matched_update_all('t.updated_at <= b.updated_at').when_not_matched_i
         ),
     ),
     _on_duckdb("upsert-few", "Upsert 1,000 rows into 10M", partial(_upsert_input, batch=1000), _UPSERT_SQL, **_UPSERT),
+    _on_duckdb("append", "Append 500k rows to 10M", _upsert_input, _APPEND, mode="append"),
     _on_duckdb(
         "distinct",
         "Add the unseen half of 500k rows to 10M, no key",
@@ -277,6 +278,21 @@ merge.when_matched_update_all('t.updated_at <= b.updated_at').when_not_matched_i
         _long_history_input,
         {**_SNAPSHOT, FLOOR: _READ_BOTH},
         _history,
+        _restoring({OURS: _COMPACTED, "DuckDB": _COMPACTED}),
+    ),
+    Workload(
+        "read",
+        "`read --as-of`, 1M rows from a history of 4.3M versions",
+        _long_history_input,
+        {
+            **ours("read", _TABLE, as_of=_EARLIER, output="work/out.parquet"),
+            "DuckDB": _duckdb(
+                f"""COPY (SELECT {LISTED} FROM ads WHERE _valid_from <= '{_EARLIER}'
+                          AND (_valid_to IS NULL OR _valid_to > '{_EARLIER}')) TO 'work/out.parquet'"""
+            ),
+            FLOOR: _duckdb(f"COPY (SELECT {LISTED} FROM ads WHERE _valid_to IS NULL) TO 'work/out.parquet'"),
+        },
+        lambda folder, name: digest(f"FROM '{folder}/work/out.parquet'"),
         _restoring({OURS: _COMPACTED, "DuckDB": _COMPACTED}),
     ),
     Workload(
