@@ -1,7 +1,7 @@
 """Values that go into stored types which only some engines have."""
 
 # ruff: noqa: F811
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -37,6 +37,9 @@ def test_a_number_keeps_its_value_in_a_column_of_another_kind(db, stored, kind, 
         ("time", "03:04:05.1234567"),
         ("time", "03:04:05+02"),
         ("time", "2026-01-02 03:04:05"),
+        ("timetz", "03:04:05.1234567+02"),
+        ("timetz", "2026-01-02 03:04:05+02"),
+        ("interval", "03:04:05+02"),
         ("integer[]", "[1.5]"),
     ],
 )
@@ -62,11 +65,28 @@ def test_text_keeps_its_nanoseconds(duck, tmp_path):
     assert duck.sql("SELECT CAST(v AS TEXT) FROM t") == [("2026-01-02 02:04:05.1234567",)]
 
 
-@pytest.mark.parametrize(("kind", "text"), [("bit(3)", "101"), ("interval day", "2 days"), ("numeric(50,2)", "1.50")])
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("money", "$1.50"),
+        ("timetz", "03:04:05-02"),
+        ("interval", "2 days 02:00:00"),
+        ("bit(3)", "101"),
+        ("interval day", "2 days"),
+        ("numeric(50,2)", "1.50"),
+    ],
+)
 def test_postgres_takes_text_that_is_within_a_limit(postgres, tmp_path, kind, text):
     (tmp_path / "in.csv").write_text(f"v\n{text}\n")
     onerow.load(tmp_path / "in.csv", postgres.create("t", {"v": kind}), mode="append")
     assert postgres.sql("SELECT CAST(v AS text) FROM t") == [(text,)]
+
+
+def test_a_list_of_times_may_print_in_another_zone(load, db, stored):
+    db.create("t", {"v": "timestamptz[]"})
+    opening, closing = "[]" if "duckdb" in db.at("t") else "{}"
+    load(f"v / {opening}2026-01-01T03:00:00+02{closing}", mode="append")
+    assert stored() == [([datetime(2026, 1, 1, 1, tzinfo=UTC)],)]
 
 
 def test_postgres_gives_its_first_reason_for_refusing_a_type(postgres):

@@ -232,7 +232,7 @@ def test_a_long_integer_is_not_rounded_between_tables(db, stored):
     ("kind", "value"),
     [
         *[("varchar(3)", "abcd"), ("timestamp(0)", "2026-01-01 10:00:00.5"), ("bit(2)", "101")],
-        *[("interval day", "1 day 1 second"), ("numeric(50,2)", "1.005")],
+        *[("interval day", "1 day 1 second"), ("numeric(50,2)", "1.005"), ("money", "1.005")],
     ],
 )
 def test_postgres_never_truncates_or_rounds(postgres, tmp_path, kind, value):

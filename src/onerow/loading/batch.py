@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from onerow.dialects.base import Layout
 from onerow.dialects.duckdb import kind_of
 from onerow.errors import InputError, shown
+from onerow.loading.rounding import is_rounded
 from onerow.loading.settings import Settings
 from onerow.loading.widening import Fit
 from onerow.notations import Style
@@ -216,12 +217,8 @@ class Batch:
         if native == found.native:
             return found.ref
         value = cast(found.ref, native)
-        sides = [self._dialect.comparable(side, found) for side in (found.ref, cast(value, found.native))]
-        if found.kind is Kind.TEXT and stored is not None and stored.kind is not Kind.TEXT:
-            if (unlimited := self._dialect.without_limits(native)) == native:
-                return value  # the engine's own parser refuses what it cannot read
-            sides = [cast(side, unlimited) for side in (found.ref, value)]
-        lost = sql("NOT $same", same=self._dialect.same(*sides))
+        if (lost := self._is_lost(found, stored, native)) is None:
+            return value
         query = sql(
             "SELECT $value FROM $rows AS r WHERE $lost LIMIT 1", value=found.ref, rows=arrived.relation, lost=lost
         )
@@ -231,6 +228,16 @@ class Batch:
                 f"{self._target.label}, without loss. Correct the value, or widen the column."
             )
         return value
+
+    def _is_lost(self, found: Column, stored: Column | None, native: str) -> Expr | None:
+        dialect, value = self._dialect, cast(found.ref, native)
+        if found.kind is not Kind.TEXT or stored is None or stored.kind is Kind.TEXT:
+            sides = [dialect.comparable(side, found) for side in (found.ref, cast(value, found.native))]
+        elif (unlimited := dialect.without_limits(native)) != native:
+            sides = [cast(side, unlimited) for side in (found.ref, value)]
+        else:  # the engine's own parser refuses what it cannot read
+            return is_rounded(found, stored, value, dialect) if dialect.common(stored) is None else None
+        return sql("NOT $same", same=dialect.same(*sides))
 
     def _evolved_schema(self) -> Schema:
         given = {found.name: found for found in self.columns}
