@@ -38,6 +38,9 @@ _SETTINGS = {
 }
 _MOST_BROADCAST = 2_000_000
 _PATIENCE = 60  # seconds
+_PARTITIONS = "spark.sql.shuffle.partitions"
+_PARTITION_BYTES = 25 << 20  # of files, which may be well compressed; Spark joins small partitions but splits none
+_UNKNOWN_SIZE = 1 << 62
 _USERS_FAULTS = (
     errors.AnalysisException,
     errors.ArithmeticException,
@@ -137,6 +140,19 @@ class SparkEngine(Engine):
 
         with self.translated():
             return frame.observe(observation, *(parsed(text).alias(name) for name, text in named.items())), values
+
+    def size_shuffles_for(self, rows: Expr) -> None:
+        """Spark's 200 partitions are slow to write for a gigabyte, and spill for a terabyte. A user's number stands."""
+        with self.translated():
+            if self._is_remote or self.spark.conf.get(_PARTITIONS, None) is not None:
+                return
+            frame = self.frame(rows)
+            leaves = frame._jdf.queryExecution().optimizedPlan().collectLeaves()
+            size = int(str(leaves.head().stats().sizeInBytes()))
+            if leaves.size() == 1 and size < _UNKNOWN_SIZE and frame.inputFiles():  # other sizes are wild guesses
+                cores = self.spark.sparkContext.defaultParallelism
+                self._previous[_PARTITIONS] = None
+                self.spark.conf.set(_PARTITIONS, cores * (1 + size // (cores * _PARTITION_BYTES)))
 
     def view_of(self, frame: Any, view: exp.Table | None = None) -> exp.Table:
         view = view or self.temporary("frame")

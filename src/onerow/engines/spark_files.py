@@ -17,7 +17,7 @@ from onerow.rows import Rows
 from onerow.schema import Kind, Schema, require_usable_names
 from onerow.session import Session
 from onerow.sources import Source
-from onerow.trees import any_of, call, sql
+from onerow.trees import Expr, any_of, call, sql
 
 _CSV = {"header": True, "escape": '"', "multiLine": True}
 _READING_CSV = _CSV | {"mode": "FAILFAST", "enforceSchema": False, "unescapedQuoteHandling": "RAISE_ERROR"}
@@ -74,9 +74,11 @@ class ClusterFolder(Destination):
         if self._path.startswith(_full(source.label).rstrip("/") + "/"):
             raise InputError(f"{self.label}: this is the source or a part of it. Write somewhere else.")
 
+    def query(self, rows: Rows) -> Expr:
+        return rows.typed() if self._format == "parquet" else rows.query()
+
     def prepare(self, rows: Rows) -> None:
-        query = rows.typed() if self._format == "parquet" else rows.query()
-        self.frame = self.engine.frame(self.session.moved(query, rows.source.engine, self.engine))
+        self.frame = self.engine.frame(self.session.moved(self.query(rows), rows.source.engine, self.engine))
 
     def publish(self) -> None:
         with self.engine.translated():

@@ -117,6 +117,26 @@ def test_one_pass_counts_as_it_writes(plain, tmp_path, monkeypatch, more):
     assert bag(pq.read_table(tmp_path / "out").to_pylist()) == bag(expected.data.to_pylist())
 
 
+def test_one_pass_sizes_its_shuffle_unless_the_user_has(plain, tmp_path, monkeypatch):
+    if plain.address.startswith("sc:"):
+        pytest.skip("Spark Connect does not tell the size of files")
+    from onerow.engines.spark_files import ClusterFolder
+
+    pq.write_table(pa.table({"id": [1, 1, 2], "at": [1, 2, 1]}), tmp_path / "in.parquet")
+    conf, name, publish, used = plain.spark.conf, "spark.sql.shuffle.partitions", ClusterFolder.publish, []
+    monkeypatch.setattr(ClusterFolder, "publish", lambda folder: (used.append(conf.get(name)), publish(folder)))
+    options, users = {"engine": plain.address, "key": "id", "order_by": "at"}, conf.get(name)
+    onerow.dedupe(tmp_path / "in.parquet", output=f"{tmp_path}/set/", **options)
+    conf.unset(name)
+    try:
+        onerow.dedupe(tmp_path / "in.parquet", output=f"{tmp_path}/unset/", **options)
+        assert conf.get(name, None) is None
+    finally:
+        conf.set(name, users)
+    assert used == [users, str(plain.spark.sparkContext.defaultParallelism)]
+    assert bag(pq.read_table(tmp_path / "unset").to_pylist()) == bag([{"id": 1, "at": 2}, {"id": 2, "at": 1}])
+
+
 def test_csv_on_the_cluster_stays_as_typed_or_is_refused(plain, tmp_path):
     path = tmp_path / "in.csv"
     path.write_text('id,at,v\n007,90,a\n007,100,"b\n""c"" "\n7,1,\n')
