@@ -45,6 +45,21 @@ def test_debezium_positions_compare_as_numbers(run, older, newer):
     assert run("debezium", event("new", **newer), "null", event("old", **older)) == [(1, "new")]
 
 
+@pytest.mark.parametrize(
+    ("wanted", "expected"),
+    [("text", "2026-01-01T00:00:00.1234567Z"), ("timestamp", datetime(2026, 1, 1, microsecond=123456))],
+)
+def test_a_declared_time_is_cut_only_if_asked(run, wanted, expected):
+    def wrapped(value, key):
+        fields = [{"field": "id", "type": "int32"}, {"field": "v", "type": "string", "name": "x.ZonedTimestamp"}]
+        return {"schema": {"fields": [{"field": "after", "fields": fields}]}, "payload": event(value, key=key, lsn=1)}
+
+    events = wrapped("2026-01-01T00:00:00.1234560Z", 2), wrapped("2026-01-01T00:00:00.1234567Z", 1)
+    with pytest.raises(InputError, match=r"line 2: v .*1234567Z.* is finer than TIMESTAMPTZ; --types"):
+        run("debezium", *events)
+    assert run("debezium", *events, types={"v": wanted})[0] == (1, expected)
+
+
 def test_debezium_decodes_by_each_events_schema(run):
     def wrapped(key, scale):
         fields = [

@@ -1,7 +1,7 @@
 """Values that go into stored types which only some engines have."""
 
 # ruff: noqa: F811
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pyarrow as pa
@@ -48,6 +48,34 @@ def test_text_that_a_cast_would_cut_is_refused(load, db, stored, kind, text):
     with pytest.raises(onerow.InputError, match=r"line 2: v .* does not fit"):
         load(f"v,k / {text},1", mode="append")
     assert stored() == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("timestamp", "2026-01-02 03:04:05.1234567"),
+        ("timestamptz", "2026-01-02 03:04:05.1234567+02"),
+        ("date", "2026-01-02 03:04:05"),
+        ("interval", "03:04:05.1234567"),
+        ("time", "03:04:05.1234567"),
+        ("time", "03:04:05+02"),
+        ("time", "2026-01-02 03:04:05"),
+    ],
+)
+def test_a_time_in_a_list_is_not_cut(load, db, stored, kind, text):
+    db.create("t", {"v": f"{kind}[]"})
+    for opening, closing in ("[]", "{}"):  # an engine may read only one of them
+        with pytest.raises(onerow.InputError, match=r"does not fit|malformed array"):
+            load(f"v / {opening}{text}{closing}", mode="append")
+    assert stored() == []
+
+
+def test_times_in_a_list_load_where_they_fit(duck):
+    kinds = {"d": "date[]", "t": "time[]", "s": "timestamp[]"}
+    given = {"d": "[2026-01-02, 2026-01-03 00:00:00]", "t": "[03:04:05.1234560]", "s": "[2026-01-02 03:04:05.5]"}
+    onerow.load(pa.Table.from_pylist([given]), duck.create("t", kinds), mode="append")
+    days, moment = [date(2026, 1, 2), date(2026, 1, 3)], datetime(2026, 1, 2, 3, 4, 5, 500000)
+    assert duck.sql("SELECT * FROM t") == [(days, [time(3, 4, 5, 123456)], [moment])]
 
 
 def test_a_time_is_cut_only_where_that_loses_nothing_or_is_asked_for(load, db, stored):

@@ -54,6 +54,14 @@ def _is_float(number: Expr) -> Expr:
     return sql(template, n=number, fits=json_numbers.fits_a_float(number))
 
 
+@dataclass(frozen=True)
+class Reading:
+    native: str
+    value: Expr
+    surprise: Expr | None  # whether another cell could have led to another reading. None if no test of one cell tells
+    quickly: Expr | None  # a cheaper value, which is right only for cells that are no surprise
+
+
 @dataclass
 class Cells:
     """One column of a held relation, as JSON text."""
@@ -63,23 +71,25 @@ class Cells:
     cell: Expr
     name: str
     label: str
-    # After `read`: whether another cell could change its answer. None if no test of one cell tells.
-    surprise: Expr | None = field(init=False, default_factory=lambda: sql("FALSE"))
-    # After `read`: a cheaper reading, which is right only for cells that are no surprise.
-    quickly: Expr | None = field(init=False, default=None)
+    _all_had_a_say: bool = field(init=False, default=False)
 
-    def read(self, declared: Mapping[Encoding, Expr], stated: Encoding | None, *, connect: bool) -> tuple[str, Expr]:
-        """The column's type and its values. `declared` gives each encoding in the log, and which events use it."""
+    def read(self, declared: Mapping[Encoding, Expr], stated: Encoding | None, *, connect: bool) -> Reading:
+        """`declared` gives each encoding in the log, and which events use it."""
+        native, value = self._typed(declared, stated, connect)
+        is_inferred = not (declared or stated)
+        surprise = None if self._all_had_a_say else sql("FALSE")
+        if is_inferred and (test := _SURPRISES.get(native)):
+            surprise = sql(test, cell=self.cell, is_float=_is_float(self.cell))
+        is_bare = is_inferred and native in ("BIGINT", "DOUBLE", "BOOLEAN")
+        return Reading(native, value, surprise, cast(self.cell, native, or_null=True) if is_bare else None)
+
+    def _typed(self, declared: Mapping[Encoding, Expr], stated: Encoding | None, connect: bool) -> tuple[str, Expr]:
         if not declared:
             encoding = self._completed(stated, connect) if stated else Encoding(self._inferred())
-            if not stated and (test := _SURPRISES.get(encoding.native)):
-                self.surprise = sql(test, cell=self.cell, is_float=_is_float(self.cell))
-            if not stated and encoding.native in ("BIGINT", "DOUBLE", "BOOLEAN"):
-                self.quickly = cast(self.cell, encoding.native, or_null=True)
             return encoding.native, decoded(self.cell, encoding)
         natives = {encoding.native for encoding in declared}
         if stated and natives <= {"BIGINT", "VARCHAR"}:  # the log's type says nothing of the meaning
-            return self.read({}, stated, connect=connect)
+            return self._typed({}, stated, connect)
         if len(natives | ({stated.native} if stated else set())) == 1 and MEASURED not in natives:
             return natives.pop(), self._each({found: decoded(self.cell, found) for found in declared}, declared)
         text = self._each({found: as_text(self.cell, found) for found in declared}, declared)
@@ -172,5 +182,5 @@ class Cells:
         return bool(self._measure(sql(template, rows=self.rows, cell=self.cell, condition=condition))[0])
 
     def _measure(self, query: Expr) -> tuple[Any, ...]:
-        self.surprise = None
+        self._all_had_a_say = True
         return self.engine.one(query)

@@ -23,6 +23,7 @@ from onerow.changelog.parsing import Parsed
 from onerow.dialects.duckdb import kind_of
 from onerow.engines.base import Engine
 from onerow.errors import InputError, listed
+from onerow.loading.rounding import too_fine
 from onerow.schema import Column, Kind, Schema, folded
 from onerow.timeline import TIME
 from onerow.trees import Expr, Part, alias, all_of, any_of, call, cast, column, sql
@@ -103,19 +104,24 @@ class Typing:
         for name in parsed.names:
             cell, wanted = parsed.part("cell", name), stated.get(folded(name))
             cells = Cells(self._engine, parsed.rows, cell, name, self._label)
-            native, value = cells.read(declared.get(name, {}), wanted, connect=self._envelope.connect_encoded)
-            self._surprises.append(cells.surprise)
+            reading = cells.read(declared.get(name, {}), wanted, connect=self._envelope.connect_encoded)
+            native, value = reading.native, reading.value
+            self._surprises.append(reading.surprise)
             columns.append(Column(name, kind_of(native), native, literal=bool(wanted) and native == "VARCHAR"))
-            self._cells[f"typed_{cell.name}"] = cells.quickly or value
+            self._cells[f"typed_{cell.name}"] = reading.quickly or value
             if name in parsed.key:
                 old = parsed.part("old", name)
-                reading = value.transform(lambda part: old.copy() if part == cell else part)  # noqa: B023
+                of_old = value.transform(lambda part: old.copy() if part == cell else part)  # noqa: B023
                 is_same = sql("$old IS NOT DISTINCT FROM $cell", old=old, cell=cell)
-                self._olds[f"typed_{old.name}"] = first_of([(is_same, parsed.part("typed_cell", name))], reading)
+                self._olds[f"typed_{old.name}"] = first_of([(is_same, parsed.part("typed_cell", name))], of_old)
             for text in [cell, old] if name in parsed.key else [cell]:
                 lost = sql("$text IS NOT NULL AND $value IS NULL", text=text, value=column(f"typed_{text.name}"))
                 hint = f" does not fit {native}; --types can give the column another type"
                 self._misfits.append((lost, call("concat", f"{name} ", call("left", text, 60), hint)))
+                if not wanted and native.startswith("TIME"):
+                    is_cut = call("regexp_full_match", text, too_fine(native))
+                    hint = f" is finer than {native}; --types can make the column text, or ask for the rounding"
+                    self._misfits.append((is_cut, call("concat", f"{name} ", call("left", text, 60), hint)))
         if not parsed.names:  # no event has a row, as when there is only a truncate
             columns = [Column(name, Kind.TEXT, "VARCHAR") for name in Schema([], "").split(self._request.key)]
         return Schema(columns, self._label)

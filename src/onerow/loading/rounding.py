@@ -31,14 +31,23 @@ def is_rounded(given: Column, kept: Column, value: Expr, dialect: Dialect) -> Ex
     return dialect.matches(text, f"({'|'.join(patterns)})") if patterns else None
 
 
+def too_fine(native: str, before: str = "[.,]") -> str:
+    """A pattern of the text in which a second has more digits than a type of time keeps."""
+    return f".*{before}[0-9]{{{9 if '_NS' in native else 6}}}0*[1-9].*"
+
+
 def _cut_times(kind: Kind, native: str) -> list[str]:
     """Patterns of the text that a type of time cannot hold."""
-    too_fine = f".*[.,][0-9]{{{9 if native.endswith('_NS') else 6}}}0*[1-9].*"
+    finer = too_fine(native)
     has_day, has_offset = ".*[0-9][-/][0-9]+[-/].*", "[^:]*:[0-9:.]+ ?[-+][0-9:]+ *"
+    if kind is Kind.NESTED:
+        of_lists = {"DATE": [".*[0-9][ T][0-9:.]*[1-9].*"], "TIME": [has_day, ".*:[0-9.]+ ?[-+][0-9].*"]}
+        clocks = [too_fine(native, ":[0-9]+[.]")] if re.search("TIME|INTERVAL", native) else []
+        return clocks + of_lists.get(native.rstrip("[]").removesuffix(" WITHOUT TIME ZONE"), [])
     if kind in MOMENTS:
-        return [too_fine, r" *[0-9]*\.[0-9]* *", " *[0-9]+:[0-9:.]* *"]  # for these a day would be made up
+        return [finer, r" *[0-9]*\.[0-9]* *", " *[0-9]+:[0-9:.]* *"]  # for these a day would be made up
     if native in ("TIME", "TIME_NS"):
-        return [too_fine, has_day, has_offset]
+        return [finer, has_day, has_offset]
     if native == "TIME WITH TIME ZONE":
-        return [too_fine, has_day]
-    return [too_fine, has_offset] if native == "INTERVAL" else []
+        return [finer, has_day]
+    return [finer, has_offset] if native == "INTERVAL" else []
