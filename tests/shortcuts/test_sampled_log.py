@@ -86,6 +86,13 @@ def test_a_later_event_is_judged_as_any(both_ways, later):
     assert sampled == measured
 
 
+@pytest.mark.parametrize("opening", [["null"] * 5000, [line(f'"{"x" * 5_000_000}"', lsn=0)]])
+def test_a_log_may_open_with_many_empty_records_or_a_huge_one(duck, tmp_path, opening):
+    (tmp_path / "log.jsonl").write_text("\n".join([*opening, line('"new"', lsn=2), line('"old"')]))
+    onerow.cdc(tmp_path / "log.jsonl", duck.at("t"), key="id", format="debezium")
+    assert duck.sql("SELECT * FROM t") == [(1, "new")]
+
+
 def test_a_regular_log_is_parsed_once(duck, tmp_path, monkeypatch):
     monkeypatch.delattr(events.JsonLog, "_typed_as_measured")
     (tmp_path / "log.jsonl").write_text("\n".join([line("1.5"), "null", line("null", key="2"), line("3", lsn=2)]))

@@ -49,7 +49,7 @@ class Parser:
 
     def parse(self, first: int | None = None) -> Parsed:
         """The first events name the columns. A log in which later ones name more is read again."""
-        events = self._events(raw=False)
+        events = self._events(self._records.marked(self._envelope.structure, head=bool(first)))
         if first:
             events = self._engine.hold(sql("SELECT * FROM $events AS e LIMIT $first", events=events, first=first))
         template = "SELECT json_keys(cells) FROM (SELECT * FROM $events AS e LIMIT $few) AS e WHERE $has_row"
@@ -68,7 +68,8 @@ class Parser:
 
     def stream(self, like: Parsed, *, raw: bool) -> Expr:
         """All the events, with `unknown` set in those that name other columns."""
-        return self._cells(self._events(raw=raw), like.fields, like.names, like.key, raw=raw)
+        records = (self._records.raw if raw else self._records.marked)(self._envelope.structure)
+        return self._cells(self._events(records), like.fields, like.names, like.key, raw=raw)
 
     def _columns(self, fields: list[str]) -> Schema:
         names = [name for name in fields if not self._envelope.metadata(name)]
@@ -76,9 +77,8 @@ class Parser:
         schema = Schema((Column(name, Kind.JSON, "JSON") for name in names), self._label)
         return schema.without(left_out(schema, self._request))
 
-    def _events(self, *, raw: bool) -> Expr:
+    def _events(self, records: Expr) -> Expr:
         envelope = self._envelope
-        records = (self._records.raw if raw else self._records.marked)(envelope.structure)
         rows = sql("SELECT *, 1 AS i FROM $records AS r", records=records)
         if envelope.items is not None:
             # A record with no rows still gets one, so that records can be counted.

@@ -3,6 +3,8 @@
 import glob
 import json
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,8 @@ from onerow.session import Session
 from onerow.trees import Expr, Part, array, call, column, sql, struct, union_all
 
 _SAMPLE = 500
+_HEAD = 4096  # records
+_USUAL_RECORD = 1 << 20  # bytes
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -32,13 +36,22 @@ class Records:
         self._plain = union_all([*map(self._scan, self._runs)])
         session.diagnoses.append(self._name_broken_document)
 
-    def marked(self, structure: Mapping[str, Any]) -> Expr:
+    @cached_property
+    def _head(self) -> Expr:
+        """The first records. DuckDB reads twice the largest record that it is to allow before it gives one."""
+        template, engine = "SELECT * FROM $records AS r LIMIT $few", self._session.local
+        with suppress(InputError):
+            usual = union_all([self._scan(run, _USUAL_RECORD) for run in self._runs])
+            return engine.hold(sql(template, records=usual, few=_HEAD))
+        return engine.hold(sql(template, records=self._plain, few=_HEAD))
+
+    def marked(self, structure: Mapping[str, Any], *, head: bool = False) -> Expr:
         """`file`; `json`, with marks on long fractions, or NULL for a line that is not JSON; and `m`, that parsed."""
         return sql(
             "SELECT json, file, $parsed AS m FROM (SELECT $marked AS json, file FROM $plain AS r) AS r",
             parsed=call("json_transform", column("json"), json.dumps(structure)),
             marked=self.fractions.marked(column("json")),
-            plain=self._plain,
+            plain=self._head if head else self._plain,
         )
 
     def raw(self, structure: Mapping[str, Any]) -> Expr:
@@ -56,10 +69,12 @@ class Records:
         return sum(path.stat().st_size for path in self.paths)
 
     def sample(self) -> list[dict[str, Any]]:
-        query = sql(
-            "SELECT json FROM $plain AS r WHERE json_type(json) = 'OBJECT' LIMIT $few", plain=self._plain, few=_SAMPLE
-        )
-        return list(filter(None, (_object(text) for (text,) in self._session.local.fetch(query))))
+        def objects(records: Expr) -> list[tuple[Any, ...]]:
+            template = "SELECT json FROM $records AS r WHERE json_type(json) = 'OBJECT' LIMIT $few"
+            return self._session.local.fetch(sql(template, records=records, few=_SAMPLE))
+
+        found = objects(self._head) or objects(self._plain)
+        return list(filter(None, (_object(text) for (text,) in found)))
 
     def unit(self, file: int) -> str:
         return "line" if self._layouts[file] == "newline_delimited" else "record"
@@ -73,10 +88,12 @@ class Records:
             texts = ((number, text) for number, (text, _) in enumerate(rows, 1))
         return {record: found for record, found in enumerate(islice(texts, max(records) + 1)) if record in records}
 
-    def _scan(self, files: list[int]) -> Expr:
-        return self._read("read_json_objects", files, "json", ignore_errors=self.unit(files[0]) == "line")
+    def _scan(self, files: list[int], largest: int = LARGEST_RECORD) -> Expr:
+        return self._read("read_json_objects", files, "json", largest, ignore_errors=self.unit(files[0]) == "line")
 
-    def _read(self, function: str, files: list[int], value: str, **settings: Part) -> Expr:
+    def _read(
+        self, function: str, files: list[int], value: str, largest: int = LARGEST_RECORD, **settings: Part
+    ) -> Expr:
         """Neighbouring files of one layout."""
         paths = [self.paths[file] for file in files]
         reader = call(
@@ -85,7 +102,7 @@ class Records:
             format=self._layouts[files[0]],
             compression="uncompressed",
             hive_partitioning=False,
-            maximum_object_size=min(LARGEST_RECORD, max(1 << 16, *(path.stat().st_size for path in paths))),
+            maximum_object_size=min(largest, max(1 << 16, *(path.stat().st_size for path in paths))),
             **settings,
         )
         template = "SELECT $value, CAST(file_index + $first AS INTEGER) AS file FROM $reader"
