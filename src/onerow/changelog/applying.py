@@ -22,7 +22,8 @@ def apply_to_table(journal: Journal) -> Counter[str]:
     needed = plan.hold(_needed(events, journal), "needed")
     newest = journal.newest(_completed(needed, journal), journal.matcher.parts()) if journal.partial else needed
     judged = _judged(newest, rows, journal)
-    judged = judged if journal.is_first else plan.hold(judged, "judged")
+    if journal.partial or not journal.is_first:  # or else it is no more than a reading of `needed`
+        judged = plan.hold(judged, "judged")
     counts = _counted(judged, journal)
 
     def having(*outcomes: str) -> Expr:

@@ -84,6 +84,11 @@ class Journal:
         ever = self._grown("partial", [*sorted(self._flagged), *absent, *late])
         self.partial = [found.name for found in self.columns if found.name in ever]
 
+    @property
+    def moves_values(self) -> bool:
+        """Whether a row may have to take values along to a new key. Only a history stores earlier key changes."""
+        return bool(self.partial and (self._facts["moved"] if self.history else self.moves))
+
     @cached_property
     def marks(self) -> list[Column]:
         """What is stored of an event besides its values."""
@@ -144,7 +149,7 @@ class Journal:
         if self.is_first or self.truncates:
             return None
         keys = self._distinct_keys(self.batch.source.rows())
-        while self.history and self._facts["moved"] and self.partial:
+        while self.history and self.moves_values:
             known = union_all([self.incoming, self.stored_events(self.among(self.stored, keys), self.columns)])
             template = "SELECT * FROM $stored AS j WHERE EXISTS (SELECT 1 FROM $known AS e WHERE $linked)"
             either = sql("$ours <> $theirs", ours=column(MOVED, "j"), theirs=column(MOVED, "e"))

@@ -10,7 +10,7 @@ _NEXT = "_onerow_next"
 
 def with_moved_values(events: Expr, journal: Journal) -> Expr:
     """Each round settles the key changes whose old key waits for none, so a chain of them takes a round a link."""
-    if not journal.partial:
+    if not journal.moves_values:
         return events
     engine, plan = journal.engine, journal.plan
     events = plan.hold(journal.without_replays(events), "events")
