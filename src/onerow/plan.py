@@ -26,7 +26,7 @@ class Plan:
         self.definitions: list[Expr] = []  # CREATE and ALTER that the changes need; harmless without them
         self.changes: list[Expr] = []  # INSERT, UPDATE and DELETE
         self.finishing: list[Expr] = []  # indexes, views and drops, which follow the changes
-        # Where DDL is transactional, each of these can still undo the changes by raising.
+        # Where DDL is transactional, and on Delta, each of these can still undo the changes by raising.
         self.checks: list[Callable[[], None]] = []
         self._held: list[Expr] = []
         self.recorded = False

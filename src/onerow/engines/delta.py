@@ -131,7 +131,7 @@ class DeltaDatabase(Database):
             for statement in steps:
                 version.apply(statement)
             commit = Commit(self.engine, version.log, version.manifest, self._session)
-            for warning in commit.make(version.table[DELTA_ROWS], version.sides):
+            for warning in commit.make(version.table[DELTA_ROWS], version.sides, plan.checks):
                 self._session.warn(warning)
         except (OnerowError, OSError) as error:
             # The winner may have swept this run's drafts away, so any step can be the one that fails.

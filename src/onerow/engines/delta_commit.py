@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -39,8 +39,8 @@ class Commit:
         self._folder = log.store.drafts(str(self._run))
         self._written: dict[str, Path] = {}  # each draft, by the path that it will have
 
-    def make(self, table: Draft, sides: Mapping[str, Draft]) -> list[str]:
-        """Returns warnings."""
+    def make(self, table: Draft, sides: Mapping[str, Draft], checks: Iterable[Callable[[], None]]) -> list[str]:
+        """Returns warnings. The checks run once all rows have been read, and before any of them counts."""
         removed, copied = self._outgoing(table)
         delta_rules.require_removable(self._log, table, removed, copied=bool(copied))
         delta_rules.require_valid(self._engine, self._log, table)
@@ -50,6 +50,8 @@ class Commit:
         entries = {label: self._side(label, draft) for label, draft in sides.items()}
         self._written[manifest_path(self._run)] = self._folder / "manifest"
         (self._folder / "manifest").write_text(manifest_text(entries))
+        for check in checks:
+            check()
         like = table.files.all[0].path if table.files and table.files.all else None
         self._land(Change(table.fields, table.partition_by, actions, table.whole, self._run), like)
         try:

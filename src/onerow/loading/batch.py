@@ -48,7 +48,7 @@ class Batch:
         }
         self.retyped: dict[str, str] = {}  # the stored columns that widen, with their new types
         self._may_change = bool(origin.table and origin.engine is plan.engine and origin.table.may_change)
-        if origin.files and plan.engine is origin.engine:
+        if origin.files and plan.engine.host is origin.engine:  # elsewhere the rows are copied once
             plan.checks.append(origin.files.require_unchanged)
         self.source = self._staged(self._conversions())
         self.key = tuple(self.column(part) for part in intake.key)
@@ -66,7 +66,7 @@ class Batch:
         """Whether each reading gives the same rows, or else the commit is refused."""
         origin = self._origin
         is_remote = origin.files and any(file.is_read_remotely for file in origin.files.files)
-        return self._plan.engine is origin.session.local and not (origin.where or is_remote)
+        return origin.session.embeds(self._plan.engine) and not (origin.where or is_remote)
 
     def steady(self) -> None:
         """Copy the rows, if they could change between two readings."""

@@ -3,11 +3,13 @@
 import os
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import onerow
 from onerow.engines.delta_log import Log
+from onerow.plan import Plan
 from tests.behaviour.test_load_faults import UPSERT, write
 from tests.engines.delta.test_tables import frame, stored
 from tests.support import faults
@@ -50,6 +52,17 @@ def test_of_two_writers_the_slower_fails_and_leaves_no_trace(db, tmp_path, exist
     assert ("another writer" in slower.communicate()[1], slower.returncode) == (True, 3)
     assert onerow.load(frame((5, "never deleted", 1)), db.at("t")).inserted == 1
     assert stored(db.uri("t")) == BEFORE * exists + [(5, "never deleted", 1), (9, "fast", 2)]
+
+
+@pytest.mark.parametrize("mode", [{"mode": "upsert", "key": "id"}, {"mode": "replace-window", "window": "id"}])
+def test_a_file_replaced_in_the_middle_of_a_load_changes_nothing(db, tmp_path, monkeypatch, mode):
+    write_deltalake(db.uri("t"), frame(*BEFORE))
+    path, commit = tmp_path / "in.parquet", Plan.commit
+    pq.write_table(frame((1, "sent", 9)), path)
+    monkeypatch.setattr(Plan, "commit", lambda plan: (pq.write_table(frame((7, "another", 9)), path), commit(plan)))
+    with pytest.raises(onerow.InputError, match="changed while it was read"):
+        onerow.load(path, db.at("t"), **mode)
+    assert stored(db.uri("t")) == BEFORE
 
 
 @pytest.mark.parametrize(("exists", "more"), [(True, {}), (True, {"new": [1]}), (True, {"at": ["soon"]}), (False, {})])
