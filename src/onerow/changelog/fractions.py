@@ -43,10 +43,9 @@ def any_long_fraction(paths: Iterable[Path]) -> bool:
     """Whether the files may hold one, in a third of the time that the pattern takes."""
     import numpy as np
 
-    def search(chunk: tuple[Path, int, int]) -> bool:
-        path, start, size = chunk
-        # Mapped, since copying the bytes takes twice as long as searching them. Writes do not reach the file.
-        text = np.asarray(np.memmap(path, np.uint8, "c", start, min(_CHUNK + 2 * _LONG, size - start)))
+    def search(chunk: tuple[Path, int]) -> bool:
+        path, start = chunk
+        text = np.fromfile(path, np.uint8, _CHUNK + 2 * _LONG, offset=start)
         text[:1] = text[-1:] = 0  # where runs of digits end; a neighbouring chunk has what this hides
         points = np.flatnonzero(text == ord("."))
 
@@ -62,6 +61,5 @@ def any_long_fraction(paths: Iterable[Path]) -> bool:
                 digits[running] += 1
         return bool((digits >= _LONG).any())
 
-    sizes = {path: path.stat().st_size for path in paths}
-    chunks = ((path, start, size) for path, size in sizes.items() for start in range(0, size, _CHUNK))
+    chunks = ((path, start) for path in paths for start in range(0, path.stat().st_size, _CHUNK))
     return any(in_order(search, chunks, CORES))
