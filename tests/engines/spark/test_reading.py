@@ -117,6 +117,16 @@ def test_one_pass_counts_as_it_writes(plain, tmp_path, monkeypatch, more):
     assert bag(pq.read_table(tmp_path / "out").to_pylist()) == bag(expected.data.to_pylist())
 
 
+def test_one_pass_reads_text_as_the_embedded_engine_does(plain, tmp_path):
+    (path := tmp_path / "in.csv").write_text("id,at,v\nA,90,1\na,100,2\nb,7,3\nb,7.0,4\n ,1,5\n ,1,5\n ,1,6\n")
+    options = {"key": "id", "order_by": "at", "normalize": "case"}
+    expected = onerow.dedupe(path, output=tmp_path / "embedded.parquet", **options)
+    result = onerow.dedupe(path, engine=plain.address, output=f"{tmp_path}/out/", **options)
+    assert (counts(result), result.ties, result.blank_keys) == (counts(expected), 1, 3)
+    ours, theirs = (pq.read_table(tmp_path / name).to_pylist() for name in ("out", "embedded.parquet"))
+    assert bag(ours) == bag(theirs)
+
+
 def test_one_pass_sizes_its_shuffle_unless_the_user_has(plain, tmp_path, monkeypatch):
     if plain.address.startswith("sc:"):
         pytest.skip("Spark Connect does not tell the size of files")
