@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
+from onerow.dialects.base import Dialect
 from onerow.dialects.duckdb import kind_of
 from onerow.errors import InputError, shown
 from onerow.schema import MOMENTS, NUMBERS, Column, Kind
@@ -96,7 +97,7 @@ def converted(source: Source, column: Column, native: str) -> Conversion:
                 since = sql("$whole + $finer", whole=call("epoch_ns", exact), finer=cast(finer[0], "INTEGER"))
                 exact = call("try", call("make_timestamp_ns", since))
     if target.kind is Kind.INSTANT and reversible:
-        return Conversion(target, dialect.in_utc(exact))
+        return Conversion(target, exact if column.kind is Kind.INSTANT else dialect.as_instant(exact))
     # DuckDB's casts between decimals and floats can miss the nearest value; its casts from text do not.
     to_float = target.kind is Kind.FLOAT and column.kind is not Kind.FLOAT
     from_float = (column.kind, target.kind) == (Kind.FLOAT, Kind.DECIMAL) and source.session.embeds(source.engine)
@@ -118,7 +119,7 @@ def earned_types(source: Source, key: Collection[Column] = ()) -> dict[str, Conv
     untyped = [column for column in source.schema if column.untyped]
     if not untyped:
         return {}
-    rows = source.rows(numbered=False)
+    rows, dialect = source.rows(numbered=False), source.engine.dialect
     refs = [column.ref for column in untyped]
     sample = source.engine.fetch(sql("SELECT $refs FROM $rows AS r LIMIT 200", refs=refs, rows=rows))
     texts: dict[Column, Expr] = {}
@@ -134,12 +135,12 @@ def earned_types(source: Source, key: Collection[Column] = ()) -> dict[str, Conv
     while trials:
         # Each round proves every column's narrowest remaining type in one scan, and most need one round.
         current = dict(reversed(trials))
-        proofs = [_proof(texts[column], native, column in key) for column, native in current.items()]
+        proofs = [_proof(dialect, texts[column], native, column in key) for column, native in current.items()]
         facts = source.engine.one(sql("SELECT $proofs FROM $rows AS r", proofs=proofs, rows=rows))
         for (column, native), fact in zip(current.items(), facts, strict=True):
             if earned := _proved_type(native, fact, column in key):
                 conversions[column.name] = Conversion(
-                    Column(column.name, kind_of(earned), earned), cast(texts[column], earned, or_null=True)
+                    Column(column.name, kind_of(earned), dialect.native(earned)), dialect.parsed(texts[column], earned)
                 )
             trials.remove((column, native))
         trials = [trial for trial in trials if trial[0].name not in conversions]
@@ -165,23 +166,24 @@ def _has_decimal_commas(source: Source, column: Column, sample: list[str]) -> bo
     return False
 
 
-def _proof(text: Expr, native: str, is_key: bool) -> Expr:
+def _proof(dialect: Dialect, text: Expr, native: str, is_key: bool) -> Expr:
     """An aggregate: [values, values that fit, whole digits, most and fewest fraction digits, printed floats]."""
-    value = cast(text, "DOUBLE" if native == "DECIMAL" else native, or_null=True)
+    value = dialect.parsed(text, "DOUBLE" if native == "DECIMAL" else native)
     prints_back = sql("CAST($value AS TEXT) = $text", value=value, text=text)
-    fits = [call("regexp_full_match", text, _EARNED[native]), sql("$value IS NOT NULL", value=value)]
+    fits = [dialect.matches(text, _EARNED[native]), sql("$value IS NOT NULL", value=value)]
     if is_key and native != "DECIMAL":
         fits.append(prints_back)
     elif native == "DOUBLE":
-        digits = sql("length(regexp_replace($text, '^[-0.]+|[.]|[eE].*', '', 'g'))", text=text)
+        digits = call("length", dialect.replaced(text, "^[-0.]+|[.]|[eE].*", ""))
         fits.append(sql("$digits <= 15 OR $prints_back", digits=digits, prints_back=prints_back))
     template = "[count($text), count(*) FILTER ($fits)]"
     if native == "DECIMAL":
         template = """[count($text), count(*) FILTER ($fits), max(length(split_part($text, '.', 1))),
                        max(length(split_part($text, '.', 2))), min(length(split_part($text, '.', 2))),
                        count(*) FILTER (length($text) <= 15 OR $prints_back),
-                       count(*) FILTER (regexp_full_match($text, '-0[.0]*'))]"""
-    return sql(template, text=text, fits=all_of(fits), prints_back=prints_back)
+                       count(*) FILTER ($is_negative_zero)]"""
+    is_negative_zero = dialect.matches(text, "-0[.0]*")
+    return sql(template, text=text, fits=all_of(fits), prints_back=prints_back, is_negative_zero=is_negative_zero)
 
 
 def _proved_type(native: str, fact: list[int], is_key: bool) -> str | None:

@@ -2,10 +2,11 @@
 
 import json
 import os
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import onerow
@@ -428,3 +429,11 @@ def test_an_export_with_no_records_adds_nothing_and_replaces_nothing(db, load, s
     with pytest.raises(onerow.InputError, match="empty"):
         onerow.load(quiet, db.at("t"), mode="replace")
     assert stored() == [(1, 1)]
+
+
+def test_a_stored_time_of_any_kind_can_be_declared_an_instant(db, tmp_path):
+    moment, kinds = datetime(2026, 1, 2, 3), {"naive": "timestamp", "zoned": "timestamptz", "written": "text"}
+    instant = moment.replace(tzinfo=UTC)
+    source = db.create("s", kinds, [(moment, instant, "2026-01-02T05:00:00+02:00")])
+    onerow.dedupe(source, output=tmp_path / "out.parquet", types=dict.fromkeys(kinds, "timestamptz"))
+    assert pq.read_table(tmp_path / "out.parquet").to_pylist() == [dict.fromkeys(kinds, instant)]

@@ -150,3 +150,7 @@ class Dialect:
     def in_utc(self, instant: Expr) -> Expr:
         """An instant as a UTC timestamp, whatever the session's time zone."""
         return sql("$instant AT TIME ZONE 'UTC'", instant=instant)
+
+    def as_instant(self, moment: Expr) -> Expr:
+        """The reverse of `in_utc`."""
+        return sql("$moment AT TIME ZONE 'UTC'", moment=moment)

@@ -148,6 +148,9 @@ class BigQuery(Dialect):
         own = strptime_format.replace("%S.%f", "%E*S").replace("%z", "%Ez")
         return self.in_utc(call("SAFE.PARSE_TIMESTAMP", own, self.exact_text(text), "UTC"))
 
+    def as_instant(self, moment: Expr) -> Expr:
+        return call("TIMESTAMP", moment, "UTC")
+
     def in_utc(self, instant: Expr) -> Expr:
         return call("DATETIME", instant, "UTC")
 

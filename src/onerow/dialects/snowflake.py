@@ -117,5 +117,8 @@ class Snowflake(Warehouse):
         readings = [call("TRY_TO_TIMESTAMP_TZ", text, form.replace("TZHTZM", f"TZH{to}")) for to in (":TZM", "TZM", "")]
         return self.in_utc(sql("coalesce($readings)", readings=readings))
 
+    def as_instant(self, moment: Expr) -> Expr:
+        return cast(moment, self.native("TIMESTAMPTZ"))  # the session is in UTC
+
     def in_utc(self, instant: Expr) -> Expr:
         return cast(call("CONVERT_TIMEZONE", "UTC", instant), self.native("TIMESTAMP"))

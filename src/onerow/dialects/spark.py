@@ -95,6 +95,9 @@ class Spark(Dialect):
         template = "CASE WHEN $year > $last THEN $earlier ELSE $moment END"
         return sql(template, year=call("year", moment), last=_LAST_SHORT_YEAR, earlier=earlier, moment=moment)
 
+    def as_instant(self, moment: Expr) -> Expr:
+        return cast(moment, self.native("TIMESTAMPTZ"))  # the session is in UTC
+
     def in_utc(self, instant: Expr) -> Expr:
         epoch, microsecond = cast("1970-01-01", "timestamp_ntz"), cast("0.000001", "decimal(6,6)")
         template = "$epoch + $unit * $microseconds"

@@ -2,9 +2,12 @@
 
 import re
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from decimal import Decimal
 from itertools import count
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import onerow
@@ -17,6 +20,15 @@ COLUMNS = {"id": "bigint", "at": "bigint", "v": "text"}
 BEFORE, AFTER = [(1, 1, "a"), (2, 1, "b")], [(2, 5, "c")]
 WRITES, PUBLISH, MERGE = "CREATE|MERGE|DROP", "CREATE.*onerow.journal", "MERGE"
 whole_suite = pytest.mark.skipif(not WHOLE_SUITE, reason="runs with ONEROW_TEST_ALL=1")
+
+
+def test_csv_read_by_the_cluster_loads_into_the_types_that_it_first_earned(db, tmp_path):
+    for day, price in ((1, "1.10"), (2, "2.25")):
+        (tmp_path / "in.csv").write_text(f"id,at,price\n1,2026-01-0{day}T01:00:00+02:00,{price}\n")
+        onerow.load(tmp_path / "in.csv", db.at("t"), engine=db.address, mode="upsert", key="id", order_by="at")
+    expected = {"id": 1, "at": datetime(2026, 1, 1, 23, tzinfo=UTC), "price": Decimal("2.25")}
+    onerow.read(db.at("t"), output=tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet").to_pylist() == [expected]
 
 
 class Killed(BaseException):

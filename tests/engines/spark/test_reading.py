@@ -5,6 +5,7 @@ from collections import defaultdict
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -125,6 +126,22 @@ def test_one_pass_reads_text_as_the_embedded_engine_does(plain, tmp_path):
     assert (counts(result), result.ties, result.blank_keys) == (counts(expected), 1, 3)
     ours, theirs = (pq.read_table(tmp_path / name).to_pylist() for name in ("out", "embedded.parquet"))
     assert bag(ours) == bag(theirs)
+
+
+TYPED_CSV = """id,zip,price,ratio,day,at,instant,flag,long,impossible
+1,00501,1.10,0.30000000000000004,2026-01-31,2026-01-31T01:02:03.123456,2026-01-31T01:00:00+02:00,true,99999999999999999999,2026-02-30
+2,10001,-3,1e-07,,2026-02-01 04:05,2026-01-31 01:00:00Z,false,1,2026-02-01
+"""
+
+
+def test_csv_earns_the_types_that_it_does_on_the_embedded_engine(plain, tmp_path):
+    (path := tmp_path / "in.csv").write_text(TYPED_CSV)
+    onerow.dedupe(path, output=tmp_path / "embedded.parquet", key="id", order_by="at")
+    onerow.dedupe(path, engine=plain.address, output=f"{tmp_path}/out/", key="id", order_by="at")
+    rows = "SELECT * REPLACE (epoch_us(instant) AS instant) FROM read_parquet(?)"  # Spark's INT96 has no zone
+    query = f"SELECT CAST(COLUMNS(*) AS TEXT), typeof(COLUMNS(*)) FROM ({rows}) ORDER BY 1"
+    ours, theirs = (duckdb.execute(query, [f"{tmp_path}/{at}.parquet"]).fetchall() for at in ("out/*", "embedded"))
+    assert ours == theirs
 
 
 def test_one_pass_sizes_its_shuffle_unless_the_user_has(plain, tmp_path, monkeypatch):
