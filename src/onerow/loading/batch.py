@@ -47,8 +47,9 @@ class Batch:
             old.name for old in origin.schema if old in intake.unstored or self._names[old.name] in generated
         }
         self.retyped: dict[str, str] = {}  # the stored columns that widen, with their new types
-        self._may_change = bool(origin.table and origin.engine is plan.engine and origin.table.may_change)
-        if origin.files and plan.engine.host is origin.engine:  # elsewhere the rows are copied once
+        is_read_again = origin.engine.host is plan.engine.host  # to another engine the rows are copied once
+        self._may_change = bool(is_read_again and origin.table and origin.table.may_change)
+        if is_read_again and origin.files:
             plan.checks.append(origin.files.require_unchanged)
         self.source = self._staged(self._conversions())
         self.key = tuple(self.column(part) for part in intake.key)

@@ -1,7 +1,9 @@
 """Whatever goes wrong, rows and state stay in step, and a rerun finishes the job."""
 
 import os
+from collections import Counter
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -63,6 +65,17 @@ def test_a_file_replaced_in_the_middle_of_a_load_changes_nothing(db, tmp_path, m
     with pytest.raises(onerow.InputError, match="changed while it was read"):
         onerow.load(path, db.at("t"), **mode)
     assert stored(db.uri("t")) == BEFORE
+
+
+def test_a_view_that_differs_at_each_reading_loses_no_row(db, tmp_path):
+    with duckdb.connect(tmp_path / "s.duckdb") as source:
+        source.execute('CREATE TABLE s AS SELECT range AS id, 1 AS v, 1 AS "at" FROM range(200)')
+        source.execute('CREATE VIEW w AS SELECT id, 2 AS v, 2 AS "at" FROM s WHERE random() < 0.5')
+    for name in "sw":
+        result = onerow.load(f"{tmp_path}/s.duckdb::{name}", db.at("t"), mode="upsert", key="id", order_by="at")
+    rows = stored(db.uri("t"))
+    assert [key for key, *_ in rows] == list(range(200))
+    assert Counter(row[1:] for row in rows) == {(1, 1): 200 - result.updated, (2, 2): result.updated}
 
 
 @pytest.mark.parametrize(("exists", "more"), [(True, {}), (True, {"new": [1]}), (True, {"at": ["soon"]}), (False, {})])
