@@ -146,7 +146,7 @@ class Order:
         if source.ordered:
             tiebreak: list[Expr] = [column(POSITION)]
         else:
-            tiebreak = [source.engine.dialect.comparable(part.ref, part) for part in source.schema]
+            tiebreak = [source.engine.dialect.sortable(part.ref, part) for part in source.schema]
         last_resort = tuple(Term(value, keep_last) for value in tiebreak)
         return cls(tuple(names), tuple(terms), last_resort, keep_last, options.get("on_tie") == "error")
 

@@ -49,7 +49,7 @@ class Readings:
 
     def sort_values(self, column: Column, option: str = "--order-by") -> list[Expr]:
         if column.kind not in (Kind.TEXT, Kind.JSON):
-            return [self._dialect.comparable(column.ref, column)]
+            return [self._dialect.sortable(column.ref, column)]
         return self.notation(column, option).sort_values(self.text(column), self._dialect)
 
     def moment(self, column: Column, option: str) -> Expr | None:

@@ -100,6 +100,10 @@ class Dialect:
             return self.exact_text(value if of.native == "VARCHAR" else self.text(value))
         return value
 
+    def sortable(self, value: Expr, of: Column) -> Expr:
+        """A comparable value that sorts as on the embedded engine, where NULL is highest within a list or a struct."""
+        return self.comparable(value, of)
+
     def same(self, left: Expr, right: Expr) -> Expr:
         """Equality under which NULL equals NULL."""
         return sql("$left IS NOT DISTINCT FROM $right", left=left, right=right)

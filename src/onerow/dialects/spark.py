@@ -66,9 +66,12 @@ class Spark(Dialect):
     def comparable(self, value: Expr, of: Column) -> Expr:
         if of.kind is Kind.OTHER and not of.native.startswith("interval"):
             return call("to_json", value) if of.native == "variant" else self.text(value)
-        if types.holds(of.native, "collate"):
-            value = cast(value, re.sub(r" collate \w+", "", of.native))
-        return _without_maps(value, of.native)
+        return _without_maps(_uncollated(value, of.native), of.native)
+
+    def sortable(self, value: Expr, of: Column) -> Expr:
+        if of.kind is not Kind.NESTED:
+            return self.comparable(value, of)
+        return _with_nulls_highest(_uncollated(value, of.native), of.native)
 
     def hashed(self, values: Sequence[Expr]) -> Expr:
         # It passes over NULL, so that (1, NULL) would otherwise hash as (NULL, 1).
@@ -136,13 +139,27 @@ def _sorted_list(item: Expr, by: Expr) -> Expr:
     return call("transform", pairs, _lambda(pair, field(exp.Column(this=pair.copy()), "item")))
 
 
+def _uncollated(value: Expr, native: str) -> Expr:
+    return cast(value, re.sub(r" collate \w+", "", native)) if types.holds(native, "collate") else value
+
+
 def _without_maps(value: Expr, native: str) -> Expr:
     """Spark cannot compare, sort or hash a map."""
-    if not types.holds(native, "map"):
-        return value
+    return _with_parts(value, native, _without_maps) if types.holds(native, "map") else value
+
+
+def _with_nulls_highest(value: Expr, native: str) -> Expr:
+    def marked(part: Expr, of: str) -> Expr:
+        return call("struct", call("isnull", part), _with_nulls_highest(part, of))
+
+    return _with_parts(value, native, marked) if types.kind_of(native) is Kind.NESTED else value
+
+
+def _with_parts(value: Expr, native: str, change: Callable[[Expr, str], Expr]) -> Expr:
+    """A nested value with each item or field changed, given its type."""
     if item := types.item_of(native):
-        return transformed(value, native, lambda one: _without_maps(one, item))
-    fields = {called: _without_maps(field(value, called), of) for called, of in types.fields_of(native).items()}
+        return transformed(value, native, lambda one: change(one, item))
+    fields = {called: change(field(value, called), of) for called, of in types.fields_of(native).items()}
     return sql("CASE WHEN $value IS NOT NULL THEN $fields END", value=value, fields=struct(fields))
 
 

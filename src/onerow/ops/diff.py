@@ -122,7 +122,7 @@ def key_order(pairs: Sequence[Pair], columns: Sequence[Column], dialect: Dialect
     """ORDER BY terms for the rows of `differences`, known as `d`. Blank keys repeat, so other columns follow."""
     keys = {pair.outputs[0] for pair in pairs if pair.role == "key"}
     ordered = sorted(columns, key=lambda found: found.name not in keys)
-    return [sorted_by(dialect.comparable(column(found.name, "d"), found), descending=False) for found in ordered]
+    return [sorted_by(dialect.sortable(column(found.name, "d"), found), descending=False) for found in ordered]
 
 
 def marked(pairs: Sequence[Pair]) -> dict[str, Expr]:

@@ -84,7 +84,7 @@ class Merge:
                        WHERE nth = 1 GROUP BY g) AS l ON l.g = $group""",
                 collected=alias(sql("l.items"), f"_onerow_list_{index}"),
                 item=sql("unnest($value)", value=found.ref) if is_list(found) else found.ref,
-                exact=self.rule.identity.dialect.comparable(column("item"), _item_of(found)),
+                exact=self.rule.identity.dialect.sortable(column("item"), _item_of(found)),
                 group=column(_GROUP),
                 rows=rows,
                 numbered=numbered,
