@@ -17,20 +17,31 @@ import onerow
 onerow.dedupe("in.parquet", engine="spark://local[*]", key={key!r}, order_by="updated_at", output="out.rows/")
 """
 _WINDOW = """
-spark.conf.set("spark.sql.shuffle.partitions", 16)
+import os
+spark.conf.set("spark.sql.shuffle.partitions", max(2, 2 * round(os.path.getsize("in.parquet") / 1e8)))
 rank = "row_number() OVER (PARTITION BY {key} ORDER BY updated_at DESC NULLS LAST) AS n"
 spark.read.parquet("in.parquet").selectExpr("*", rank).where("n = 1").drop("n").write.parquet("out.rows")
 """
 
 
-def _workload(name: str, percent: int, key: str, shape: str) -> Workload:
+_MORE = ", ".join(
+    f"(hash(impressions, {index}) % 1000)::BIGINT AS n_{index}, 'v' || hash(row_key, {index}) % 100000 AS tag_{index}"
+    for index in range(24)
+)
+_WIDE = f"SELECT *, {_MORE} FROM ads"
+_TWICE = "SELECT ads.* FROM ads, range(2) ORDER BY hash(row_key, range)"
+
+
+def _workload(
+    name: str, title: str, rows: int, distinct: float, key: str = "row_key", query: str = "FROM ads"
+) -> Workload:
     def make(folder: Path, scale: float) -> None:
-        count = int(10_000_000 * scale)
-        write(scattered(count, count * (100 - percent) // 100), folder / "in.parquet")
+        count = int(rows * scale)
+        write(f"WITH ads AS ({scattered(count, round(count * distinct))}) {query}", folder / "in.parquet")
 
     return Workload(
         name,
-        f"Spark, keep latest of 10M rows, {percent}% duplicates, {shape} key",
+        f"Spark: {title}",
         make,
         {
             "onerow": python(_SESSION + _OURS.format(key=key)),
@@ -40,9 +51,11 @@ def _workload(name: str, percent: int, key: str, shape: str) -> Workload:
     )
 
 
-_SHAPES = [
-    ("spark-1", 1, "row_key", "32-character"),
-    ("spark-50", 50, "row_key", "32-character"),
-    ("spark-pair", 50, "account_id,ad_id", "two-integer"),
+_ALL = [
+    _workload("spark-1", "10M rows, 1% superseded, 32-character key", 10_000_000, 0.99),
+    _workload("spark-50", "10M rows, 50% superseded, 32-character key", 10_000_000, 0.5),
+    _workload("spark-pair", "10M rows, 50% superseded, two-integer key", 10_000_000, 0.5, key="account_id,ad_id"),
+    _workload("spark-wide", "3M rows of 60 columns, 20% superseded", 3_000_000, 0.8, query=_WIDE),
+    _workload("spark-copies", "10M rows, each stored twice", 5_000_000, 1, query=_TWICE),
 ]
-WORKLOADS = [_workload(*shape) for shape in _SHAPES] if find_spec("pyspark") else []
+WORKLOADS = _ALL if find_spec("pyspark") else []

@@ -39,7 +39,10 @@ def take_census(source: Source, identity: Identity, rows: Expr) -> Census:
 
 
 class Rivalry:
-    """`rows` are read more than once. They may carry `marks`, their row ids, and may omit the `partial` columns."""
+    """`rows` are read more than once. They may carry `marks`, their row ids, and may omit the `partial` columns.
+
+    `known` is their repeated hashes and their census, from a caller that has a quicker way to those.
+    """
 
     def __init__(
         self,
@@ -49,11 +52,12 @@ class Rivalry:
         hold: Hold,
         marks: Sequence[Expr] = (),
         partial: Sequence[str] = (),
+        known: tuple[Expr, Census] | None = None,
     ) -> None:
         self._source, self._rule, self._rows, self._hold = source, rule, rows, hold
         self._marks, self._partial = marks, partial
         found = self._by_sorting()
-        self._repeated, census = found or (hold(rivals.repeated_hashes(rows, rule), "repeated"), None)
+        self._repeated, census = known or found or (hold(rivals.repeated_hashes(rows, rule), "repeated"), None)
         self.census = census or take_census(source, rule.identity, rows)
         repeating = source.engine.count(self._repeated)
         self.exists = repeating > 0

@@ -18,7 +18,7 @@ from onerow.trees import POSITION, Expr, column, sql
 
 if TYPE_CHECKING:
     from onerow.ops.merge import Merge
-    from onerow.rivalry import Hold
+    from onerow.rivalry import Census, Hold
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,21 @@ def by_position(source: Source, options: DedupeOptions) -> Outcome:
     return Outcome(rule, kept, lost, source.rows(), source.rows(), counts)
 
 
-def by_value(source: Source, options: DedupeOptions, rows: Expr, hold: "Hold", marks: Sequence[Expr] = ()) -> Outcome:
+def by_value(
+    source: Source,
+    options: DedupeOptions,
+    rows: Expr,
+    hold: "Hold",
+    marks: Sequence[Expr] = (),
+    known: "tuple[Expr, Census] | None" = None,
+) -> Outcome:
     """For rows in no order. They are read more than once, and may carry `marks`, their row ids."""
     from onerow.rivalry import Rivalry
 
     rule, schema = Rule.of(source, options, options.get("window")), _kept_columns(source, options)
     source.session.progress.step("Finding duplicates")
     marked, ids = (rows, marks) if marks else _with_row_ids(source, rows)
-    rivalry = Rivalry(source, rule, marked, hold, ids)
+    rivalry = Rivalry(source, rule, marked, hold, ids, known=known)
     lost = with_outcome(rivalry.ranked, [*source.schema.refs, *marks], kept=False)
     return Outcome(
         rule,

@@ -36,7 +36,12 @@ _SETTINGS = {
     "spark.sql.sources.partitionOverwriteMode": "STATIC",
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",  # or the folder zip=00501 would give 501
 }
-_MOST_BROADCAST = 2_000_000
+# Spark 3 refuses a date such as 0001-01-01 in Parquet until it is told the calendar. This one is Parquet's own.
+_CALENDARS = [
+    f"spark.sql.parquet.{kind}RebaseModeIn{way}" for kind in ("datetime", "int96") for way in ("Read", "Write")
+]
+MOST_BROADCAST = 2_000_000
+CHANGED = "changed while it was read"
 _PATIENCE = 60  # seconds
 _PARTITIONS = "spark.sql.shuffle.partitions"
 _PARTITION_BYTES = 25 << 20  # of files, which may be well compressed; Spark joins small partitions but splits none
@@ -51,7 +56,7 @@ _USERS_FAULTS = (
 # An executor's error arrives as a plain SparkException, whatever its cause.
 _BAD_DATA = (
     "non-nullable field|NOT_NULL|DELTA_VIOLATE|CAST_INVALID|CAST_OVERFLOW|MALFORMED_|CSV header|not a Parquet file|"
-    "CANNOT_MERGE|Cannot change column type"
+    f"CANNOT_MERGE|Cannot change column type|{CHANGED}"
 )
 
 
@@ -71,6 +76,15 @@ class SparkEngine(Engine):
             session.cleanup.callback(self.close)
             for name, value in _SETTINGS.items():
                 spark.conf.set(name, value)
+        for name in _CALENDARS:
+            self.prefer(name, "CORRECTED")
+
+    def prefer(self, name: str, value: str | int) -> None:
+        """Set something for this run, unless the user has."""
+        with self.translated():
+            if self.spark.conf.get(name, None) is None:
+                self._previous[name] = None
+                self.spark.conf.set(name, value)
 
     def frame(self, query: Expr) -> Any:
         """A query as a frame, which has yet to run; any other statement runs now."""
@@ -110,7 +124,7 @@ class SparkEngine(Engine):
             if [kind for _, kind in rows.dtypes] == ["bigint"]:
                 self._counts[temporary] = rows.count()
                 # Spark does not know a checkpoint's size, and would shuffle a whole table to meet a few hashes.
-                rows = rows.hint("broadcast") if self._counts[temporary] <= _MOST_BROADCAST else rows
+                rows = rows.hint("broadcast") if self._counts[temporary] <= MOST_BROADCAST else rows
         self.view_of(rows, temporary)
 
     def count(self, rows: Expr) -> int:
@@ -141,18 +155,24 @@ class SparkEngine(Engine):
         with self.translated():
             return frame.observe(observation, *(parsed(text).alias(name) for name, text in named.items())), values
 
-    def size_shuffles_for(self, rows: Expr) -> None:
-        """Spark's 200 partitions are slow to write for a gigabyte, and spill for a terabyte. A user's number stands."""
+    @property
+    def cores(self) -> int:
+        return int(self.spark.sparkContext.defaultParallelism)
+
+    def size_of(self, rows: Expr) -> int | None:
+        """The bytes of the files that hold the rows. Connect does not tell, and other sizes are wild guesses."""
+        if self._is_remote:
+            return None
+        frame = self.frame(rows)
         with self.translated():
-            if self._is_remote or self.spark.conf.get(_PARTITIONS, None) is not None:
-                return
-            frame = self.frame(rows)
             leaves = frame._jdf.queryExecution().optimizedPlan().collectLeaves()
             size = int(str(leaves.head().stats().sizeInBytes()))
-            if leaves.size() == 1 and size < _UNKNOWN_SIZE and frame.inputFiles():  # other sizes are wild guesses
-                cores = self.spark.sparkContext.defaultParallelism
-                self._previous[_PARTITIONS] = None
-                self.spark.conf.set(_PARTITIONS, cores * (1 + size // (cores * _PARTITION_BYTES)))
+            return size if leaves.size() == 1 and size < _UNKNOWN_SIZE and frame.inputFiles() else None
+
+    def size_shuffles_for(self, size: int | None) -> None:
+        """Spark's 200 partitions are slow to write for a gigabyte, and spill for a terabyte. A user's number stands."""
+        if size:
+            self.prefer(_PARTITIONS, self.cores * (1 + size // (self.cores * _PARTITION_BYTES)))
 
     def view_of(self, frame: Any, view: exp.Table | None = None) -> exp.Table:
         view = view or self.temporary("frame")

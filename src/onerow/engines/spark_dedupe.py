@@ -38,10 +38,12 @@ def _ranked(rows: Expr, rule: Rule) -> tuple[Expr, Expr, list[Expr]]:
         of_better += [of_better_rows("first_value", value, name) for name, value in best.items()]
         differs = sql("$low = $high AND $own <> $low", low=_LOW, high=_HIGH, own=_CONTENTS)
         tie = all_of([differs, *(identity.dialect.same(value, column(name)) for name, value in best.items())])
+    # The hash passes over NULL. `sortable` marks those within a value, and the hash marks all values but its last.
+    contents = [*(identity.dialect.sortable(part.ref, part) for part in identity.compared), sql("TRUE")]
     ranked = sql(
         "SELECT *, $of_better FROM (SELECT *, $hashed, $marked FROM $rows AS r) AS r",
         of_better=of_better,
-        hashed=alias(identity.dialect.hashed(identity.contents()) if rule.can_tie else 0, _CONTENTS.name),
+        hashed=alias(identity.dialect.hashed(contents) if rule.can_tie else 0, _CONTENTS.name),
         marked=alias(sql("CASE WHEN $blank THEN $mark END", blank=identity.is_blank(), mark=mark), BLANK),
         rows=rows,
     )
@@ -62,7 +64,7 @@ def in_one_pass(source: Source, options: DedupeOptions) -> DedupeResult | None:
         return None
     source.session.step("Writing")
     engine, (ranked, is_kept, totals) = folder.engine, _ranked(source.rows(), outcome.rule)
-    engine.size_shuffles_for(source.relation)
+    engine.size_shuffles_for(engine.size_of(source.relation))
     observed, counts = engine.observed(engine.frame(ranked), sql("SELECT $t FROM $rows AS r", t=totals, rows=ranked))
     values = folder.query(replace(outcome.kept, key=identity.key)).expressions
     with engine.translated():

@@ -25,13 +25,31 @@ _WRITING_CSV = _CSV | {"ignoreLeadingWhiteSpace": False, "ignoreTrailingWhiteSpa
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 
 
+class ClusterSource(Source):
+    engine: SparkEngine
+
+    def __init__(self, engine: SparkEngine, frame: Any, label: str) -> None:
+        view = engine.view_of(frame)
+        schema = Schema(engine.describe(view), label)
+        require_usable_names(schema.names, label)
+        super().__init__(engine.session, engine, schema, view)
+
+
+class ClusterParquet(ClusterSource):
+    """Each query reads the files again."""
+
+    def __init__(self, engine: SparkEngine, scan: Any, label: str, path: str) -> None:
+        super().__init__(engine, scan, label)
+        self.scan, self.path = scan, path
+
+
 def frame_source(frame: Any, session: Session) -> Source:
     if not hasattr(type(frame), "isStreaming") or frame.isStreaming:
         raise InputError("onerow reads a Spark DataFrame that is not a stream. Use to_spark(), or foreachBatch.")
     engine, label = database_on(frame.sparkSession, session).engine, "the Spark frame"
     require_usable_names(frame.columns, label)
     # It is read several times, and one that samples, limits or draws random numbers would differ each time.
-    source = _source(engine, engine.settled(frame), label)
+    source = ClusterSource(engine, engine.settled(frame), label)
     source.is_frame = engine.gives_frames = True
     return source
 
@@ -48,14 +66,14 @@ def file_source(place: str | os.PathLike[str], session: Session, only: list[Data
         reader = reader.option("basePath", path)
     if format == "parquet":
         with engine.translated():
-            return _source(engine, reader.option("mergeSchema", True).parquet(*paths or [path]), label)
+            return ClusterParquet(engine, reader.option("mergeSchema", True).parquet(*paths or [path]), label, path)
     if format not in _SEPARATORS:  # Spark reads JSON's 1 and "1" as one value
         raise InputError(f"{label}: with --engine, onerow reads Parquet, CSV and TSV. Pass a Spark frame instead.")
     separator = options.get("delimiter", _SEPARATORS[format])
     with engine.translated():
         reader = reader.options(**_READING_CSV, sep=separator, encoding=options.get("encoding", "UTF-8"))
         # Whole, since Spark notices a ragged row only when it reads every column.
-        source = _source(engine, engine.settled(reader.csv(paths or path)), label)
+        source = ClusterSource(engine, engine.settled(reader.csv(paths or path)), label)
     _require_decoded(source)
     source.schema = Schema((replace(found, untyped=True) for found in source.schema), label)
     return source
@@ -81,6 +99,8 @@ class ClusterFolder(Destination):
         self.frame = self.engine.frame(self.session.moved(self.query(rows), rows.source.engine, self.engine))
 
     def publish(self) -> None:
+        # Spark's default is INT96, which other readers take for a time with no zone.
+        self.engine.prefer("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS")
         with self.engine.translated():
             writer = self.frame.write.partitionBy(*self._partitions)
             if self._format in _SEPARATORS:
@@ -91,13 +111,6 @@ class ClusterFolder(Destination):
 
 def _engine(session: Session) -> SparkEngine:
     return connect(session.options["engine"], session).engine
-
-
-def _source(engine: SparkEngine, frame: Any, label: str) -> Source:
-    view = engine.view_of(frame)
-    schema = Schema(engine.describe(view), label)
-    require_usable_names(schema.names, label)
-    return Source(engine.session, engine, schema, view)
 
 
 def _full(place: str) -> str:

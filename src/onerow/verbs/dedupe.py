@@ -48,14 +48,16 @@ def _in_place(place: object, session: Session, options: DedupeOptions) -> Dedupe
 
 def _copy(source: Source, options: DedupeOptions) -> DedupeResult:
     outputs = Outputs(source, options)
+    outcome = None
     if "engine" in options:
         from onerow.engines.spark_dedupe import in_one_pass
+        from onerow.engines.spark_survey import without_shuffle
 
-        if written := in_one_pass(source, options):
+        if not (outcome := without_shuffle(source, options)) and (written := in_one_pass(source, options)):
             return written
     if source.ordered:
         outcome = by_position(source, options)
-    else:
+    elif not outcome:
         outcome = by_value(source, options, _steady_rows(source, options), source.engine.hold)
     result, kept = reported(outcome, options), merged(outcome, options)
     outputs.name_in(result)

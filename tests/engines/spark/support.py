@@ -10,6 +10,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 from sqlglot import exp
 
+from onerow.engines import spark_survey
 from tests.support.warehouses import Warehouse
 
 TYPES = {
@@ -77,6 +78,13 @@ def with_iceberg(folder):
         "spark.sql.catalog.memory.table-default.write.distribution-mode": "none",
         "spark.sql.catalog.memory.table-default.read.parquet.vectorization.enabled": "false",
     }
+
+
+def take_way(way, monkeypatch):
+    """Make `dedupe --engine` treat small Parquet files as it would large ones of some shape."""
+    monkeypatch.setattr(spark_survey, "FEWEST_BYTES", 0)
+    monkeypatch.setattr(spark_survey.Survey, "has_few_rivals", way == "rivals")
+    monkeypatch.setattr(spark_survey.Survey, "has_few_ties", way == "mask")
 
 
 def quoted(name):

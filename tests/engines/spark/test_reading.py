@@ -118,6 +118,17 @@ def test_one_pass_counts_as_it_writes(plain, tmp_path, monkeypatch, more):
     assert bag(pq.read_table(tmp_path / "out").to_pylist()) == bag(expected.data.to_pylist())
 
 
+def test_null_within_a_list_or_a_struct_breaks_a_tie_as_on_every_engine(plain, tmp_path):
+    pairs = [({"a": 1}, {"a": None}), ({"a": 1, "b": None}, {"a": None, "b": 1})]
+    rows = [{"id": key, "at": 1, "s": value, "l": None} for key, pair in enumerate(pairs) for value in pair]
+    pairs = [([1, 2], [1, None]), ([1], [1, None]), (None, [])]
+    rows += [{"id": key, "at": 1, "s": None, "l": value} for key, pair in enumerate(pairs, 2) for value in pair]
+    pq.write_table(table := pa.Table.from_pylist(rows), tmp_path / "in.parquet")
+    options = {"key": "id", "order_by": "at"}
+    result = onerow.dedupe(tmp_path / "in.parquet", engine=plain.address, output=f"{tmp_path}/out/", **options)
+    assert (result.ties, bag(pq.read_table(tmp_path / "out").to_pylist())) == (5, bag(table.to_pylist()[1::2]))
+
+
 def test_one_pass_reads_text_as_the_embedded_engine_does(plain, tmp_path):
     (path := tmp_path / "in.csv").write_text("id,at,v\nA,90,1\na,100,2\nb,7,3\nb,7.0,4\n ,1,5\n ,1,5\n ,1,6\n")
     options = {"key": "id", "order_by": "at", "normalize": "case"}
@@ -138,10 +149,19 @@ def test_csv_earns_the_types_that_it_does_on_the_embedded_engine(plain, tmp_path
     (path := tmp_path / "in.csv").write_text(TYPED_CSV)
     onerow.dedupe(path, output=tmp_path / "embedded.parquet", key="id", order_by="at")
     onerow.dedupe(path, engine=plain.address, output=f"{tmp_path}/out/", key="id", order_by="at")
-    rows = "SELECT * REPLACE (epoch_us(instant) AS instant) FROM read_parquet(?)"  # Spark's INT96 has no zone
-    query = f"SELECT CAST(COLUMNS(*) AS TEXT), typeof(COLUMNS(*)) FROM ({rows}) ORDER BY 1"
+    query = "SELECT CAST(COLUMNS(*) AS TEXT), typeof(COLUMNS(*)) FROM read_parquet(?) ORDER BY 1"
     ours, theirs = (duckdb.execute(query, [f"{tmp_path}/{at}.parquet"]).fetchall() for at in ("out/*", "embedded"))
     assert ours == theirs
+
+
+def test_times_that_stand_for_never_pass_through_the_cluster(plain, tmp_path):
+    ends = [datetime(1, 1, 1), datetime(9999, 12, 31, 23, 59, 59, 999999)]
+    table = pa.table(
+        {"day": [at.date() for at in ends], "at": ends, "instant": [at.replace(tzinfo=UTC) for at in ends]}
+    )
+    pq.write_table(table, tmp_path / "in.parquet")
+    onerow.dedupe(tmp_path / "in.parquet", engine=plain.address, output=f"{tmp_path}/out/")
+    assert pq.read_table(tmp_path / "out").sort_by("day") == table
 
 
 def test_one_pass_sizes_its_shuffle_unless_the_user_has(plain, tmp_path, monkeypatch):
