@@ -2,9 +2,12 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from pyspark.errors import AnalysisException
 
 from onerow.destinations import Destination
 from onerow.engines.spark import SparkEngine, connect, database_on
@@ -61,7 +64,7 @@ def file_source(place: str | os.PathLike[str], session: Session, only: list[Data
     engine = _engine(session)
     named = only[0].format if only else Format.of(Path(path), options.get("input_format"))
     format = named.name if named else "parquet"
-    reader, paths = engine.spark.read, [_full(re.sub(r"[][{}*?\\]", r"\\\g<0>", file.label)) for file in only or ()]
+    reader, paths = engine.spark.read, [_full(_unglobbed(file.label)) for file in only or ()]
     if only and Path(path).is_dir():
         reader = reader.option("basePath", path)
     if format == "parquet":
@@ -91,6 +94,16 @@ class ClusterFolder(Destination):
             raise InputError(f"{self.label}: Spark would empty the folder before it has the new rows. Name a new one.")
         if self._path.startswith(_full(source.label).rstrip("/") + "/"):
             raise InputError(f"{self.label}: this is the source or a part of it. Write somewhere else.")
+        if self._exists():
+            raise InputError(
+                f"{self.label}: this already exists. Name a new folder. "
+                "One that lacks _SUCCESS may be left from a run that stopped, and can then be deleted."
+            )
+
+    def _exists(self) -> bool:
+        with self.engine.translated(), suppress(AnalysisException):
+            return bool(self.engine.spark.read.format("binaryFile").load(_unglobbed(self._path)).schema)
+        return False
 
     def query(self, rows: Rows) -> Expr:
         return rows.typed() if self._format == "parquet" else rows.query()
@@ -116,6 +129,10 @@ def _engine(session: Session) -> SparkEngine:
 def _full(place: str) -> str:
     """The JVM's working folder need not be ours."""
     return place if "://" in place else os.path.abspath(os.path.expanduser(place))
+
+
+def _unglobbed(path: str) -> str:
+    return re.sub(r"[][{}*?\\]", r"\\\g<0>", path)
 
 
 def _require_decoded(source: Source) -> None:

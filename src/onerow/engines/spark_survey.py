@@ -17,7 +17,7 @@ from onerow.sources import Source
 from onerow.timeline import Matcher
 from onerow.trees import Expr, count_if, sql
 
-FEWEST_BYTES = 200 << 20  # for each core; with fewer, the extra jobs cost more than the shuffle that they save
+FEWEST_BYTES = 250 << 20  # for each core; with fewer, the extra jobs cost more than the shuffle that they save
 _MOST_BYTES = 100 << 30  # more would seldom leave little enough to broadcast
 FEW_RIVALS = 0.1  # of all rows
 FEW_TIES = 0.15

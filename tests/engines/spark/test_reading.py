@@ -100,8 +100,8 @@ def test_the_cluster_reads_and_writes_files(plain, tmp_path, cli):
     assert cli(*command, "--json").json["removed"] == 1
     expected = [(1, 2, "00502"), (2, 1, "00501"), (3, 2, "00502")]
     assert sorted(tuple(row.values()) for row in pq.read_table(tmp_path / "out").to_pylist()) == expected
-    again = cli(*command)
-    assert (again.code, "already exists" in again.err) == (2, True)
+    again = cli(*command, "--removed", "lost/")
+    assert (again.code, "Name a new folder" in again.err, (tmp_path / "lost").exists()) == (2, True, False)
 
 
 @pytest.mark.parametrize("more", [{}, *[{"blank_keys": "merge", "ignore": "v"}, {"where": "FALSE"}] * WHOLE_SUITE])
