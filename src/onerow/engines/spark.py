@@ -86,6 +86,11 @@ class SparkEngine(Engine):
                 self._previous[name] = None
                 self.spark.conf.set(name, value)
 
+    def reader(self) -> Any:
+        """For files. A cluster may be set to pass over those that it cannot read, and their rows would be lost."""
+        with self.translated():
+            return self.spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
+
     def frame(self, query: Expr) -> Any:
         """A query as a frame, which has yet to run; any other statement runs now."""
         if isinstance(query, exp.Table):

@@ -64,7 +64,7 @@ def file_source(place: str | os.PathLike[str], session: Session, only: list[Data
     engine = _engine(session)
     named = only[0].format if only else Format.of(Path(path), options.get("input_format"))
     format = named.name if named else "parquet"
-    reader, paths = engine.spark.read, [_full(_unglobbed(file.label)) for file in only or ()]
+    reader, paths = engine.reader(), [_full(_unglobbed(file.label)) for file in only or ()]
     if only and Path(path).is_dir():
         reader = reader.option("basePath", path)
     if format == "parquet":

@@ -19,7 +19,7 @@ class Listing:
     def __init__(self, engine: SparkEngine, path: str) -> None:
         self._engine = engine
         with engine.translated():  # no content is read unless it is selected
-            self._files = engine.spark.read.format("binaryFile").option("recursiveFileLookup", True).load(path)
+            self._files = engine.reader().format("binaryFile").option("recursiveFileLookup", True).load(path)
 
     def positioned(self, scan: Any, count: int) -> Expr | None:
         """A scan of these files' `count` rows, with POSITION. None if two rows might have the same one."""

@@ -164,6 +164,18 @@ def test_times_that_stand_for_never_pass_through_the_cluster(plain, tmp_path):
     assert pq.read_table(tmp_path / "out").sort_by("day") == table
 
 
+def test_a_broken_file_stops_the_run_on_a_cluster_that_would_skip_it(plain, tmp_path):
+    (tmp_path / "in").mkdir()
+    pq.write_table(pa.table({"id": [1, 1]}), tmp_path / "in/a.parquet")
+    (tmp_path / "in/b.parquet").write_bytes((tmp_path / "in/a.parquet").read_bytes()[:-9])
+    plain.spark.conf.set("spark.sql.files.ignoreCorruptFiles", "true")
+    try:
+        with pytest.raises(onerow.InputError, match=r"b\.parquet"):
+            onerow.dedupe(tmp_path / "in", engine=plain.address, output=f"{tmp_path}/out/")
+    finally:
+        plain.spark.conf.unset("spark.sql.files.ignoreCorruptFiles")
+
+
 def test_one_pass_sizes_its_shuffle_unless_the_user_has(plain, tmp_path, monkeypatch):
     if plain.address.startswith("sc:"):
         pytest.skip("Spark Connect does not tell the size of files")
