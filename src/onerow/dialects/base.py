@@ -1,7 +1,7 @@
 """What a plan may ask of an engine's SQL. The defaults are DuckDB's; each dialect lists its differences."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import ErrorLevel, exp
 
@@ -99,6 +99,12 @@ class Dialect:
         if of.kind is Kind.TEXT:
             return self.exact_text(value if of.native == "VARCHAR" else self.text(value))
         return value
+
+    def item_of(self, listed: Column) -> Column:
+        """What a column of lists holds."""
+        native = listed.native.removesuffix("[]")
+        is_text = native.lower().startswith(("varchar", "text", "character"))
+        return replace(listed, native=native, kind=Kind.TEXT if is_text else listed.kind)
 
     def sortable(self, value: Expr, of: Column) -> Expr:
         """A comparable value that sorts as on the embedded engine, where NULL is highest within a list or a struct."""

@@ -68,6 +68,10 @@ class Spark(Dialect):
             return call("to_json", value) if of.native == "variant" else self.text(value)
         return _without_maps(_uncollated(value, of.native), of.native)
 
+    def item_of(self, listed: Column) -> Column:
+        native = types.item_of(listed.native) or listed.native
+        return Column(listed.name, types.kind_of(native), native)
+
     def sortable(self, value: Expr, of: Column) -> Expr:
         if of.kind is not Kind.NESTED:
             return self.comparable(value, of)

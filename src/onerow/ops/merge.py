@@ -74,6 +74,7 @@ class Merge:
         order = [sorted_by(part, descending=False) for part in groups]
         number = alias(sql("dense_rank() OVER (ORDER BY $order)", order=order), _GROUP)
         rows = numbered = sql("SELECT *, $number FROM $rows AS r", number=number, rows=rows)
+        dialect = self.rule.identity.dialect
         for index, found in enumerate(self.collect):
             rows = sql(
                 """SELECT r.*, $collected FROM $rows AS r LEFT JOIN (
@@ -84,7 +85,7 @@ class Merge:
                        WHERE nth = 1 GROUP BY g) AS l ON l.g = $group""",
                 collected=alias(sql("l.items"), f"_onerow_list_{index}"),
                 item=sql("unnest($value)", value=found.ref) if is_list(found) else found.ref,
-                exact=self.rule.identity.dialect.sortable(column("item"), _item_of(found)),
+                exact=dialect.sortable(column("item"), dialect.item_of(found) if is_list(found) else found),
                 group=column(_GROUP),
                 rows=rows,
                 numbered=numbered,
@@ -104,9 +105,3 @@ def successions(rows: Expr, rule: Rule, columns: Sequence[Column], *, blanks: bo
 def _first(found: Column, groups: list[Expr], order: list[Expr]) -> Expr:
     template = "first_value($value) OVER (PARTITION BY $groups ORDER BY $order ROWS UNBOUNDED PRECEDING)"
     return sql(template, value=found.ref, groups=groups, order=order)
-
-
-def _item_of(found: Column) -> Column:
-    native = found.native.removesuffix("[]")
-    is_text = is_list(found) and native.lower().startswith(("varchar", "text", "character"))
-    return replace(found, native=native, kind=Kind.TEXT if is_text else found.kind)

@@ -55,6 +55,13 @@ def test_a_frame_comes_back_as_a_frame_and_its_session_as_it_was(spark):
     assert spark.sql("SHOW VIEWS IN spark_catalog.default").collect() == []
 
 
+def test_collect_unites_lists_of_any_item(spark):
+    rows = "(1, 1, array('b'), array(map('k', 2))), (1, 2, array('b', 'a'), array(map('k', NULL), map('k', 2)))"
+    frame = spark.sql(f"SELECT * FROM VALUES {rows} t(id, at, tags, maps)")
+    result = onerow.dedupe(frame, key="id", order_by="at", collect="tags,maps")
+    assert result.data.collect() == [(1, 2, ["a", "b"], [{"k": 2}, {"k": None}])]
+
+
 def test_a_plain_table_is_read_and_copied_but_never_changed(plain, spark):
     source = plain.create("t", ORDERS, ROWS)
     options = {"key": "id", "order_by": "at"}
