@@ -138,8 +138,11 @@ def _rename_sides(tree: Expr) -> None:
 
 
 def _sorted_list(item: Expr, by: Expr) -> Expr:
-    pair = name(f"{HELPER_PREFIX}pair")
-    pairs = call("array_sort", call("collect_list", call("named_struct", "by", by, "item", item)))
+    pair, other = name(f"{HELPER_PREFIX}pair"), name(f"{HELPER_PREFIX}other")
+    left, right = (field(exp.Column(this=side.copy()), "by") for side in (pair, other))
+    sign = sql("CASE WHEN $left < $right THEN -1 WHEN $left > $right THEN 1 ELSE 0 END", left=left, right=right)
+    compared = exp.Lambda(this=sign, expressions=[pair.copy(), other])  # by `by` alone, since a map has no order
+    pairs = call("array_sort", call("collect_list", call("named_struct", "by", by, "item", item)), compared)
     return call("transform", pairs, _lambda(pair, field(exp.Column(this=pair.copy()), "item")))
 
 
