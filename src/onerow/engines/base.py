@@ -27,6 +27,7 @@ class Engine(ABC):
 
     dialect: Dialect
     label: str  # names the place in errors; never holds a password
+    is_cluster = False  # where rows cost most to move, and the plans differ
 
     @abstractmethod
     def fetch(self, query: Expr) -> list[tuple[Any, ...]]:

@@ -62,6 +62,7 @@ _BAD_DATA = (
 
 class SparkEngine(Engine):
     dialect = SPARK
+    is_cluster = True
 
     def __init__(self, spark: Any, session: Session, address: str) -> None:
         self.spark, self.session = spark, session

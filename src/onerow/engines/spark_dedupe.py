@@ -1,12 +1,15 @@
-"""A plain dedupe to a folder on a cluster: one scan, one shuffle and one sort, counted as the rows are written."""
+"""A dedupe on a cluster in one scan, one shuffle and one sort: straight into a folder, or into a copy."""
 
 from dataclasses import replace
 
-from onerow.deduping.outcome import reported, undecided
+from onerow import evidence
+from onerow.deduping.outcome import Outcome, reported, undecided
 from onerow.deduping.request import DedupeOptions, DedupeResult
 from onerow.destinations import open_destination
-from onerow.engines.spark_files import ClusterFolder
-from onerow.ops.classify import BLANK, Rule
+from onerow.engines.spark import SparkEngine
+from onerow.engines.spark_files import ClusterFolder, ClusterFrame
+from onerow.identity import TEXTUAL, directions
+from onerow.ops.classify import BLANK, KEPT, TIE, Rule, tally, with_outcome
 from onerow.sources import Source
 from onerow.trees import Expr, alias, all_of, call, column, count_if, sql
 
@@ -14,11 +17,11 @@ _NEED_MORE_PASSES = ("removed", "map", "fill", "collect", "batch_col", "window",
 _CONTENTS, _LOW, _HIGH = (column(f"_onerow_{name}") for name in ("contents", "low", "high"))
 
 
-def _ranked(rows: Expr, rule: Rule) -> tuple[Expr, Expr, list[Expr]]:
-    """The rows with what one frame of one window says of each; whether a row is kept; and the counts to report.
+def _ranked(rows: Expr, rule: Rule) -> tuple[Expr, dict[str, Expr]]:
+    """The rows with what one frame of one window says of each; and from that, the flags that `classify` gives.
 
     Spark pays again for each frame, and copies every row for each projection, so the flags are left as expressions.
-    A hash of the contents tells a tie, which is good enough for a count.
+    A hash of the contents tells a tie, which is good enough for a count, though not for a refusal.
     """
     identity, order = rule.identity, rule.order
     groups, blank = rule.groups(), column(BLANK)
@@ -40,37 +43,70 @@ def _ranked(rows: Expr, rule: Rule) -> tuple[Expr, Expr, list[Expr]]:
         tie = all_of([differs, *(identity.dialect.same(value, column(name)) for name, value in best.items())])
     # The hash passes over NULL. `sortable` marks those within a value, and the hash marks all values but its last.
     contents = [*(identity.dialect.sortable(part.ref, part) for part in identity.compared), sql("TRUE")]
+    told = call("struct", *identity.contents()) if _ties_refuse(rule) else identity.dialect.hashed(contents)
     ranked = sql(
         "SELECT *, $of_better FROM (SELECT *, $hashed, $marked FROM $rows AS r) AS r",
         of_better=of_better,
-        hashed=alias(identity.dialect.hashed(contents) if rule.can_tie else 0, _CONTENTS.name),
+        hashed=alias(told if rule.can_tie else 0, _CONTENTS.name),
         marked=alias(sql("CASE WHEN $blank THEN $mark END", blank=identity.is_blank(), mark=mark), BLANK),
         rows=rows,
     )
-    kept = sql("$low IS NULL", low=_LOW)
-    return ranked, kept, [sql("count(*)"), count_if(kept), count_if(tie), call("count", blank)]
+    return ranked, {KEPT: sql("$low IS NULL", low=_LOW), TIE: tie, BLANK: sql("$blank IS NOT NULL", blank=blank)}
+
+
+def _ties_refuse(rule: Rule) -> bool:
+    return rule.can_tie and rule.order.forbids_ties(by_position=False)
 
 
 def in_one_pass(source: Source, options: DedupeOptions) -> DedupeResult | None:
     """None where the rows are needed twice, or where a count could refuse the run, which must then write nothing."""
-    if "output" not in options or any(map(options.get, _NEED_MORE_PASSES)):
+    if not options.keys() >= {"engine", "output"} or source.is_frame or any(map(options.get, _NEED_MORE_PASSES)):
         return None
     folder = open_destination(options["output"], source, options)
     if not isinstance(folder, ClusterFolder) or folder.engine is not source.engine:
         return None
     outcome = undecided(source, options)
-    identity, order = outcome.rule.identity, outcome.rule.order
-    if identity.blank_keys == "error" or (outcome.rule.can_tie and (order.refuse_ties or not order.terms)):
+    identity = outcome.rule.identity
+    if identity.blank_keys == "error" or _ties_refuse(outcome.rule):
         return None
     source.session.step("Writing")
-    engine, (ranked, is_kept, totals) = folder.engine, _ranked(source.rows(), outcome.rule)
+    engine, (ranked, flags) = folder.engine, _ranked(source.rows(), outcome.rule)
+    totals = [sql("count(*)"), *map(count_if, flags.values())]
     engine.size_shuffles_for(engine.size_of(source.relation))
     observed, counts = engine.observed(engine.frame(ranked), sql("SELECT $t FROM $rows AS r", t=totals, rows=ranked))
     values = folder.query(replace(outcome.kept, key=identity.key)).expressions
     with engine.translated():
-        folder.frame = observed.where(engine.dialect.render(is_kept)).selectExpr(*map(engine.dialect.render, values))
+        folder.frame = observed.where(engine.dialect.render(flags[KEPT])).selectExpr(
+            *map(engine.dialect.render, values)
+        )
     folder.publish()
     rows_in, kept, ties, blank_keys = counts()
     result = reported(replace(outcome, counts=(kept, rows_in - kept, ties, blank_keys)), options)
     result.output = folder.label
     return result
+
+
+def by_ranked_copy(source: Source, options: DedupeOptions) -> Outcome | None:
+    """Rows that could change must be copied anyway, and are ranked on their way. None for other rows."""
+    engine, is_live = source.engine, source.table and source.table.may_change and not options.get("dry_run")
+    if not (isinstance(engine, SparkEngine) and (source.is_frame or is_live)) or options.keys() & {"batch_col", "sql"}:
+        return None
+    engine.size_shuffles_for(engine.size_of(source.relation))
+    ordering = (source.schema.get(name) for name, _ in directions(source.schema, options.get("order_by")))
+    if any(found and found.kind in TEXTUAL for found in ordering):  # whose notation is first proved on every row
+        source.settle()
+    outcome = undecided(source, options)
+    source.session.step("Finding duplicates")
+    rule, (ranked, flags) = outcome.rule, _ranked(source.rows(), outcome.rule)
+    columns: list[Expr] = [*source.schema.refs]
+    flagged = [alias(value, name) for name, value in flags.items()]
+    copy = engine.hold(sql("SELECT $columns, $flagged FROM $rows AS r", columns=columns, flagged=flagged, rows=ranked))
+    rows = sql("SELECT $columns FROM $copy AS c", columns=columns, copy=copy)
+    if isinstance(source, ClusterFrame):  # so that no warning or error computes it again
+        source.settle_as(rows)
+    rows_in, rows_out, ties, blank_keys = engine.one(tally(copy))
+    if blank_keys and rule.identity.blank_keys == "error":
+        evidence.count_blank_keys(source.part(rows), rule.identity)
+    kept = replace(outcome.kept, relation=with_outcome(copy, columns, kept=True), key=rule.identity.key)
+    lost = replace(kept, relation=with_outcome(copy, columns, kept=False), schema=source.schema)
+    return Outcome(rule, kept, lost, rows, copy, (rows_out, rows_in - rows_out, ties, blank_keys))

@@ -46,15 +46,29 @@ class ClusterParquet(ClusterSource):
         self.scan, self.path = scan, path
 
 
+class ClusterFrame(ClusterSource):
+    """A caller's frame. Until it is settled, each query computes it again."""
+
+    def __init__(self, engine: SparkEngine, frame: Any, label: str) -> None:
+        super().__init__(engine, frame, label)
+        self.is_frame, self._unsettled = True, frame
+
+    def settle(self) -> None:
+        """One that samples, limits or draws random numbers would differ each time."""
+        if self._unsettled is not None:
+            self.settle_as(self.engine.view_of(self.engine.settled(self._unsettled)))
+
+    def settle_as(self, copy: Expr) -> None:
+        self.relation, self._unsettled = copy, None
+
+
 def frame_source(frame: Any, session: Session) -> Source:
     if not hasattr(type(frame), "isStreaming") or frame.isStreaming:
         raise InputError("onerow reads a Spark DataFrame that is not a stream. Use to_spark(), or foreachBatch.")
     engine, label = database_on(frame.sparkSession, session).engine, "the Spark frame"
     require_usable_names(frame.columns, label)
-    # It is read several times, and one that samples, limits or draws random numbers would differ each time.
-    source = ClusterSource(engine, engine.settled(frame), label)
-    source.is_frame = engine.gives_frames = True
-    return source
+    engine.gives_frames = True
+    return ClusterFrame(engine, frame, label)
 
 
 def file_source(place: str | os.PathLike[str], session: Session, only: list[DataFile] | None) -> Source:

@@ -49,12 +49,13 @@ def _in_place(place: object, session: Session, options: DedupeOptions) -> Dedupe
 def _copy(source: Source, options: DedupeOptions) -> DedupeResult:
     outputs = Outputs(source, options)
     outcome = None
-    if "engine" in options:
-        from onerow.engines.spark_dedupe import in_one_pass
+    if source.engine.is_cluster:
+        from onerow.engines.spark_dedupe import by_ranked_copy, in_one_pass
         from onerow.engines.spark_survey import without_shuffle
 
         if not (outcome := without_shuffle(source, options)) and (written := in_one_pass(source, options)):
             return written
+        outcome = outcome or by_ranked_copy(source, options)
     if source.ordered:
         outcome = by_position(source, options)
     elif not outcome:
@@ -71,6 +72,7 @@ def _copy(source: Source, options: DedupeOptions) -> DedupeResult:
 
 def _steady_rows(source: Source, options: DedupeOptions) -> Expr:
     """The input, copied first if it could change between two readings of it."""
+    source.settle()
     if source.table and source.table.may_change and not options.get("dry_run"):
         return source.engine.hold(sql("SELECT * FROM $rows AS r", rows=source.rows()))
     return source.rows()

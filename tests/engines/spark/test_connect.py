@@ -6,6 +6,7 @@ import pytest
 from pyspark.sql.connect.session import SparkSession
 
 from tests.engines.spark import support
+from tests.engines.spark.test_frames import *  # noqa: F403
 from tests.engines.spark.test_reading import *  # noqa: F403
 
 

@@ -1,0 +1,85 @@
+"""`dedupe` of a Spark frame, which is ranked as it is copied. test_connect.py runs these through Spark Connect too."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import settings
+
+import onerow
+from onerow.engines.spark import SparkEngine
+from tests.behaviour.test_dedupe_tables import KINDS
+from tests.model import dedupe as model
+from tests.support.compare import bag, listed
+from tests.support.dedupe_cases import counts, expected_counts, typed_case
+
+NAMES = ("id", "at", "day", "tag", "quantity")
+ROWS = [(1, 1, "9", "a", 1), (1, 2, "10", "b", None), (1, 2, "10", "c", None), (None, 1, "1", "d", 1)]
+ROWS = [dict(zip(NAMES, row, strict=True)) for row in ROWS]
+ORDER = {"key": ["id"], "order_by": ["at"]}
+
+
+@pytest.fixture
+def once(spark, tmp_path, monkeypatch):
+    """A frame that cannot be computed a second time."""
+    path, settled = tmp_path / "in.parquet", SparkEngine.settled
+    pq.write_table(pa.Table.from_pylist(ROWS), path)
+
+    def then_gone(engine, frame):
+        copy = settled(engine, frame)
+        path.unlink(missing_ok=True)
+        return copy
+
+    monkeypatch.setattr(SparkEngine, "settled", then_gone)
+    return spark.read.parquet(str(path))
+
+
+def test_a_frame_agrees_with_the_model(spark, tmp_path):
+    for seed in range(settings().max_examples):
+        table, options = typed_case(seed, (*KINDS, "list", "struct"))
+        if "unicode" in options.get("normalize", ()):
+            options["normalize"] = ["case", "space"]
+        pq.write_table(table, path := tmp_path / f"{seed}.parquet")
+        frame = spark.read.option("datetimeRebaseMode", "CORRECTED").parquet(str(path))
+        expected = model.dedupe(table.to_pylist(), ordered=False, **options)
+        if expected.ties and "order_by" not in options:
+            with pytest.raises(onerow.InputError, match=f"{expected.ties} keys? ha.* nothing says which to keep"):
+                onerow.dedupe(frame, **options)
+            continue
+        places = {name: tmp_path / f"{seed}.{name}.parquet" for name in ("output", "removed")}
+        assert counts(onerow.dedupe(frame, **places, **options)) == expected_counts(expected), (seed, options)
+        for place, rows in zip(places.values(), (expected.kept, expected.removed), strict=True):
+            found = pq.read_table(place, schema=table.schema).to_pylist()
+            assert listed(bag(found)) == listed(bag(rows)), (seed, options)
+
+
+@pytest.mark.parametrize(
+    ("more", "best"),
+    [
+        ({}, [ROWS[2]]),
+        ({"order_by": ["day"]}, [ROWS[2]]),
+        ({"where": "tag <> 'c'"}, [ROWS[1]]),
+        ({"batch_col": "day"}, ROWS[1:3]),
+        ({"fill": "quantity"}, [ROWS[2] | {"quantity": 1}]),
+    ],
+)
+def test_a_frame_is_computed_once(once, more, best):
+    kept = onerow.dedupe(once, **ORDER | more).data.collect()
+    assert bag(row.asDict() for row in kept) == bag([*best, ROWS[3]])
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"), [({"on_tie": "error"}, r"the same at \(id 1\)"), ({"blank_keys": "error"}, "as in 1 row")]
+)
+def test_a_refusal_quotes_the_rows_that_were_ranked(once, more, cause):
+    with pytest.raises(onerow.InputError, match=cause):
+        onerow.dedupe(once, **ORDER, **more)
+
+
+def test_check_computes_a_frame_once(once):
+    assert onerow.check(once, key="id").duplicates == 2
+
+
+def test_no_hash_hides_a_tie_that_must_stop_the_run(once, monkeypatch):
+    monkeypatch.setattr("onerow.dialects.spark.Spark.hashed", lambda *_: 0)
+    with pytest.raises(onerow.InputError, match="nothing says which to keep"):
+        onerow.dedupe(once, key="id")
