@@ -73,9 +73,11 @@ class SparkEngine(Engine):
         self._views: dict[str, Any] = {}  # Connect frees a checkpoint once no one holds its frame
         self._counts: dict[Expr, int] = {}  # of the views whose rows have been counted
         with self.translated():
-            self._previous = {name: spark.conf.get(name, None) for name in _SETTINGS}
+            # Only those that differ, since Connect warns each time that a deprecated one is set.
+            changes = {name: value for name, value in _SETTINGS.items() if spark.conf.get(name) != value}
+            self._previous = {name: spark.conf.get(name, None) for name in changes}
             session.cleanup.callback(self.close)
-            for name, value in _SETTINGS.items():
+            for name, value in changes.items():
                 spark.conf.set(name, value)
         for name in _CALENDARS:
             self.prefer(name, "CORRECTED")
@@ -107,7 +109,7 @@ class SparkEngine(Engine):
     def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
         frame = self.frame(query)
         with self.translated():
-            return list(spark_copy.plain_rows(frame.collect(), frame.schema))
+            return spark_copy.fetched(frame)
 
     def execute(self, statement: Expr) -> None:
         self.frame(statement)

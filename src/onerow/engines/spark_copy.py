@@ -13,6 +13,7 @@ from onerow.arrays import standard
 from onerow.dialects import spark_types as types
 from onerow.dialects.spark import SPARK
 from onerow.engines.duckdb import BATCH_ROWS, DuckDBEngine
+from onerow.errors import InputError
 from onerow.schema import Column, Kind
 from onerow.trees import Expr, alias, cast, sql
 
@@ -22,7 +23,29 @@ if TYPE_CHECKING:
 _TAKES_ARROW = int(pyspark.__version__.partition(".")[0]) >= 4
 
 
-def plain_rows(rows: Iterable[Any], schema: Any) -> Iterator[tuple[Any, ...]]:
+def fetched(frame: Any) -> list[tuple[Any, ...]]:
+    """A few rows, as evidence: bytes that are not text are spelt out."""
+    sent, texts = _with_text_as_bytes(frame), [*map(_is_text, frame.schema)]
+
+    def readable(value: Any, is_text: bool) -> Any:
+        return value.decode(errors="backslashreplace") if is_text and value is not None else value
+
+    return [tuple(map(readable, row, texts)) for row in _plain_rows(sent.collect(), sent.schema)]
+
+
+def _with_text_as_bytes(frame: Any) -> Any:
+    """Spark's text may hold any bytes. A classic client would be given U+FFFD for some, and Connect's would crash."""
+    if not any(map(_is_text, frame.schema)):
+        return frame
+    values = [f"CAST(_{at} AS binary)" if _is_text(found) else f"_{at}" for at, found in enumerate(frame.schema)]
+    return frame.toDF(*(f"_{at}" for at in range(len(values)))).selectExpr(*values)
+
+
+def _is_text(found: Any) -> bool:
+    return bool(found.dataType.typeName() == "string")
+
+
+def _plain_rows(rows: Iterable[Any], schema: Any) -> Iterator[tuple[Any, ...]]:
     kinds = [found.dataType for found in schema]
     return (tuple(map(_plain, row, kinds)) for row in rows)
 
@@ -53,11 +76,23 @@ def streamed(engine: "SparkEngine", query: Expr) -> pa.RecordBatchReader:
     with _carrier(engine).batches(_no_rows({name: native or "VARCHAR" for name, native in natives.items()})) as none:
         schema = standard(none.read_all()).schema
 
+    def array(values: tuple[Any, ...], of: pa.Field) -> pa.Array:
+        try:
+            return pa.array(values, of.type)
+        except pa.ArrowInvalid:
+            if of.type != pa.string():
+                raise
+            raise InputError(
+                f"{engine.label}: {of.name} holds bytes that are not UTF-8, and cannot leave Spark as text. "
+                "Cast it to binary, or write to a table there."
+            ) from None
+
     def batches() -> Iterator[pa.RecordBatch]:
         with engine.translated():
-            rows = plain_rows(frame.toLocalIterator(), frame.schema)
+            sent = _with_text_as_bytes(frame)
+            rows = _plain_rows(sent.toLocalIterator(), sent.schema)
             while some := list(islice(rows, BATCH_ROWS)):
-                yield pa.record_batch([*map(pa.array, zip(*some, strict=True), schema.types)], schema=schema)
+                yield pa.record_batch([*map(array, zip(*some, strict=True), schema)], schema=schema)
 
     return pa.RecordBatchReader.from_batches(schema, batches())
 

@@ -99,6 +99,16 @@ def test_every_kind_of_value_goes_there_and_back(plain):
         onerow.dedupe(pa.table({"at": pa.array([1001], pa.timestamp("ns"))}), output=plain.at("u"))
 
 
+def test_bytes_that_are_not_text_are_quoted_and_never_changed(spark, tmp_path):
+    frame = spark.sql("SELECT * FROM VALUES (X'FF', 1), (X'FF', 2), (X'FE', 1) t(id, at)")
+    assert [group.key for group in onerow.check(frame, key="id").samples] == [{"id": "\\xff"}]
+    with pytest.raises(onerow.InputError, match="nothing says which to keep"):
+        onerow.dedupe(frame, key="id")
+    with pytest.raises(onerow.InputError, match="id holds bytes that are not UTF-8"):
+        onerow.dedupe(frame.selectExpr("CAST(id AS string) AS id"), output=tmp_path / "out.parquet")
+    assert not (tmp_path / "out.parquet").exists()
+
+
 def test_the_cluster_reads_and_writes_files(plain, tmp_path, cli):
     for zone, version in (("00501", 1), ("00502", 2)):
         (tmp_path / f"in/zip={zone}").mkdir(parents=True)
