@@ -16,6 +16,10 @@ _OURS = """
 import onerow
 onerow.dedupe("in.parquet", engine="spark://local[*]", key={key!r}, order_by="updated_at", output="out.rows/")
 """
+_OURS_ON_A_FRAME = """
+import onerow
+onerow.dedupe(spark.read.parquet("in.parquet"), key={key!r}, order_by="updated_at").data.write.parquet("out.rows")
+"""
 _WINDOW = """
 import os
 spark.conf.set("spark.sql.shuffle.partitions", max(2, 2 * round(os.path.getsize("in.parquet") / 1e8)))
@@ -33,7 +37,7 @@ _TWICE = "SELECT ads.* FROM ads, range(2) ORDER BY hash(row_key, range)"
 
 
 def _workload(
-    name: str, title: str, rows: int, distinct: float, key: str = "row_key", query: str = "FROM ads"
+    name: str, title: str, rows: int, distinct: float, key: str = "row_key", query: str = "FROM ads", ours: str = _OURS
 ) -> Workload:
     def make(folder: Path, scale: float) -> None:
         count = int(rows * scale)
@@ -44,7 +48,7 @@ def _workload(
         f"Spark: {title}",
         make,
         {
-            "onerow": python(_SESSION + _OURS.format(key=key)),
+            "onerow": python(_SESSION + ours.format(key=key)),
             "window query": python(_SESSION + _WINDOW.format(key=key)),
         },
         lambda folder, name: digest(f"FROM '{folder}/out.rows/*.parquet'"),
@@ -57,5 +61,7 @@ _ALL = [
     _workload("spark-pair", "10M rows, 50% superseded, two-integer key", 10_000_000, 0.5, key="account_id,ad_id"),
     _workload("spark-wide", "3M rows of 60 columns, 20% superseded", 3_000_000, 0.8, query=_WIDE),
     _workload("spark-copies", "10M rows, each stored twice", 5_000_000, 1, query=_TWICE),
+    _workload("spark-frame-1", "a frame in and out, 10M rows, 1% superseded", 10_000_000, 0.99, ours=_OURS_ON_A_FRAME),
+    _workload("spark-frame-50", "a frame in and out, 10M rows, 50% superseded", 10_000_000, 0.5, ours=_OURS_ON_A_FRAME),
 ]
 WORKLOADS = _ALL if find_spec("pyspark") else []

@@ -76,9 +76,8 @@ def in_one_pass(source: Source, options: DedupeOptions) -> DedupeResult | None:
     observed, counts = engine.observed(engine.frame(ranked), sql("SELECT $t FROM $rows AS r", t=totals, rows=ranked))
     values = folder.query(replace(outcome.kept, key=identity.key)).expressions
     with engine.translated():
-        folder.frame = observed.where(engine.dialect.render(flags[KEPT])).selectExpr(
-            *map(engine.dialect.render, values)
-        )
+        standing = observed.where(engine.dialect.render(flags[KEPT]))
+        folder.frame = standing.selectExpr(*map(engine.dialect.render, values))
     folder.publish()
     rows_in, kept, ties, blank_keys = counts()
     result = reported(replace(outcome, counts=(kept, rows_in - kept, ties, blank_keys)), options)

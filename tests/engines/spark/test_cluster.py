@@ -29,7 +29,7 @@ def cluster(tmp_path_factory):
     spark.stop()
 
 
-@pytest.mark.parametrize("way", ["one pass", "rivals", "mask"])
+@pytest.mark.parametrize("way", ["one pass", "rivals", "mask", "frame"])
 def test_one_key_holds_half_the_table(cluster, tmp_path, monkeypatch, way):
     support.take_way(way, monkeypatch)
     key = "CASE WHEN i % 2 = 0 THEN 0 ELSE i % 150001 END"
@@ -37,7 +37,8 @@ def test_one_key_holds_half_the_table(cluster, tmp_path, monkeypatch, way):
     duckdb.execute(f"COPY ({rows}) TO '{tmp_path}/in' (FORMAT parquet, PARTITION_BY part, WRITE_PARTITION_COLUMNS)")
     options = {"key": "id", "order_by": "seen", "drop": "part"}
     expected = onerow.dedupe(tmp_path / "in", **options)
-    result = onerow.dedupe(tmp_path / "in", engine=f"spark://{MASTER}", output=f"{tmp_path}/out/", **options)
+    source = cluster.read.parquet(f"{tmp_path}/in") if way == "frame" else tmp_path / "in"
+    result = onerow.dedupe(source, engine=f"spark://{MASTER}", output=f"{tmp_path}/out/", **options)
     assert len(cluster.sparkContext._jsc.sc().statusTracker().getExecutorInfos()) == 3  # with the driver
     assert (result.rows_in, result.removed) == (ROWS, expected.removed)
     assert pq.read_table(tmp_path / "out").sort_by("id").to_pylist() == expected.data.sort_by("id").to_pylist()
