@@ -50,7 +50,8 @@ class ClusterFrame(ClusterSource):
     """A caller's frame. Until it is settled, each query computes it again."""
 
     def __init__(self, engine: SparkEngine, frame: Any, label: str) -> None:
-        super().__init__(engine, frame, label)
+        with engine.translated():  # dropping a view of the very frame would drop its cache too
+            super().__init__(engine, frame.where("TRUE"), label)
         self.is_frame, self._unsettled = True, frame
 
     def settle(self) -> None:

@@ -79,6 +79,13 @@ def test_check_computes_a_frame_once(once):
     assert onerow.check(once, key="id").duplicates == 2
 
 
+def test_a_cached_frame_stays_cached(spark):
+    frame = spark.sql("SELECT * FROM VALUES (1, 'cached'), (1, 'cached') t(id, v)").cache()
+    assert onerow.dedupe(frame).removed == 1
+    assert frame.storageLevel.useMemory
+    frame.unpersist()
+
+
 def test_no_hash_hides_a_tie_that_must_stop_the_run(once, monkeypatch):
     monkeypatch.setattr("onerow.dialects.spark.Spark.hashed", lambda *_: 0)
     with pytest.raises(onerow.InputError, match="nothing says which to keep"):
