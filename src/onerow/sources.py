@@ -181,11 +181,13 @@ class Source:
         return self.files.place(file, position - start)
 
 
-def open_source(place: object, session: Session, *, stream: bool = False, only: list[DataFile] | None = None) -> Source:
+def open_source(
+    place: object, session: Session, *, stream: bool = False, lazy: bool = False, only: list[DataFile] | None = None
+) -> Source:
     """Open anything that a verb takes as its source.
 
     With `stream`, large text files are left where they are, and the caller must work within `Source.streamed`.
-    A Spark frame is left uncomputed, and the caller must settle it before reading it twice.
+    With `lazy`, a Spark frame is left uncomputed, and the caller must settle it before reading it twice.
     `only` picks some of a folder's files.
     """
     options = session.options
@@ -194,7 +196,7 @@ def open_source(place: object, session: Session, *, stream: bool = False, only: 
     is_files = isinstance(place, str | os.PathLike) and not (location and location.path) and "query" not in options
     if type(place).__module__.startswith("pyspark."):
         source = cluster().frame_source(place, session)
-        if not stream or options.keys() & {"types", "where"}:
+        if not lazy or options.keys() & {"types", "where"}:
             source.settle()
     elif is_files and "engine" in options:
         source = cluster().file_source(place, session, only)

@@ -86,10 +86,11 @@ def in_one_pass(source: Source, options: DedupeOptions) -> DedupeResult | None:
 
 
 def by_ranked_copy(source: Source, options: DedupeOptions) -> Outcome | None:
-    """Rows that could change must be copied anyway, and are ranked on their way. None for other rows."""
-    engine, is_live = source.engine, source.table and source.table.may_change and not options.get("dry_run")
-    if not (isinstance(engine, SparkEngine) and (source.is_frame or is_live)) or options.keys() & {"batch_col", "sql"}:
+    """For rows that must be copied anyway, which are ranked on their way. None where the options need another plan."""
+    if options.keys() & {"batch_col", "sql"}:
         return None
+    engine = source.engine
+    assert isinstance(engine, SparkEngine)
     engine.size_shuffles_for(engine.size_of(source.relation))
     ordering = (source.schema.get(name) for name, _ in directions(source.schema, options.get("order_by")))
     if any(found and found.kind in TEXTUAL for found in ordering):  # whose notation is first proved on every row

@@ -48,7 +48,7 @@ def check(source: object, /, **options: Unpack[CheckOptions]) -> CheckResult:
     max_rate = share(options.get("max_rate", 0), "--max-rate")
     with Session(options) as session:
         opened = open_source(source, session, stream=True)
-        if "batch_col" in options or not options.get("key") or opened.is_frame:
+        if "batch_col" in options or not options.get("key"):
             opened.settle()
         rule = Rule.of(opened, options)
         session.step("Counting")

@@ -29,7 +29,7 @@ def dedupe(source: object, /, **options: Unpack[DedupeOptions]) -> DedupeResult:
             from onerow.deduping.view import create_view
 
             return create_view(source, session, options)
-        opened = open_source(source, session, stream=True)
+        opened = open_source(source, session, stream=True, lazy=True)
         return opened.streamed(lambda: _copy(opened, options))
 
 
@@ -55,7 +55,8 @@ def _copy(source: Source, options: DedupeOptions) -> DedupeResult:
 
         if not (outcome := without_shuffle(source, options)) and (written := in_one_pass(source, options)):
             return written
-        outcome = outcome or by_ranked_copy(source, options)
+        if source.is_frame or _is_live(source, options):
+            outcome = by_ranked_copy(source, options)
     if source.ordered:
         outcome = by_position(source, options)
     elif not outcome:
@@ -70,10 +71,15 @@ def _copy(source: Source, options: DedupeOptions) -> DedupeResult:
     return result
 
 
+def _is_live(source: Source, options: DedupeOptions) -> bool:
+    """Whether it is a table that others could change under a run that gives rows."""
+    return bool(source.table and source.table.may_change and not options.get("dry_run"))
+
+
 def _steady_rows(source: Source, options: DedupeOptions) -> Expr:
     """The input, copied first if it could change between two readings of it."""
     source.settle()
-    if source.table and source.table.may_change and not options.get("dry_run"):
+    if _is_live(source, options):
         return source.engine.hold(sql("SELECT * FROM $rows AS r", rows=source.rows()))
     return source.rows()
 

@@ -11,6 +11,8 @@ from pyspark.sql import SparkSession
 from sqlglot import exp
 
 from onerow.engines import spark_survey
+from tests.behaviour.test_dedupe_tables import KINDS
+from tests.support.dedupe_cases import typed_case
 from tests.support.warehouses import Warehouse
 
 TYPES = {
@@ -78,6 +80,14 @@ def with_iceberg(folder):
         "spark.sql.catalog.memory.table-default.write.distribution-mode": "none",
         "spark.sql.catalog.memory.table-default.read.parquet.vectorization.enabled": "false",
     }
+
+
+def spark_case(seed):
+    """A `typed_case` of the types and the options that Spark has."""
+    table, options = typed_case(seed, (*KINDS, "list", "struct"))
+    if "unicode" in options.get("normalize", ()):
+        options["normalize"] = ["case", "space"]
+    return table, options
 
 
 def take_way(way, monkeypatch):

@@ -7,10 +7,10 @@ from hypothesis import settings
 
 import onerow
 from onerow.engines.spark import SparkEngine
-from tests.behaviour.test_dedupe_tables import KINDS
+from tests.engines.spark.support import spark_case
 from tests.model import dedupe as model
 from tests.support.compare import bag, listed
-from tests.support.dedupe_cases import counts, expected_counts, typed_case
+from tests.support.dedupe_cases import counts, expected_counts
 
 NAMES = ("id", "at", "day", "tag", "quantity")
 ROWS = [(1, 1, "9", "a", 1), (1, 2, "10", "b", None), (1, 2, "10", "c", None), (None, 1, "1", "d", 1)]
@@ -35,9 +35,7 @@ def once(spark, tmp_path, monkeypatch):
 
 def test_a_frame_agrees_with_the_model(spark, tmp_path):
     for seed in range(settings().max_examples):
-        table, options = typed_case(seed, (*KINDS, "list", "struct"))
-        if "unicode" in options.get("normalize", ()):
-            options["normalize"] = ["case", "space"]
+        table, options = spark_case(seed)
         pq.write_table(table, path := tmp_path / f"{seed}.parquet")
         frame = spark.read.option("datetimeRebaseMode", "CORRECTED").parquet(str(path))
         expected = model.dedupe(table.to_pylist(), ordered=False, **options)

@@ -13,11 +13,10 @@ from onerow.dialects.spark import Spark
 from onerow.engines import spark_listing, spark_survey
 from onerow.engines.spark_files import ClusterFolder
 from onerow.trees import call, sql
-from tests.behaviour.test_dedupe_tables import KINDS
-from tests.engines.spark.support import take_way
+from tests.engines.spark.support import spark_case, take_way
 from tests.model import dedupe as model
 from tests.support.compare import bag, listed
-from tests.support.dedupe_cases import counts, expected_counts, typed_case
+from tests.support.dedupe_cases import counts, expected_counts
 
 ORDER = {"key": "id", "order_by": "at"}
 # Ties for best and below it, copies, NULL order values, and blank keys.
@@ -48,11 +47,9 @@ def assert_as_the_model(plain, table, folder, options, *, losers=True):
 def test_agrees_with_the_model(plain, tmp_path, monkeypatch, way):
     take_way(way, monkeypatch)
     for seed in range(settings().max_examples):
-        table, options = typed_case(seed, (*KINDS, "list", "struct"))
+        table, options = spark_case(seed)
         options = {"key": ["k2"], "order_by": ["o2"], **options}
         options = {name: value for name, value in options.items() if name not in ("batch_col", "window")}
-        if "unicode" in options.get("normalize", ()):
-            options["normalize"] = ["case", "space"]
         assert_as_the_model(plain, table, tmp_path / str(seed), options, losers=way != "one pass")
 
 
