@@ -18,7 +18,8 @@ def test_a_clean_table_gets_no_finding(tmp_path, name):
 def test_each_cause_in_its_plainest_form(tmp_path, name, key_is_given):
     table, key, cause, true_rows = DIRTY[name]
     result = onerow.scan(write(tmp_path / "a.csv", table), key=key if key_is_given else None)
-    assert (result.key, result.findings[0].cause, result.findings[0].weak) == (key.split(","), cause, False)
+    weak = name == "numbered versions" and not key_is_given  # no load stamp or time vouches for its key
+    assert (result.key, result.findings[0].cause, result.findings[0].weak) == (key.split(","), cause, weak)
     assert result.rows - result.duplicates == true_rows
 
 
@@ -32,8 +33,9 @@ def test_a_possible_series_or_log_gets_no_command_until_the_user_settles_it(tmp_
     for result in (unaided, onerow.scan(path, key=[thing, time])):
         assert (result.fix, result.prevention) == (None, None)
         assert all(finding.weak and not (finding.fix or finding.prevention) for finding in result.findings)
-    for settled in ({"key": thing}, {"order_by": time}):
-        assert f"--key {thing} --order-by " in onerow.scan(path, **settled).fix
+    assert f"--key {thing} --order-by " in onerow.scan(path, key=thing).fix
+    ordered = onerow.scan(path, order_by=time).fix  # the prices change within a day, so only --key can vouch for them
+    assert ordered is None if name.startswith("prices") else f"--key {thing} --order-by " in ordered
 
 
 def test_a_login_time_is_unstable_in_a_given_key_and_otherwise_may_be_a_log(tmp_path):

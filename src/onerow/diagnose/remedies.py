@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatch
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from onerow.diagnose import shell
 from onerow.diagnose.case import Case
@@ -12,7 +12,8 @@ from onerow.diagnose.copies import Copies
 from onerow.diagnose.fields import Field
 from onerow.diagnose.model import Model, blank_rows, names
 from onerow.diagnose.names import Hint
-from onerow.identity import ALL_FILES, NORMALIZATIONS
+from onerow.diagnose.safety import fix_is_safe
+from onerow.identity import ALL_FILES, NORMALIZATIONS, Identity, IdentityOptions
 from onerow.locations import redacted
 from onerow.options import SourceOptions, declared
 from onerow.sources import Source
@@ -44,7 +45,8 @@ class Remedies:
         ledger = case.ledger
         if "order_by" not in identity and ledger.rows(lambda e: not e.kept and (e.respelt or not e.same)):
             self.identity = identity | self._last_resort()
-        self.weak = self.model.weak or bool(self.model.occasion) or self.identity.get("order_by") == []
+        doubtful = self.model.weak or bool(self.model.occasion) or self.identity.get("order_by") == []
+        self.weak = doubtful or not fix_is_safe(case, Identity.of(self.source, cast(IdentityOptions, identity)))
 
     def _last_resort(self) -> Options:
         """An order for rows that differ, where no column gives one."""

@@ -1,0 +1,53 @@
+"""A printed fix removes differing rows only under a key that the user or the loads vouch for."""
+
+import csv
+import random
+from datetime import datetime, timedelta
+
+import pytest
+
+import onerow
+from tests.diagnose.everyday import write
+
+SAME_DAY = """order_id,customer,status,updated_at 1,Ann,new,2026-01-01T09:00:07 1,Ann,paid,2026-01-01T10:03:11
+    2,Bo,new,2026-01-02T08:01:12 3,Cy,new,2026-01-03T07:02:13"""
+
+
+def test_a_key_that_repeats_within_a_day_gets_a_fix_only_if_given(tmp_path):
+    path = write(tmp_path / "a.csv", SAME_DAY)
+    unaided = onerow.scan(path)
+    assert (unaided.key, unaided.fix, unaided.prevention, unaided.findings[0].weak) == (["order_id"], None, None, True)
+    assert "--key order_id --order-by updated_at" in onerow.scan(path, key="order_id").fix
+
+
+def test_a_key_that_is_unique_within_each_day_gets_a_fix(tmp_path):
+    path = write(tmp_path / "a.csv", SAME_DAY.replace("01-01T10", "01-04T10"))
+    assert "--key order_id --order-by updated_at" in onerow.scan(path).fix
+
+
+def test_the_key_that_a_table_was_loaded_with_counts_as_declared(tmp_path, duck):
+    onerow.load(write(tmp_path / "a.csv", SAME_DAY), duck.at("t"), mode="append", key="order_id")
+    assert "--key order_id --order-by updated_at" in onerow.scan(duck.at("t")).fix
+
+
+@pytest.mark.parametrize(("key", "is_collected"), [("donor_id", True), ("donor", False)])
+def test_values_are_collected_only_under_an_id(tmp_path, key, is_collected):
+    rows = [
+        f"d{chr(97 + n % 26)}{chr(97 + n // 26)},town{n},job{n},p{n}.{copy}@x.org"
+        for n in range(30)
+        for copy in range(1 + n % 2)
+    ]
+    result = onerow.scan(write(tmp_path / "a.csv", " ".join([f"{key},town,job,email", *rows])))
+    assert result.findings[0].cause == "fan_out"
+    assert ("--collect email" in (result.fix or "")) is is_collected
+
+
+@pytest.mark.parametrize("name", ["geonames__world_cities", "italia_vaccini__somministrazioni_2020"])
+def test_an_update_time_does_not_make_a_clean_public_table_dirty(public_data, tmp_path, name):
+    with (public_data / "real-tables" / f"{name}.csv").open(newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    seconds = random.Random(1)
+    rows = [[*row, datetime(2026, 1, 1) + timedelta(seconds=seconds.randrange(90 * 86400))] for row in rows]
+    with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([[*header, "updated_at"], *rows])
+    assert onerow.scan(tmp_path / "a.csv").fix is None
