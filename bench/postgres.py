@@ -41,7 +41,7 @@ def statements(text: str) -> list[str]:
 
 def restore(table: str, parquet: Path) -> None:
     """Make a table hold just a file's rows, vacuumed and analysed, and drop what onerow keeps beside it."""
-    from onerow.dialects.postgres import Postgres
+    from onerow.backends.postgres.dialect import Postgres
 
     rows, text = duckdb.read_parquet(str(parquet)), parquet.with_suffix(".copy")
     if not text.exists():

@@ -5,47 +5,49 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from onerow.errors import EngineError, InputError, OnerowError
+from onerow.core.errors import EngineError, InputError, OnerowError
 
 if TYPE_CHECKING:
-    from onerow.verbs.cdc import CdcResult as CdcResult
-    from onerow.verbs.cdc import cdc as cdc
-    from onerow.verbs.check import CheckResult as CheckResult
-    from onerow.verbs.check import check as check
-    from onerow.verbs.dedupe import DedupeResult as DedupeResult
-    from onerow.verbs.dedupe import dedupe as dedupe
-    from onerow.verbs.diff import DiffResult as DiffResult
-    from onerow.verbs.diff import diff as diff
-    from onerow.verbs.enforce import EnforceResult as EnforceResult
-    from onerow.verbs.enforce import enforce as enforce
-    from onerow.verbs.fingerprint import FingerprintResult as FingerprintResult
-    from onerow.verbs.fingerprint import fingerprint as fingerprint
-    from onerow.verbs.keys import KeysResult as KeysResult
-    from onerow.verbs.keys import keys as keys
-    from onerow.verbs.load import LoadResult as LoadResult
-    from onerow.verbs.load import load as load
-    from onerow.verbs.read import ReadResult as ReadResult
-    from onerow.verbs.read import read as read
-    from onerow.verbs.run import RunResult as RunResult
-    from onerow.verbs.run import run as run
-    from onerow.verbs.runs import RunsResult as RunsResult
-    from onerow.verbs.runs import runs as runs
-    from onerow.verbs.scan import ScanResult as ScanResult
-    from onerow.verbs.scan import scan as scan
-    from onerow.verbs.snapshot import SnapshotResult as SnapshotResult
-    from onerow.verbs.snapshot import snapshot as snapshot
-    from onerow.verbs.sql import SqlResult as SqlResult
-    from onerow.verbs.sql import sql as sql
-    from onerow.verbs.undo import UndoResult as UndoResult
-    from onerow.verbs.undo import undo as undo
+    from onerow.commands.cdc.command import CdcResult as CdcResult
+    from onerow.commands.cdc.command import cdc as cdc
+    from onerow.commands.check.command import CheckResult as CheckResult
+    from onerow.commands.check.command import check as check
+    from onerow.commands.dedupe.command import DedupeResult as DedupeResult
+    from onerow.commands.dedupe.command import dedupe as dedupe
+    from onerow.commands.diff.command import DiffResult as DiffResult
+    from onerow.commands.diff.command import diff as diff
+    from onerow.commands.enforce.command import EnforceResult as EnforceResult
+    from onerow.commands.enforce.command import enforce as enforce
+    from onerow.commands.fingerprint.command import FingerprintResult as FingerprintResult
+    from onerow.commands.fingerprint.command import fingerprint as fingerprint
+    from onerow.commands.keys.command import KeysResult as KeysResult
+    from onerow.commands.keys.command import keys as keys
+    from onerow.commands.load.command import LoadResult as LoadResult
+    from onerow.commands.load.command import load as load
+    from onerow.commands.read.command import ReadResult as ReadResult
+    from onerow.commands.read.command import read as read
+    from onerow.commands.runs.command import RunsResult as RunsResult
+    from onerow.commands.runs.command import runs as runs
+    from onerow.commands.scan.command import ScanResult as ScanResult
+    from onerow.commands.scan.command import scan as scan
+    from onerow.commands.snapshot.command import SnapshotResult as SnapshotResult
+    from onerow.commands.snapshot.command import snapshot as snapshot
+    from onerow.commands.sql.command import SqlResult as SqlResult
+    from onerow.commands.sql.command import sql as sql
+    from onerow.commands.undo.command import UndoResult as UndoResult
+    from onerow.commands.undo.command import undo as undo
+    from onerow.jobs.command import RunResult as RunResult
+    from onerow.jobs.command import run as run
 
-# Each verb lives in onerow.verbs.<name> beside <Name>Result, and loads on first use to keep start-up short.
-VERBS = tuple(sorted(name[:-3] for name in os.listdir(os.path.join(__path__[0], "verbs")) if name[0] != "_"))
+# Each command has a package with its function and <Name>Result. It loads on first use, to keep start-up short.
+_PACKAGES = {name: f"commands.{name}" for name in os.listdir(os.path.join(__path__[0], "commands")) if name[0] != "_"}
+_PACKAGES["run"] = "jobs"
+COMMANDS = tuple(sorted(_PACKAGES))
 
 __all__ = ["EngineError", "InputError", "OnerowError"]
 
 if not TYPE_CHECKING:
-    __all__ += [*VERBS, *(f"{verb.title()}Result" for verb in VERBS)]
+    __all__ += [*COMMANDS, *(f"{verb.title()}Result" for verb in COMMANDS)]
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
@@ -53,7 +55,8 @@ if not TYPE_CHECKING:
         collecting = gc.isenabled()
         gc.disable()  # collecting while modules load is a fifth of start-up
         try:
-            return getattr(import_module(f"onerow.verbs.{name.removesuffix('Result').lower()}"), name)
+            package = _PACKAGES[name.removesuffix("Result").lower()]
+            return getattr(import_module(f"onerow.{package}.command"), name)
         finally:
             if collecting:
                 gc.enable()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import onerow
-from onerow.errors import InputError
+from onerow.core.errors import InputError
 
 
 @pytest.fixture

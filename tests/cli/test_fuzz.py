@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 import onerow
 from onerow.cli import parser
-from onerow.errors import OnerowError
-from onerow.jobs.config import Config
+from onerow.core.config.file import Config
+from onerow.core.config.variables import Variables
+from onerow.core.errors import OnerowError
+from onerow.core.locations import redacted, secrets_in, table_location
+from onerow.core.options import byte_size, declared, flag, options_of, share, validated
 from onerow.jobs.job import read_job
-from onerow.jobs.variables import Variables
-from onerow.locations import redacted, secrets_in, table_location
-from onerow.options import byte_size, declared, flag, options_of, share, validated, verb_named
+from onerow.jobs.lookup import command_named
 
 pure = settings(max_examples=settings().max_examples * 20)
 ODD = ["", " ", "\0", "\n", "\udcff", "é", "٣", "²", "'", '"', "\\", "%", "-", "*", "[", "]", "x" * 300, "9" * 400]
@@ -84,18 +85,18 @@ def test_sizes_and_shares(value):
 
 
 @pure
-@given(st.sampled_from(onerow.VERBS), st.data())
+@given(st.sampled_from(onerow.COMMANDS), st.data())
 def test_options_from_python(verb, data):
-    options = options_of(verb_named(verb))
+    options = options_of(command_named(verb))
     names = st.sampled_from([*declared(options), "", "kye"])
     with suppress(OnerowError):
         validated(data.draw(st.dictionaries(names, nested(SCALARS, SCALARS), max_size=2)), options)
 
 
 @pure
-@given(st.sampled_from(onerow.VERBS), st.data())
+@given(st.sampled_from(onerow.COMMANDS), st.data())
 def test_command_lines(verb, data):
-    flags = [flag(name) for name in declared(options_of(verb_named(verb)))]
+    flags = [flag(name) for name in declared(options_of(command_named(verb)))]
     with suppress(OnerowError):
         parser.parse(verb, data.draw(st.lists(made_of(*flags, "a.csv", "=", "--", "1", most=2), max_size=5)))
 
@@ -123,7 +124,7 @@ def test_local_paths(name, as_source):
 TOML_NAMES = st.sampled_from(["command", "source", "target", "key", "types", "from", "run", "output", "a.b", '""'])
 TOML_VALUES = st.one_of(
     st.sampled_from(["1", "nan", "true", "[]", "[\n1,\n]", "[[1]]", "{ a = 1 }", "2026-01-01", "09:00:00", '"', "'''"]),
-    st.sampled_from(onerow.VERBS).map(json.dumps),
+    st.sampled_from(onerow.COMMANDS).map(json.dumps),
     (PLACES | made_of("${", "$", "}", "PATH")).map(json.dumps),
 )
 TOML_LINES = st.tuples(TOML_NAMES, TOML_VALUES).map(" = ".join) | st.sampled_from(
@@ -133,7 +134,8 @@ TOML_LINES = st.tuples(TOML_NAMES, TOML_VALUES).map(" = ".join) | st.sampled_fro
 
 @pure
 @given(
-    st.sampled_from(["", *(f'[jobs.a]\ncommand = "{verb}"' for verb in onerow.VERBS)]), st.lists(TOML_LINES, max_size=4)
+    st.sampled_from(["", *(f'[jobs.a]\ncommand = "{verb}"' for verb in onerow.COMMANDS)]),
+    st.lists(TOML_LINES, max_size=4),
 )
 @example("a = " + "[" * 5000, [])
 @example("a = " + "9" * 5000, [])

@@ -13,10 +13,10 @@ from onerow.cli import parser
 
 def test_the_overview_lists_each_command_once_and_scan_first(cli):
     listed = [line.split()[0] for line in cli("--help").out.splitlines() if line.startswith("  ")]
-    assert (listed[0], sorted(listed)) == ("scan", list(onerow.VERBS))
+    assert (listed[0], sorted(listed)) == ("scan", list(onerow.COMMANDS))
 
 
-@pytest.mark.parametrize("verb", onerow.VERBS)
+@pytest.mark.parametrize("verb", onerow.COMMANDS)
 def test_help_has_examples_that_parse(cli, verb):
     examples = cli("help", verb).out.rpartition("example:")[2].strip().splitlines()
     assert examples
@@ -57,7 +57,9 @@ def test_a_small_dedupe_loads_nothing_for_jobs_or_completion(tmp_path):
     (tmp_path / "a.csv").write_text("a\n1\n")
     program = "import sys; from onerow.cli.main import main; main(['dedupe', 'a.csv']); print(*sys.modules)"
     ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert not {"tomllib", "shtab", "onerow.jobs", "onerow.report.notebook"} & set(ran.stdout.split())
+    assert not {"tomllib", "shtab", "onerow.jobs.job", "onerow.core.config", "onerow.core.notebook"} & set(
+        ran.stdout.split()
+    )
 
 
 @pytest.mark.parametrize(

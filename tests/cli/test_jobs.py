@@ -6,8 +6,8 @@ import duckdb
 import pytest
 
 import onerow
-from onerow.jobs.variables import Variables
-from onerow.locations import table_location
+from onerow.core.config.variables import Variables
+from onerow.core.locations import table_location
 
 ORDERS = "id,version,day\n1,1,2026-01-01\n1,2,2026-01-01\n2,1,2026-01-02\n"
 PIPELINE = """

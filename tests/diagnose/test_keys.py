@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onerow
-from onerow.diagnose import sample
+from onerow.profiling import sample
 
 
 def brute_force(rows, width):

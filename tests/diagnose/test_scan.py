@@ -10,7 +10,7 @@ import onerow
 from bench.accuracy.plant import make_case
 from bench.accuracy.schemas import TUNING
 from bench.accuracy.score import confirmed, score
-from onerow.diagnose import sample
+from onerow.profiling import sample
 from tests.support.postgres_server import PASSWORD
 
 DAY, NOON = date(2026, 1, 1), datetime(2026, 1, 1, 12, 3, 7)

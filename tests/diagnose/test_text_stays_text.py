@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import onerow
-from onerow.diagnose import shell
+from onerow.core import shell
 from tests.conftest import unavailable
 
 MARKUP = "<script>document.title='run'</script><img src=x>"

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import onerow
-from onerow.files import xlsx_write
+from onerow.io.files.xlsx import write as xlsx_write
 
 openpyxl = pytest.importorskip("openpyxl")  # a second reader and writer, to check ours against
 pytestmark = pytest.mark.usefixtures("write")

@@ -8,7 +8,9 @@ import pytest
 import xlsxwriter
 
 import onerow
-from onerow.files import csv_layout, spool, xlsx_cells
+from onerow.io.files import spool
+from onerow.io.files.csv import layout
+from onerow.io.files.xlsx import cells
 
 PACKERS = {
     "gz": gzip.compress,
@@ -50,7 +52,7 @@ def test_a_long_line_is_never_dropped(write, before, long, after):
 def test_lines_and_headers_are_bounded(write, monkeypatch):
     refused(write("wide.csv", ",".join(f"c{n}" for n in range(10_001))), "limit is 10,000")
     refused(write("wider.csv", "a," * 5_000_000), "header is over 8 MB")
-    monkeypatch.setattr(csv_layout, "_LONGEST_LINE", 100)
+    monkeypatch.setattr(layout, "_LONGEST_LINE", 100)
     refused(write("long.csv", "a\n" + "x" * 200), "line 2: over 128 MB")
 
 
@@ -79,7 +81,7 @@ def test_a_workbook_is_measured_before_it_is_read(tmp_path, monkeypatch):
         sheet.write("A1", "id")
         sheet.write("XFD1048576", 1)
     refused(path, "1,048,576 rows by 16,384 columns")
-    monkeypatch.setattr(xlsx_cells, "MOST_UNPACKED", 1000)
+    monkeypatch.setattr(cells, "MOST_UNPACKED", 1000)
     refused(path, "unpacks to over")
 
 

@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import onerow
-from onerow.files import parquet_copy, parquet_write
+from onerow.io.files.parquet import copy
+from onerow.io.files.parquet import write as parquet_write
 
 pytestmark = pytest.mark.usefixtures("either_path", "write")
 
@@ -54,7 +55,7 @@ def varied():
 @pytest.mark.parametrize("columns", [None, ["id", "binary", "money", "nanos", "tiny"]], ids=["varied", "flat"])
 @pytest.mark.parametrize("writer", WRITERS)
 def test_every_reader_sees_the_surviving_rows(varied, writer, columns, monkeypatch):
-    monkeypatch.setattr(parquet_copy, "LEAST_COPIED_ROWS", 1)
+    monkeypatch.setattr(copy, "LEAST_COPIED_ROWS", 1)
     WRITERS[writer](varied.select(columns or varied.column_names), "in.parquet")
     onerow.dedupe("in.parquet", key="id", output="out.parquet")
     kept = sorted({id: index for index, id in enumerate(IDS)}.values())

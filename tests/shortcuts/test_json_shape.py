@@ -3,8 +3,8 @@
 import pytest
 
 import onerow
-from onerow.errors import InputError
-from onerow.files import json_shape
+from onerow.core.errors import InputError
+from onerow.io.files.json import shape
 
 VALUES = [
     *("7", "-7", "1.5", "1e3", "1e999", "1234567890123456", "9223372036854775808", "0.10000000000000000001"),
@@ -15,7 +15,7 @@ VALUES = [
 @pytest.fixture
 def both_ways(tmp_path, monkeypatch):
     def read(sample):
-        monkeypatch.setattr(json_shape, "SAMPLE", sample)
+        monkeypatch.setattr(shape, "SAMPLE", sample)
         try:
             rows = onerow.dedupe(tmp_path, key="i.d").data
         except InputError as error:
@@ -48,7 +48,7 @@ def test_a_later_record_is_judged_as_any(both_ways, later):
 
 
 def test_each_file_keeps_the_fields_of_its_usual_records(duck, tmp_path, monkeypatch):
-    monkeypatch.setattr(json_shape, "SAMPLE", 2)
+    monkeypatch.setattr(shape, "SAMPLE", 2)
     (tmp_path / "in").mkdir()
     (tmp_path / "in/1.jsonl").write_text("\n".join(usual(1)))
     (tmp_path / "in/2.jsonl").write_text("\n".join(['{"i.d": 9}', *usual(2, count=1)]))

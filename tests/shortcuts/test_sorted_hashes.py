@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onerow
-from onerow import rivalry, sources
-from onerow.plan import Plan
+from onerow.backends.plan import Plan
+from onerow.io import sources
+from onerow.ranking import groups
 from tests.behaviour.test_dedupe_tables import test_agrees_with_the_model
 from tests.behaviour.test_in_place_laws import (
     test_any_rule_on_any_types,
@@ -25,8 +26,8 @@ from tests.behaviour.test_load_laws import (
 
 @pytest.fixture(autouse=True, params=[0, 1], ids=["sifted", "ranked"])
 def as_if_large(request, monkeypatch):
-    monkeypatch.setattr(rivalry, "CROWDED", request.param)
-    monkeypatch.setattr(rivalry, "SORTED_FROM", 0)
+    monkeypatch.setattr(groups, "CROWDED", request.param)
+    monkeypatch.setattr(groups, "SORTED_FROM", 0)
     monkeypatch.setattr(sources, "LARGE_BYTES", 0)
 
 

@@ -6,10 +6,10 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from onerow import sources
-from onerow.engines import duckdb
-from onerow.survivors import narrow, sieve
-from onerow.trees import call, sql
+from onerow.backends.duckdb import client
+from onerow.io import sources
+from onerow.ranking.by_hash import dedupe, narrow
+from onerow.sql.trees import call, sql
 
 NAN, INF = float("nan"), float("inf")
 WORDS = ["a", "A", " a", "b", "\xe9", "e\u0301", "n/a", " ", "x,y", 'q"', "a  b", "a b"]
@@ -38,11 +38,11 @@ def take_path(path, monkeypatch):
         monkeypatch.setattr(sources, "LARGE_ROWS", 0)
         monkeypatch.setattr(sources, "LARGE_BYTES", 0)
     if path in ("small batches", "spilled"):
-        monkeypatch.setattr(duckdb, "BATCH_ROWS", 7)
+        monkeypatch.setattr(client, "BATCH_ROWS", 7)
     if path == "spilled":
-        monkeypatch.setattr(sieve, "DEFAULT_BUDGET", 300)
+        monkeypatch.setattr(dedupe, "DEFAULT_BUDGET", 300)
     if path == "keys read twice":
-        monkeypatch.setattr(sieve, "_rivals_are_few", lambda source, key: bool(source.files or source.frame))
+        monkeypatch.setattr(dedupe, "_rivals_are_few", lambda source, key: bool(source.files or source.frame))
     if path == "colliding":
 
         def weak(function, *values):

@@ -11,7 +11,7 @@ import os, resource, signal, sys, tempfile
 from contextlib import contextmanager
 from sqlglot import exp
 from onerow.cli.main import main
-from onerow.engines.base import Engine
+from onerow.backends.base import Engine
 
 fault, amount, steps = sys.argv[1], int(sys.argv[2]), 0
 scratch = os.path.join(tempfile.gettempdir(), "onerow-")
@@ -48,10 +48,10 @@ def on_event(event, arguments):
         if os.sep in path and not path.startswith(scratch) and "__pycache__" not in path:
             step()
 
-import onerow.engines.duckdb
+import onerow.backends.duckdb.client
 for name in ("postgres", "bigquery", "redshift", "snowflake"):
     if any(argument.startswith(name) for argument in sys.argv):
-        __import__(f"onerow.engines.{name}")
+        __import__(f"onerow.backends.{name}.client")
 for engine in Engine.__subclasses__():
     for concrete in engine.__subclasses__() if engine.__abstractmethods__ else [engine]:
         watch(concrete)

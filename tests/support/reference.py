@@ -4,7 +4,7 @@ import argparse
 from textwrap import dedent
 
 from onerow.cli.parser import commands, parser_for
-from onerow.options import GROUPS
+from onerow.core.options import GROUPS
 from tests.support.guides import ROOT
 
 PAGE = ROOT / "docs" / "commands.md"

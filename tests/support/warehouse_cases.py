@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import onerow
-from onerow.engines.warehouse import WarehouseEngine
+from onerow.backends.warehouse.client import WarehouseEngine
 from tests.behaviour.test_fingerprint_encoding import VECTORS
 from tests.support.compare import bag
 from tests.support.warehouses import assert_golden, story
@@ -47,9 +47,9 @@ def test_values_go_in_and_come_back(db):
 
 
 def test_many_rows_cross_in_pages_and_files(db, monkeypatch):
-    monkeypatch.setattr("onerow.engines.warehouse_rows._FILE_BYTES", 1)
-    monkeypatch.setattr("onerow.engines.duckdb.BATCH_ROWS", 1000)
-    monkeypatch.setattr("onerow.engines.redshift_copy._STATEMENT_CHARACTERS", 9000)
+    monkeypatch.setattr("onerow.backends.warehouse.transfer._FILE_BYTES", 1)
+    monkeypatch.setattr("onerow.backends.duckdb.client.BATCH_ROWS", 1000)
+    monkeypatch.setattr("onerow.backends.redshift.transfer._STATEMENT_CHARACTERS", 9000)
     onerow.load(pa.table({"n": range(2500)}), db.at("t"), mode="append")
     assert sorted(onerow.read(db.at("t")).data["n"].to_pylist()) == list(range(2500))
 
@@ -142,7 +142,7 @@ def test_json_is_refused_in_a_fingerprint_by_name(db):
 
 
 def test_a_missing_driver_gives_the_install_command(db, cli, monkeypatch):
-    monkeypatch.delitem(sys.modules, f"onerow.engines.{db.name}", raising=False)
+    monkeypatch.delitem(sys.modules, f"onerow.backends.{db.name}.client", raising=False)
     for driver in ("snowflake.connector", "redshift_connector"):
         monkeypatch.setitem(sys.modules, driver, None)
     ran = cli("check", db.at("t"))

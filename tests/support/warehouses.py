@@ -14,7 +14,7 @@ import sqlglot
 from sqlglot import exp
 
 import onerow
-from onerow.engines.warehouse import Address
+from onerow.backends.warehouse.client import Address
 from tests.support.databases import Database
 
 pytest.register_assert_rewrite("tests.support.warehouse_cases")

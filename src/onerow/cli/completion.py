@@ -5,7 +5,7 @@ import argparse
 import shtab
 
 from onerow.cli.parser import commands, parser_for, summary_of
-from onerow.errors import InputError
+from onerow.core.errors import InputError
 
 SHELLS = ("bash", "zsh", "fish")
 

@@ -7,7 +7,7 @@ import signal
 import sys
 from typing import Any, NoReturn
 
-from onerow.errors import InputError, OnerowError
+from onerow.core.errors import InputError, OnerowError
 
 _stopped_by = signal.SIGINT
 
@@ -63,31 +63,32 @@ def main(arguments: list[str]) -> int:
 
 
 def _fail(error: OnerowError, name: str, *, as_json: bool) -> int:
-    from onerow.report.terminal import inert, render
+    from onerow.core.terminal import inert, render
 
     partial = getattr(error, "result", None)  # of a run, in which earlier jobs stay done
     if as_json:
         report = partial.to_dict() if partial else {}
         print(json.dumps(report | {"error": str(error), "exit_code": error.exit_code}, default=str))
     elif partial:
-        sys.stderr.write(render(name, partial))
+        sys.stderr.write(render(partial))
     print(f"onerow: {inert(str(error))}", file=sys.stderr)
     return error.exit_code
 
 
 def _run_verb(name: str, places: list[Any], options: dict[str, Any]) -> int:
-    from onerow.options import DESTINATIONS, ROW_VERBS, verb_named
-    from onerow.report.terminal import render
+    from onerow.core.options import DESTINATIONS, ROW_COMMANDS
+    from onerow.core.terminal import render
+    from onerow.jobs.lookup import command_named
 
     as_json = options.pop("json", False)
     if as_json and "-" in options.values():
         raise InputError("--json and the rows cannot both go to standard output. Write the rows to a file.")
-    unwritten = name in ROW_VERBS and not any(option in options for option in DESTINATIONS)
+    unwritten = name in ROW_COMMANDS and not any(option in options for option in DESTINATIONS)
     if unwritten:
         options["output"] = os.devnull if as_json else "-"
     if name == "diff" and "output" not in options:
         options["dry_run"] = True  # or the differing rows would be gathered for nobody
-    result = verb_named(name)(*places, **options)
+    result = command_named(name)(*places, **options)
     if unwritten and as_json:
         result.output = None
         result.warnings.append("The rows were not written, since --json has standard output. Add -o DEST.")
@@ -96,5 +97,5 @@ def _run_verb(name: str, places: list[Any], options: dict[str, Any]) -> int:
     else:
         for statement in result.statements:
             print(statement if statement.endswith("\n") else statement + ";")  # the former is a whole file
-        sys.stderr.write(render(name, result))
+        sys.stderr.write(render(result))
     return int(result.exit_code)

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal, NoReturn, get_args, get_origin
 
 import onerow
-from onerow.errors import InputError, suggestion
-from onerow.options import GROUPS, Names, arguments_of, declared, flag, options_of, verb_named
+from onerow.core.errors import InputError, suggestion
+from onerow.core.options import GROUPS, Names, arguments_of, declared, flag, options_of
+from onerow.jobs.lookup import command_named
 
 _SECTIONS = {
     "find and explain": ("scan", "keys", "check", "diff"),
@@ -42,13 +43,13 @@ class _Parser(argparse.ArgumentParser):
 def commands() -> dict[str, list[str]]:
     """Every verb, under the heading of its job."""
     placed = {name for names in _SECTIONS.values() for name in names}
-    sections = {title: [name for name in names if name in onerow.VERBS] for title, names in _SECTIONS.items()}
-    sections["automate"] += [name for name in onerow.VERBS if name not in placed]
+    sections = {title: [name for name in names if name in onerow.COMMANDS] for title, names in _SECTIONS.items()}
+    sections["automate"] += [name for name in onerow.COMMANDS if name not in placed]
     return sections
 
 
 def summary_of(name: str) -> str:
-    return (inspect.getdoc(verb_named(name)) or "").splitlines()[0]
+    return (inspect.getdoc(command_named(name)) or "").splitlines()[0]
 
 
 def overview() -> str:
@@ -59,7 +60,7 @@ def overview() -> str:
 
 
 def parser_for(name: str) -> argparse.ArgumentParser:
-    verb = verb_named(name)
+    verb = command_named(name)
     summary, _, example = (inspect.getdoc(verb) or "").partition("Example:")
     places = arguments_of(verb)
     usage = " ".join(map(_usage, places))
@@ -94,7 +95,7 @@ def parse(name: str, arguments: list[str]) -> tuple[list[Any], dict[str, Any]]:
     namespace, extras = parser.parse_known_intermixed_args(arguments)
     for extra in extras:
         if re.match("--|-[A-Za-z]$", extra):
-            known = [flag(option) for _, group in _groups(options_of(verb_named(name))) for option in group]
+            known = [flag(option) for _, group in _groups(options_of(command_named(name))) for option in group]
             wrong = extra.partition("=")[0]
             raise InputError(f"{name} has no option {wrong}. {suggestion(wrong, [*known, '--json'], 'options')}")
     if extras:
@@ -104,7 +105,7 @@ def parse(name: str, arguments: list[str]) -> tuple[list[Any], dict[str, Any]]:
         )
     given = vars(namespace)
     places: list[Any] = []
-    for item in arguments_of(verb_named(name)):
+    for item in arguments_of(command_named(name)):
         places += given.pop(item.name) if item.kind is item.VAR_POSITIONAL else [given.pop(item.name)]
     return places, given
 

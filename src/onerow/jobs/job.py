@@ -4,22 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onerow.errors import InputError, suggestion
-from onerow.jobs.config import Config
-from onerow.jobs.variables import Variables
-from onerow.locations import table_location
-from onerow.options import (
-    DESTINATIONS,
-    ROW_VERBS,
-    Place,
-    arguments_of,
-    declared,
-    kind_of,
-    options_of,
-    suited,
-    verb_named,
-)
-from onerow.results import Result
+from onerow.core.config.file import Config
+from onerow.core.config.variables import Variables
+from onerow.core.errors import InputError, suggestion
+from onerow.core.locations import table_location
+from onerow.core.options import DESTINATIONS, ROW_COMMANDS, Place, arguments_of, declared, kind_of, options_of, suited
+from onerow.core.results import Result
+from onerow.jobs.lookup import command_named
 
 
 @dataclass(frozen=True)
@@ -30,7 +21,7 @@ class Job:
 
     def run(self, looking: Mapping[str, object]) -> Result:
         """`looking` holds dry_run or sql, if either was asked for."""
-        verb, options = verb_named(self.command), dict(self.settings)
+        verb, options = command_named(self.command), dict(self.settings)
         arguments = [options.pop(item.name, item.default) for item in arguments_of(verb)]
         known = declared(options_of(verb))
         if "dry_run" in known:
@@ -75,7 +66,7 @@ def read_job(config: Config, name: str, variables: Variables | None) -> Job:
 
 
 def _hints(command: str) -> dict[str, Any]:
-    verb = verb_named(command)
+    verb = command_named(command)
     kinds = {item.name: kind_of(item.annotation) for item in arguments_of(verb)}
     options = {name: hint for name, hint in declared(options_of(verb)).items() if hint is not Any}
     return {name: Place if kind is object else kind for name, kind in kinds.items()} | options
@@ -98,8 +89,8 @@ def _place(config: Config, written: str) -> str:
 
 
 def _require_complete(name: str, command: str, settings: Mapping[str, Any]) -> None:
-    needed = [item.name for item in arguments_of(verb_named(command)) if item.default is item.empty]
+    needed = [item.name for item in arguments_of(command_named(command)) if item.default is item.empty]
     if missing := [argument for argument in needed if argument not in settings]:
         raise InputError(f"The job {name!r} needs {' and '.join(missing)}, for {command}.")
-    if command in ROW_VERBS and not any(settings.get(option) for option in DESTINATIONS):
+    if command in ROW_COMMANDS and not any(settings.get(option) for option in DESTINATIONS):
         raise InputError(f'The job {name!r} has nowhere to put its rows. Add a line such as output = "clean.csv".')

@@ -12,7 +12,7 @@ from google.auth.credentials import AnonymousCredentials
 from google.cloud import bigquery
 from sqlglot import exp
 
-from onerow.engines.bigquery_jobs import Jobs
+from onerow.backends.bigquery.jobs import Jobs
 from tests.engines.bigquery import server
 from tests.engines.bigquery.expected import ON_BIGQUERY
 from tests.support.databases import Database, quoted

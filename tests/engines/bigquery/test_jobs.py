@@ -61,7 +61,7 @@ def test_an_interrupted_run_ends_its_session(db, warehouse, monkeypatch):
         raise KeyboardInterrupt
 
     target = db.create("t", COLUMNS)
-    monkeypatch.setattr("onerow.engines.bigquery_jobs.Jobs.change", interrupt)
+    monkeypatch.setattr("onerow.backends.bigquery.jobs.Jobs.change", interrupt)
     with pytest.raises(KeyboardInterrupt):
         onerow.load(BATCH, target, mode="append")
     assert (stored(db), warehouse.sessions) == ([], {})

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pytest
 
 import onerow
-from onerow import trees
-from onerow.dialects.bigquery import BigQuery
-from onerow.dialects.bigquery_types import column_of
-from onerow.plan import Plan
+from onerow.backends.bigquery.dialect import BigQuery
+from onerow.backends.bigquery.types import column_of
+from onerow.backends.plan import Plan
+from onerow.sql import trees
 from tests.behaviour.test_table_transfer import EVERY_KIND
 from tests.engines.bigquery.warehouse import RefusalError
 from tests.support.compare import bag
@@ -236,7 +236,7 @@ def test_a_broken_key_is_not_repeated(stand_in, cli, tmp_path, monkeypatch):
 
 def test_a_missing_extra_gives_the_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "google.auth", None)
-    monkeypatch.delitem(sys.modules, "onerow.engines.bigquery", raising=False)
+    monkeypatch.delitem(sys.modules, "onerow.backends.bigquery.client", raising=False)
     ran = cli("check", "bigquery://p?endpoint=http://127.0.0.1:1::d.t")
     assert (ran.code, ran.err.count("\n"), "pip install 'onerow[bigquery]'" in ran.err) == (2, 1, True)
 

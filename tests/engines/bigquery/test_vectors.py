@@ -6,9 +6,9 @@ import math
 import pytest
 
 import onerow
-from onerow.dialects.bigquery import BigQuery
-from onerow.dialects.bigquery_types import column_of
-from onerow.fingerprints.encoding import fingerprint_of
+from onerow.backends.bigquery.dialect import BigQuery
+from onerow.backends.bigquery.types import column_of
+from onerow.rules.fingerprint.encoding import fingerprint_of
 from tests.behaviour.test_fingerprint_encoding import VECTORS, hard_floats, moments
 from tests.engines.bigquery import zeta
 from tests.engines.bigquery.conftest import TYPES

@@ -10,8 +10,8 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import onerow
-from onerow.engines.delta_log import Log
-from onerow.plan import Plan
+from onerow.backends.delta.log import Log
+from onerow.backends.plan import Plan
 from tests.behaviour.test_load_faults import UPSERT, write
 from tests.engines.delta.test_tables import frame, stored
 from tests.support import faults

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import onerow
-from onerow.engines.redshift import RedshiftEngine
-from onerow.engines.redshift_copy import insert_rows
-from onerow.trees import table
+from onerow.backends.redshift.client import RedshiftEngine
+from onerow.backends.redshift.transfer import insert_rows
+from onerow.sql.trees import table
 from tests.conftest import unavailable
 from tests.engines.redshift.conftest import REAL, Redshift
 from tests.support import warehouse_cases
@@ -109,8 +109,8 @@ def test_a_failed_copy_leaves_nothing(staged, failure):
 
 
 def test_a_bad_value_in_a_later_file_leaves_nothing(staged, monkeypatch):
-    monkeypatch.setattr("onerow.engines.warehouse_rows._FILE_BYTES", 1)
-    monkeypatch.setattr("onerow.engines.duckdb.BATCH_ROWS", 1000)
+    monkeypatch.setattr("onerow.backends.warehouse.transfer._FILE_BYTES", 1)
+    monkeypatch.setattr("onerow.backends.duckdb.client.BATCH_ROWS", 1000)
     with pytest.raises(onerow.InputError, match="NUL character"):
         onerow.load(pa.table({"v": ["a"] * 4000 + ["\0"]}), staged.at("t"), mode="append")
     assert (staged.copies, staged.tables()) == ([], [])

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import onerow
-from onerow.files import parquet_copy
-from onerow.files.buckets import ObjectReader
+from onerow.io.files.object_store.buckets import ObjectReader
+from onerow.io.files.parquet import copy
 from tests.model.dedupe import dedupe
 from tests.support.dedupe_cases import take_path
 
@@ -88,7 +88,7 @@ def test_only_the_needed_columns_and_row_groups_are_fetched(s3, fetched, monkeyp
 
 def test_whole_row_groups_are_copied(s3, monkeypatch):
     take_path("sieve", monkeypatch)
-    monkeypatch.setattr(parquet_copy, "LEAST_COPIED_ROWS", 1)
+    monkeypatch.setattr(copy, "LEAST_COPIED_ROWS", 1)
     table = pa.table({"id": range(100)})
     onerow.dedupe(s3.put("a.parquet", parquet(table, row_group_size=50)), key="id", output="out.parquet")
     assert pq.read_table("out.parquet") == table

@@ -9,9 +9,9 @@ import pytest
 from snowflake.connector.cursor import ResultMetadata
 
 import onerow
-from onerow.engines.snowflake import SnowflakeEngine, _column
-from onerow.plan import Plan
-from onerow.schema import Column, Kind
+from onerow.backends.plan import Plan
+from onerow.backends.snowflake.client import SnowflakeEngine, _column
+from onerow.sql.schema import Column, Kind
 from tests.support.warehouse_cases import COLUMNS, ROWS
 from tests.support.warehouses import beyond_the_slice
 

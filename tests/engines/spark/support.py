@@ -10,7 +10,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 from sqlglot import exp
 
-from onerow.engines import spark_survey
+from onerow.ranking.cluster import survey
 from tests.behaviour.test_dedupe_tables import KINDS
 from tests.support.dedupe_cases import typed_case
 from tests.support.warehouses import Warehouse
@@ -92,9 +92,9 @@ def spark_case(seed):
 
 def take_way(way, monkeypatch):
     """Make `dedupe --engine` treat small Parquet files as it would large ones of some shape."""
-    monkeypatch.setattr(spark_survey, "FEWEST_BYTES", 0)
-    monkeypatch.setattr(spark_survey.Survey, "has_few_rivals", way == "rivals")
-    monkeypatch.setattr(spark_survey.Survey, "has_few_ties", way == "mask")
+    monkeypatch.setattr(survey, "FEWEST_BYTES", 0)
+    monkeypatch.setattr(survey.Survey, "has_few_rivals", way == "rivals")
+    monkeypatch.setattr(survey.Survey, "has_few_ties", way == "mask")
 
 
 def quoted(name):

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import onerow
-from onerow.engines.spark import SparkEngine
+from onerow.backends.spark.client import SparkEngine
 from tests.engines.spark.support import Spark
 from tests.support.warehouses import WHOLE_SUITE
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 import onerow
-from onerow.engines.spark import SparkEngine
+from onerow.backends.spark.client import SparkEngine
 from tests.engines.spark.support import spark_case
 from tests.model import dedupe as model
 from tests.support.compare import bag, listed
@@ -85,6 +85,6 @@ def test_a_cached_frame_stays_cached(spark):
 
 
 def test_no_hash_hides_a_tie_that_must_stop_the_run(once, monkeypatch):
-    monkeypatch.setattr("onerow.dialects.spark.Spark.hashed", lambda *_: 0)
+    monkeypatch.setattr("onerow.backends.spark.dialect.Spark.hashed", lambda *_: 0)
     with pytest.raises(onerow.InputError, match="nothing says which to keep"):
         onerow.dedupe(once, key="id")

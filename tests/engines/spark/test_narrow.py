@@ -9,10 +9,11 @@ import pytest
 from hypothesis import settings
 
 import onerow
-from onerow.dialects.spark import Spark
-from onerow.engines import spark_listing, spark_survey
-from onerow.engines.spark_files import ClusterFolder
-from onerow.trees import call, sql
+from onerow.backends.spark.dialect import Spark
+from onerow.io.cluster import listing
+from onerow.io.cluster.files import ClusterFolder
+from onerow.ranking.cluster import survey as spark_survey
+from onerow.sql.trees import call, sql
 from tests.engines.spark.support import spark_case, take_way
 from tests.model import dedupe as model
 from tests.support.compare import bag, listed
@@ -83,7 +84,7 @@ def test_a_file_replaced_during_the_run_stops_the_write(plain, tmp_path, monkeyp
 
 def test_files_whose_rows_could_share_a_position_get_no_mask(plain, tmp_path, monkeypatch):
     take_way("mask", monkeypatch)
-    monkeypatch.setattr(spark_listing, "_FILE_START", "0L")
+    monkeypatch.setattr(listing, "_FILE_START", "0L")
     monkeypatch.setattr(spark_survey, "by_mask", None)
     assert_as_the_model(plain, pa.Table.from_pylist(ROWS), tmp_path / "in", {"key": ["id"], "order_by": ["at"]})
 

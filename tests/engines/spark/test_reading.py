@@ -129,7 +129,7 @@ def test_one_pass_counts_as_it_writes(plain, tmp_path, monkeypatch, more):
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "in.parquet")
     options = {"key": "id", "order_by": "at", **more}
     expected = onerow.dedupe(tmp_path / "in.parquet", **options)
-    monkeypatch.delattr("onerow.engines.base.Engine.one")  # no count may cost a pass of its own
+    monkeypatch.delattr("onerow.backends.base.Engine.one")  # no count may cost a pass of its own
     result = onerow.dedupe(tmp_path / "in.parquet", engine=plain.address, output=f"{tmp_path}/out/", **options)
     assert counts(result) == counts(expected)
     assert bag(pq.read_table(tmp_path / "out").to_pylist()) == bag(expected.data.to_pylist())
@@ -196,7 +196,7 @@ def test_a_broken_file_stops_the_run_on_a_cluster_that_would_skip_it(plain, tmp_
 def test_one_pass_sizes_its_shuffle_unless_the_user_has(plain, tmp_path, monkeypatch):
     if plain.address.startswith("sc:"):
         pytest.skip("Spark Connect does not tell the size of files")
-    from onerow.engines.spark_files import ClusterFolder
+    from onerow.io.cluster.files import ClusterFolder
 
     pq.write_table(pa.table({"id": [1, 1, 2], "at": [1, 2, 1]}), tmp_path / "in.parquet")
     conf, name, publish, used = plain.spark.conf, "spark.sql.shuffle.partitions", ClusterFolder.publish, []

@@ -11,7 +11,7 @@ from pyspark.sql import Row
 from pyspark.sql.connect.session import SparkSession
 
 import onerow
-from onerow.engines.spark import SparkEngine
+from onerow.backends.spark.client import SparkEngine
 from tests.behaviour.test_cdc import (
     test_a_dry_run_counts_and_writes_nothing,
     test_an_adopted_table_keeps_what_the_log_omits,
@@ -51,7 +51,7 @@ def sail(tmp_path_factory):
         spark = SparkSession.builder.remote(address).create()
         spark.conf.set("spark.sql.warehouse.dir", str(folder))
         spark.conf.set("spark.sql.sources.default", "delta")
-        patch.setattr("onerow.engines.spark._remote", lambda *_: spark)  # each session has a catalog of its own
+        patch.setattr("onerow.backends.spark.client._remote", lambda *_: spark)  # each session has a catalog of its own
         # Its checkpoints fail on some plans.
         patch.setattr(SparkEngine, "settled", lambda _, frame: spark.createDataFrame(frame.toArrow(), frame.schema))
         patch.setattr(SparkEngine, "run", _with_deltas_commands(SparkEngine.run))

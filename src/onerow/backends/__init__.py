@@ -1,0 +1,1 @@
+"""The engines, one folder each, and the tables and state that they hold."""

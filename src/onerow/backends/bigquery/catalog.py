@@ -1,0 +1,207 @@
+"""What BigQuery's metadata says of its tables. Reading it is free."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from google.api_core import exceptions
+from google.cloud import bigquery
+from sqlglot import exp
+
+from onerow.backends.base import Database, Stored
+from onerow.backends.bigquery import types
+from onerow.backends.bigquery.dialect import BigQuery
+from onerow.backends.bigquery.jobs import BRIEFLY, Jobs, applied
+from onerow.core.errors import EngineError, InputError
+from onerow.sql.dialect import Layout
+from onerow.sql.schema import Column
+from onerow.sql.trees import HELPER_PREFIX, Expr, sql, table
+
+if TYPE_CHECKING:
+    from onerow.backends.bigquery.client import BigQueryEngine
+
+_LEGACY_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
+
+
+def column_of(field: bigquery.SchemaField) -> Column:
+    native = _LEGACY_NAMES.get(field.field_type, field.field_type)
+    if field.fields:
+        native = types.struct_of([*map(column_of, field.fields)])
+    elif field.range_element_type:
+        native = f"RANGE<{field.range_element_type.element_type}>"
+    elif field.precision:
+        native += f"({field.precision},{field.scale or 0})"
+    return types.column_of(field.name, native + "[]" * (field.mode == "REPEATED"))
+
+
+class Catalog:
+    def __init__(self, jobs: Jobs, dialect: BigQuery, warn: Callable[[str], None]) -> None:
+        self._jobs, self._client, self._dialect, self._warn = jobs, jobs.client, dialect, warn
+        self._first_seen: dict[tuple[str, ...], bigquery.Table] = {}
+
+    def look_up(self, name: exp.Table) -> bigquery.Table | None:
+        with self._jobs.translated():
+            try:
+                reference = bigquery.DatasetReference(name.catalog, name.db).table(name.name)
+                found = self._client.get_table(reference, retry=BRIEFLY)
+            except exceptions.NotFound:
+                return None
+        self._first_seen.setdefault(_path(name), found)
+        if found.require_partition_filter:
+            by = self._dialect.partition_filters[_path(name)] = partition_column(found) or _INGESTION_TIME
+            self._warn(f"{_label(name)} requires a filter on {by.name}; onerow's own allows every partition.")
+        return found
+
+    def of(self, name: exp.Table) -> bigquery.Table:
+        found = self._first_seen.get(_path(name)) or self.look_up(name)
+        if found is None:
+            raise EngineError(f"{_label(name)}: the table was dropped during this run. Run again.")
+        return found
+
+    def dataset(self, project: str, name: str) -> bigquery.Dataset | None:
+        with self._jobs.translated():
+            try:
+                return self._client.get_dataset(bigquery.DatasetReference(project, name))
+            except exceptions.NotFound:
+                return None
+
+    def names(self, project: str, dataset: str) -> list[str]:
+        """Empty if they may not be listed."""
+        with self._jobs.translated():
+            try:
+                return [item.table_id for item in self._client.list_tables(bigquery.DatasetReference(project, dataset))]
+            except (exceptions.NotFound, exceptions.Forbidden):
+                return []
+
+    def row_policies(self, name: exp.Table) -> list[object] | None:
+        """None if they may not be listed, as by a Data Editor."""
+        with self._jobs.translated():
+            try:  # the client has no method for rowAccessPolicies.list
+                listing = BRIEFLY(self._client._connection.api_request)(
+                    "GET", f"{self.of(name).path}/rowAccessPolicies"
+                )
+            except exceptions.Forbidden:
+                return None
+        return list(listing.get("rowAccessPolicies", ()))
+
+    def require_as_read(self, name: exp.Table) -> None:
+        """Nothing locks a table, so rows that were classified before the transaction may be out of date."""
+        before = self._first_seen.get(_path(name))
+        if before is None or name.name.startswith(HELPER_PREFIX):
+            return
+        now = self.look_up(name)
+        if now is None or now.modified != before.modified:
+            raise EngineError(f"{_label(name)}: another writer changed it meanwhile. No row was written; run again.")
+        if self._jobs.saw_masked_values and has_column_policies(now.schema):
+            raise InputError(
+                f"{_label(name)}: this account sees masked values, which would be compared and written as real ones. "
+                "Sign in as a Fine-Grained Reader of its columns."
+            )
+
+    def forget(self, name: exp.Table) -> None:
+        """After a change of our own."""
+        self._first_seen.pop(_path(name), None)
+
+
+_INGESTION_TIME = types.column_of("_PARTITIONTIME", "TIMESTAMP")
+
+
+def partition_column(stored: bigquery.Table) -> Column | None:
+    partitioning = stored.time_partitioning or stored.range_partitioning
+    name = (partitioning and partitioning.field) or ""
+    return next((column_of(field) for field in stored.schema if field.name.lower() == name.lower()), None)
+
+
+def has_column_policies(fields: Iterable[bigquery.SchemaField]) -> bool:
+    return any(
+        (field.policy_tags and field.policy_tags.names)
+        or field.to_api_repr().get("dataPolicies")
+        or has_column_policies(field.fields)
+        for field in fields
+    )
+
+
+class BigQueryDatabase(Database):
+    engine: "BigQueryEngine"
+
+    def __init__(self, engine: "BigQueryEngine") -> None:
+        self.engine, self._catalog = engine, engine.catalog
+
+    def find(self, path: Sequence[str]) -> Stored:
+        jobs = self.engine.jobs
+        if len(path) < 2:
+            raise InputError(f"{jobs.label}::{path[0]}: name the dataset too, as in {jobs.label}::sales.{path[0]}.")
+        project, dataset, wanted = [jobs.client.project, *path][-3:]
+        self.engine.dialect.require_short_names([dataset, wanted])
+        name = table(project, dataset, wanted)
+        found = self._catalog.look_up(name)
+        if found is None and not wanted.startswith(HELPER_PREFIX):
+            alike = [other for other in self.table_names(name) if other.lower() == wanted.lower()]
+            if len(alike) == 1:
+                found = self._catalog.look_up(name := table(project, dataset, alike[0]))
+        if jobs.location is None and (home := found or self._catalog.dataset(project, dataset)):
+            jobs.location = home.location
+        return Stored(name, None if found is None else "table" if found.table_type == "TABLE" else "view")
+
+    def table_names(self, beside: exp.Table) -> list[str]:
+        return self._catalog.names(beside.catalog, beside.db)
+
+    def generated_columns(self, table: exp.Table) -> set[str]:
+        return set()
+
+    def require_cleanable(self, table: exp.Table) -> None:
+        stored = self._catalog.of(table)
+        if stored.time_partitioning and not stored.time_partitioning.field:
+            raise InputError(
+                f"{_label(table)}: it is partitioned by ingestion time, and cleaning it in place would move rows to "
+                "today's partition. Use --view or -o."
+            )
+
+    def require_private_copies(self, table: exp.Table) -> None:
+        """A new table is open to all readers of its dataset, as any table is unless something narrows that."""
+        stored = self._catalog.of(table)
+        guards = {
+            "column policies": has_column_policies(stored.schema),
+            "tags that access may depend on": stored.to_api_repr().get("resourceTags"),
+            "an encryption key of its own": self._has_own_key(stored),
+            "row access policies": self._has_row_policies(table),
+        }
+        for guard in filter(guards.get, guards):
+            raise InputError(
+                f"{_label(table)}: it has {guard}, which rows set aside in its dataset would lack. For dedupe, pass "
+                "--no-backup, and --removed with a place that you protect; for a load, leave out the deletes."
+            )
+
+    def replacing(self, table: exp.Table, rows: Expr, layout: Layout) -> list[Expr]:
+        raise InputError(
+            f"{_label(table)}: its columns differ from these, and replacing a BigQuery table would lose its policies "
+            "and partitioning. Drop it yourself, or write to another name."
+        )
+
+    def partition_column(self, table: exp.Table) -> str | None:
+        found = partition_column(self._catalog.of(table))
+        return found.name if found else None
+
+    def schema_for(self, table: exp.Table) -> list[Expr]:
+        if self._catalog.dataset(table.catalog, table.db):
+            return []
+        dataset = exp.Table(db=table.args["db"].copy(), catalog=table.args["catalog"].copy())
+        return [exp.Create(this=dataset, kind="SCHEMA", exists=True)]
+
+    def _has_row_policies(self, table: exp.Table) -> bool:
+        if (listed := self._catalog.row_policies(table)) is not None:
+            return bool(listed)
+        return applied(self.engine.run(sql("SELECT count(*) FROM $table AS r", table=table)), "rowLevelSecurity")
+
+    def _has_own_key(self, stored: bigquery.Table) -> bool:
+        if stored.encryption_configuration is None:
+            return False
+        dataset = self._catalog.dataset(stored.project, stored.dataset_id)
+        return not dataset or stored.encryption_configuration != dataset.default_encryption_configuration
+
+
+def _path(name: exp.Table) -> tuple[str, ...]:
+    return tuple(part.name for part in name.parts)
+
+
+def _label(name: exp.Table) -> str:
+    return f"bigquery://{name.catalog}::{name.db}.{name.name}"

@@ -1,0 +1,1 @@
+"""Delta Lake tables without Spark, through delta-rs."""

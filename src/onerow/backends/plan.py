@@ -1,0 +1,126 @@
+"""One all-or-nothing change to a table. A real run, --dry-run and --sql build the same plan."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from datetime import UTC, datetime
+
+from sqlglot import exp
+
+from onerow.backends.state import LOADED_FILE, RUN, SETTINGS, SNAPSHOT, Document, State
+from onerow.backends.table import Table
+from onerow.core.errors import EngineError
+from onerow.core.options import PlanOptions
+from onerow.sql import statements
+from onerow.sql.dialect import Layout
+from onerow.sql.trees import Expr
+
+
+class Plan:
+    """Rows are staged and classified at once, with `hold`. What changes stored tables waits for the commit."""
+
+    def __init__(self, target: Table) -> None:
+        self.target, self.engine = target, target.engine
+        self.state = State(target)
+        self.run = self.state.revision + 1
+        self.started = datetime.now(UTC)
+        self.definitions: list[Expr] = []  # CREATE and ALTER that the changes need; harmless without them
+        self.changes: list[Expr] = []  # INSERT, UPDATE and DELETE
+        self.finishing: list[Expr] = []  # indexes, views and drops, which follow the changes
+        # Where DDL is transactional, and on Delta, each of these can still undo the changes by raising.
+        self.checks: list[Callable[[], None]] = []
+        self._materialized: list[Expr] = []
+        self.recorded = False
+
+    def materialize(self, query: Expr, purpose: str) -> exp.Table:
+        table = self.engine.materialize(query, purpose)
+        self._materialized.append(statements.create_table(table, query, temporary=True))
+        return table
+
+    def create(
+        self, table: Table, natives: Mapping[str, str], *, private: bool = False, layout: Layout | None = None
+    ) -> None:
+        """`private` is for side tables that hold users' values."""
+        self.engine.dialect.require_short_names([table.name.name, *natives])
+        if private and self.target.exists:
+            self.target.database.require_private_copies(self.target.name)
+        layout, dialect = layout or Layout(), self.engine.dialect
+        self.definitions += dialect.laid_out(statements.create_empty(table.name, natives), layout)
+        self.finishing += dialect.key_index(table.name, table.side_name("key"), layout.key)
+        self.definitions += table.database.made_private(table.name) if private else []
+
+    def start_afresh(self) -> None:
+        """Forget what loads remembered of a table that is new, or whose rows all come from elsewhere now."""
+        for role in self.state.get(SETTINGS).get("side_tables", ()):
+            self.definitions.append(statements.drop(self.target.side(role).name))
+        for kind in (SETTINGS, LOADED_FILE, SNAPSHOT):
+            self.state.forget(kind)
+
+    def record(self, command: str, counts: Mapping[str, int], **details: object) -> None:
+        """Enter the run among the target's runs. A plan that records nothing leaves the state untouched."""
+        run: Document = {
+            "run": self.run,
+            "at": self.started.isoformat(timespec="seconds"),
+            "command": command,
+        }
+        self.state.put(RUN, run | {"counts": dict(counts), **details}, str(self.run))
+        self.recorded = True
+
+    def text(self) -> list[str]:
+        """The statements, for --sql."""
+        before, during, after = self.phases()
+        script = self.target.database.script(self.target, [*self._materialized, *before, *during, *after])
+        return [self.engine.dialect.render(step, pretty=True) for step in script]
+
+    def commit(self) -> None:
+        self.target.session.step("Writing")
+        if self.target.database.commit(self):
+            return
+        before, during, after = self.phases()
+        for statement in before:
+            self.engine.execute(statement)
+        if self.engine.dialect.transactional_ddl:
+            for statement in during:
+                self.engine.execute(statement)
+            for check in self.checks:
+                check()
+        elif during:
+            with self.engine.transaction():
+                self.target.database.lock(self.target.stored)
+                if State(self.target).revision != self.state.revision:
+                    raise EngineError(
+                        f"{self.target.label}: another run changed it first. Nothing was written; run again."
+                    )
+                for statement in during:
+                    self.engine.execute(statement)
+        for statement in after:
+            self.engine.execute(statement)
+
+    def phases(self) -> tuple[list[Expr], list[Expr], list[Expr]]:
+        schema = [] if self.target.exists or not self.definitions else self.target.database.schema_for(self.target.name)
+        if not self.recorded:
+            return schema + self.definitions, self.changes, self.finishing
+        return (
+            schema + self.state.definitions() + self.definitions,
+            self.state.statements() + self.changes,
+            self.finishing,
+        )
+
+
+def writes(options: PlanOptions) -> bool:
+    return not (options.get("dry_run") or options.get("sql"))
+
+
+@contextmanager
+def planning(target: Table, *, write: bool) -> Iterator[Plan]:
+    """Lock the target, let the block fill a plan, and commit it. Without `write`, nothing is locked or changed."""
+    target.require_writable()
+    if write:
+        target.database.begin(target)
+    in_one_transaction = write and target.engine.dialect.transactional_ddl
+    with target.engine.transaction() if in_one_transaction else nullcontext():
+        if in_one_transaction:
+            target.database.lock(target.stored)
+        plan = Plan(target.again())
+        yield plan
+        if write:
+            plan.commit()

@@ -1,0 +1,196 @@
+"""PostgreSQL, through psycopg."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+from psycopg.rows import tuple_row
+from sqlglot import exp
+
+from onerow.backends.base import Database, Engine
+from onerow.backends.postgres.catalog import PostgresDatabase
+from onerow.backends.postgres.dialect import Postgres, kind_of
+from onerow.backends.session import Session
+from onerow.core.errors import EngineError, InputError, OnerowError
+from onerow.core.locations import redacted, secrets_in
+from onerow.sql.schema import Column
+from onerow.sql.trees import Expr, sql
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from onerow.backends.postgres.transfer import BulkTransfer
+
+# How values print and parse must not depend on the server's or the role's defaults.
+_SETTINGS = {
+    "TimeZone": "UTC",
+    "DateStyle": "ISO, YMD",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+    "standard_conforming_strings": "on",
+    "client_encoding": "UTF8",
+    "jit": "off",  # compiling wide comparisons takes longer than running them
+}
+_LEAST_WORK_MEMORY_KB = 128 * 1024
+# SQLSTATE classes: data, constraints, authorisation, missing catalog or schema, syntax and access, limits.
+_USERS_FAULTS = ("0A", "22", "23", "28", "2B", "3D", "3F", "42", "54")
+
+
+class PostgresEngine(Engine):
+    dialect: Postgres
+
+    def __init__(self, connection: psycopg.Connection[Any], session: Session, address: str) -> None:
+        self.connection, self.session = connection, session
+        self.label = redacted(address) or "PostgreSQL"
+        self._address = address
+        self._temporaries: list[exp.Table] = []
+        self.dialect = Postgres()
+        (loose, work_memory, *previous), *_ = self.run(
+            "SELECT EXISTS (SELECT FROM pg_collation WHERE NOT collisdeterministic), "
+            "(SELECT setting::int FROM pg_settings WHERE name = 'work_mem')" + ", current_setting(%s)" * len(_SETTINGS),
+            list(_SETTINGS),
+        )
+        self.dialect.collations_are_exact = not loose
+        self._previous = dict(zip(_SETTINGS, previous, strict=True)) | {"work_mem": str(work_memory)}
+        self._configure(_SETTINGS | {"work_mem": str(max(work_memory, _LEAST_WORK_MEMORY_KB))})
+
+    def run(self, statement: str, parameters: list[Any] | None = None) -> list[tuple[Any, ...]]:
+        with self.translated(), psycopg.Cursor(self.connection, row_factory=tuple_row) as cursor:
+            cursor.execute(statement.encode(), parameters, prepare=False)
+            return cursor.fetchall() if cursor.description else []
+
+    def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
+        return self.run(self.dialect.render(query))
+
+    def execute(self, statement: Expr) -> None:
+        self.fetch(statement)
+
+    def describe(self, query: Expr) -> list[Column]:
+        with self.translated(), psycopg.Cursor(self.connection) as cursor:
+            cursor.execute(
+                self.dialect.render(sql("SELECT * FROM $rows AS r LIMIT 0", rows=query)).encode(),
+                prepare=False,
+            )
+            names, result = [found.name for found in cursor.description or ()], cursor.pgresult
+            assert result is not None
+            types = [[get(index) for index in range(len(names))] for get in (result.ftype, result.fmod)]
+        natives = self.run(
+            "SELECT format_type(type, modifier) FROM unnest(%s::oid[], %s::int[]) "
+            "WITH ORDINALITY AS t(type, modifier, n) ORDER BY n",
+            types,
+        )
+        return [Column(name, kind_of(native), native) for name, (native,) in zip(names, natives, strict=True)]
+
+    @cached_property
+    def _transfer(self) -> "BulkTransfer":
+        from onerow.backends.postgres.transfer import BulkTransfer
+
+        return BulkTransfer(self)
+
+    @contextmanager
+    def batches(self, query: Expr) -> Iterator["pa.RecordBatchReader"]:
+        with self._transfer.copied_out(query) as rows:
+            yield rows
+
+    def stage(self, rows: "pa.RecordBatchReader") -> exp.Table:
+        table = self.temporary("staged")
+        self._transfer.copy_in(rows, table)
+        self._analyze(table)
+        return table
+
+    def temporary(self, purpose: str) -> exp.Table:
+        self._temporaries.append(super().temporary(purpose))
+        return self._temporaries[-1]
+
+    def fill(self, temporary: exp.Table, query: Expr) -> None:
+        super().fill(temporary, query)
+        self._analyze(temporary)
+
+    def _analyze(self, table: exp.Table) -> None:
+        # Autovacuum never sees a temporary table, and without its size the planner picks nested loops.
+        with self.transaction():
+            self.run(f"SET LOCAL default_statistics_target = 10; ANALYZE {self.dialect.render(table)}")
+            self.run("SET LOCAL default_statistics_target TO DEFAULT")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self.translated(), self.connection.transaction():
+            yield
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def give_back(self) -> None:
+        """Leave a caller's connection as it was found."""
+        with suppress(OnerowError):
+            if self._temporaries:
+                self.run(f"DROP TABLE IF EXISTS {', '.join(map(self.dialect.render, self._temporaries))}")
+            self._configure(self._previous)
+
+    def _configure(self, settings: dict[str, str]) -> None:
+        calls = ", ".join(["set_config(%s, %s, false)"] * len(settings))
+        self.run(f"SELECT {calls}", [text for pair in settings.items() for text in pair])
+
+    @contextmanager
+    def translated(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise _explained(error, self._address) from None  # the driver's own text may hold the password
+
+
+def connect(address: str, session: Session, *, write: bool) -> Database:
+    url = "postgresql://" + address.partition("://")[2]
+    try:
+        settings = {"connect_timeout": 20, "application_name": "onerow"} | psycopg.conninfo.conninfo_to_dict(url)
+        connection = psycopg.connect(autocommit=True, **settings)  # type: ignore[arg-type]
+    except (psycopg.Error, UnicodeError) as error:
+        raise _explained(error, address, connecting=True) from None
+    session.cleanup.callback(connection.close)
+    # A role's stricter default would take its snapshot before the table's lock is won.
+    connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+    return PostgresDatabase(PostgresEngine(connection, session, address))
+
+
+def borrow(connection: psycopg.Connection[Any], session: Session) -> Database:
+    """Work inside the caller's transaction if one is open, and otherwise commit on success."""
+    if connection.closed:
+        raise InputError("The connection is closed. Pass an open one.")
+    if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+        session.cleanup.callback(_set_autocommit, connection, connection.autocommit)
+        connection.autocommit = True
+    else:
+        session.cleanup.enter_context(connection.transaction())  # a savepoint, so that an error spoils nothing
+    engine = PostgresEngine(connection, session, "")
+    session.cleanup.callback(engine.give_back)
+    return PostgresDatabase(engine)
+
+
+def _set_autocommit(connection: psycopg.Connection[Any], value: bool) -> None:
+    with suppress(psycopg.Error):
+        connection.autocommit = value
+
+
+def _explained(error: Exception, address: str, *, connecting: bool = False) -> OnerowError:
+    diagnosis = getattr(error, "diag", None)
+    parts = [diagnosis.message_primary, diagnosis.message_detail] if diagnosis else []
+    cause = ": ".join(filter(None, parts)) or str(error).strip().partition("\n")[0]
+    for secret in secrets_in(address):
+        cause = cause.replace(secret, "***")
+    message, state = (
+        f"{redacted(address) or 'PostgreSQL'}: {cause.rstrip('.')}.",
+        getattr(error, "sqlstate", None) or "",
+    )
+    if connecting:
+        wrong = not isinstance(error, psycopg.OperationalError) or "FATAL" in cause or "password" in cause
+        return (InputError if wrong else EngineError)(f"{message} Check the host, database, user and password.")
+    if state == "42501":
+        return InputError(f"{message} Ask its owner for that privilege, or connect as a role that has it.")
+    if state.startswith(_USERS_FAULTS):
+        return InputError(message)
+    if state.startswith(("53", "58")) and diagnosis and diagnosis.severity_nonlocalized == "ERROR":  # rolled back
+        return EngineError(f"{message} Nothing was changed. Make room on the server, and run again.")
+    return EngineError(f"{message} The target is as before or as after this run; run again to finish.")

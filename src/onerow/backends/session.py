@@ -1,0 +1,91 @@
+"""What one run of a verb holds open: scratch space, the embedded engine, progress and warnings."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from types import TracebackType
+
+from onerow.backends.base import Database, Engine
+from onerow.backends.duckdb.client import DuckDBEngine, UnreadableFileError
+from onerow.core.errors import EngineError, InputError, OnerowError
+from onerow.core.options import SourceOptions, byte_size
+from onerow.core.progress import Progress
+from onerow.sql.trees import Expr
+
+LEAST_MEMORY = 100_000_000
+
+
+class Session:
+    def __init__(self, options: SourceOptions) -> None:
+        self.options = options
+        limit = options.get("memory_limit")
+        self.memory_limit = None if limit is None else byte_size(limit, "--memory-limit")
+        if self.memory_limit is not None and self.memory_limit < LEAST_MEMORY:
+            raise InputError(f"--memory-limit {limit} is too little to work in. Give at least 100MB.")
+        self.warnings: list[str] = []
+        self.diagnoses: list[Callable[[], object]] = []  # each raises an error that names a file's fault
+        self.databases: dict[str, Database] = {}  # by address
+        self.hiders: list[Callable[[str], str]] = []  # each takes a named connection's secrets out of a message
+        self.cleanup = ExitStack()
+        self.progress = Progress()
+        self.cleanup.callback(self.progress.close)
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        with self.cleanup:
+            if isinstance(error, UnreadableFileError):
+                for diagnose in self.diagnoses:
+                    diagnose()
+        if isinstance(error, OnerowError):
+            for hide in self.hiders:
+                error.args = (hide(str(error)),)
+        if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
+            raise disk_error(error, error.filename or tempfile.gettempdir()) from error
+
+    @cached_property
+    def scratch(self) -> Path:
+        return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="onerow-")))
+
+    def scratch_file(self) -> Path:
+        with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
+            return Path(file.name)
+
+    @cached_property
+    def local(self) -> DuckDBEngine:
+        # The rest is for Python, Arrow and NumPy, which DuckDB does not count.
+        share = None if self.memory_limit is None else max(self.memory_limit // 2, LEAST_MEMORY)
+        engine = DuckDBEngine.embedded(self.scratch, share, watched=self.progress.visible)
+        self.cleanup.callback(engine.close)
+        return engine
+
+    def embeds(self, engine: Engine) -> bool:
+        """Whether an engine's queries run on the embedded one, which asking does not start."""
+        return engine.host is vars(self).get("local")
+
+    def step(self, label: str) -> None:
+        """Name the work that an engine is about to do. Only the embedded one tells how far it is."""
+        self.progress.step(label, lambda: self.local.fraction_done() if "local" in vars(self) else None)
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def moved(self, query: Expr, origin: Engine, to: Engine) -> Expr:
+        """A query's rows as a relation on another engine. They cross as Arrow batches, if at all."""
+        if origin is to:
+            return query
+        if origin.host is to.host:
+            return origin.for_host(query)
+        with origin.batches(query) as rows:
+            return to.stage(rows)
+
+
+def disk_error(error: OSError, place: object) -> InputError | EngineError:
+    cause = error.strerror or str(error)
+    if isinstance(error, PermissionError | FileNotFoundError | NotADirectoryError | IsADirectoryError):
+        return InputError(f"{place}: {cause}. Check the path and its permissions.")
+    return EngineError(f"{place}: {cause}. Nothing was changed; make room or mend the disk, and run again.")

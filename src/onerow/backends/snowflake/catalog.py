@@ -1,0 +1,122 @@
+"""What Snowflake's catalog says of its tables, and how they are locked and hidden."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from sqlglot import exp
+
+from onerow.backends.base import ForeignKey, Stored
+from onerow.backends.table import Table
+from onerow.backends.warehouse.client import WarehouseDatabase
+from onerow.backends.warehouse.dialect import with_property
+from onerow.core.errors import InputError
+from onerow.sql import statements
+from onerow.sql.dialect import Layout
+from onerow.sql.trees import HELPER_PREFIX, Expr, name, node, sql, table
+
+if TYPE_CHECKING:
+    from onerow.backends.snowflake.client import SnowflakeEngine
+
+
+class SnowflakeDatabase(WarehouseDatabase):
+    """SHOW needs no running warehouse, and is quicker than the information schema."""
+
+    engine: "SnowflakeEngine"
+
+    def __init__(self, engine: "SnowflakeEngine", *, allow_masked: bool = False) -> None:
+        super().__init__(engine, allow_masked=allow_masked)
+        self._known: dict[tuple[str, ...], str] = {}  # the databases and schemas found so far
+
+    def find(self, path: Sequence[str]) -> Stored:
+        connection, (*stated, wanted) = self.engine.connection, path
+        database, schema = [connection.database, connection.schema or "PUBLIC"][: 2 - len(stated)] + stated
+        if not database or not (database := self._container("DATABASES", database)):
+            raise InputError(
+                f"{self.engine.label}: no such database, or this role may not use it. Write ::DATABASE.SCHEMA.TABLE."
+            )
+        stored_name = self.engine.dialect.stored_name
+        known_schema = self._container("SCHEMAS", schema, database)
+        if not (connection.schema or self.engine.home):
+            self.engine.home = database, known_schema or "PUBLIC"
+        if known_schema and (found := self._show("OBJECTS", wanted, database, known_schema)):
+            return Stored(table(database, known_schema, found["name"]), "view" if "VIEW" in found["kind"] else "table")
+        return Stored(table(database, known_schema or stored_name(schema), stored_name(wanted)), None)
+
+    def table_names(self, beside: exp.Table) -> list[str]:
+        if not self._has_schema(beside):
+            return []
+        within = self._render(table(beside.catalog, beside.db))
+        rows = self.engine.records(f"SHOW TERSE OBJECTS IN SCHEMA {within} LIMIT 10000")
+        return [row["name"] for row in rows if not row["name"].startswith(HELPER_PREFIX.upper())]
+
+    def foreign_keys(self, table: exp.Table) -> list[ForeignKey]:
+        """Snowflake does not enforce them, but they still say which rows would be left dangling."""
+        rows = self.engine.records(f"SHOW EXPORTED KEYS IN TABLE {self._render(table)}")
+        rows.sort(key=lambda row: (_constraint(row), int(row["key_sequence"])))
+        keys = [(key, list(parts)) for key, parts in groupby(rows, _constraint)]
+        return [
+            ForeignKey(key[:2], [part["fk_column_name"] for part in parts], [part["pk_column_name"] for part in parts])
+            for key, parts in keys
+        ]
+
+    def generated_columns(self, table: exp.Table) -> set[str]:
+        columns = self.engine.records(f"DESCRIBE TABLE {self._render(table)}")
+        return {row["name"] for row in columns if row["kind"] != "COLUMN"}
+
+    def policy_on(self, table: exp.Table) -> str | None:
+        """POLICY_REFERENCES tells only a policy's administrators. GET_DDL tells anyone, with the name left out."""
+        named = self._render(node(self._render(table)))
+        ((definition,),) = self.engine.run(f"SELECT GET_DDL('TABLE', {named})")
+        if found := re.search("WITH (MASKING|ROW ACCESS) POLICY", definition, re.IGNORECASE):
+            return f"a {found[1].lower()} policy"
+        # Also those inherited from the schema. Snowflake's own tags can carry no policy.
+        tags = f"{self._render(name(table.catalog))}.INFORMATION_SCHEMA.TAG_REFERENCES_ALL_COLUMNS({named}, 'table')"
+        for (tag,) in self.engine.run(f"SELECT TAG_NAME FROM TABLE({tags}) WHERE TAG_DATABASE <> 'SNOWFLAKE' LIMIT 1"):
+            return f"the tag {tag} and any policy that it carries"
+        return None
+
+    def lock(self, stored: Stored) -> None:
+        """There is no LOCK, but an UPDATE holds its table until the commit: here, the state table."""
+        super().lock(stored)
+        state = Table(self.engine.session, self, stored, self.engine.label).side("state")
+        if state.exists:
+            self.engine.execute(statements.update(state.name, {"format": sql('t."format"')}, sql("TRUE")))
+
+    def made_private(self, table: exp.Table) -> list[Expr]:
+        """Future grants apply at creation. Handing the table to its own role takes them all back."""
+        ((role,),) = self.engine.run("SELECT CURRENT_ROLE()")
+        rest = f"OWNERSHIP ON TABLE {self._render(table)} TO ROLE {self._render(name(role))} REVOKE CURRENT GRANTS"
+        return [exp.Command(this="GRANT", expression=rest)]
+
+    def replacing(self, table: exp.Table, rows: Expr, layout: Layout) -> list[Expr]:
+        super().replacing(table, rows, layout)
+        create = with_property(statements.create_table(table, rows), exp.CopyGrantsProperty())
+        create.set("replace", True)
+        return self.engine.dialect.laid_out(create, layout)
+
+    def schema_for(self, table: exp.Table) -> list[Expr]:
+        schema = exp.Table(db=name(table.db), catalog=name(table.catalog))
+        return [] if self._has_schema(table) else [exp.Create(this=schema, kind="SCHEMA", exists=True)]
+
+    def _has_schema(self, table: exp.Table) -> bool:
+        return self._container("SCHEMAS", table.db, table.catalog) is not None
+
+    def _container(self, what: str, wanted: str, *within: str) -> str | None:
+        key = (*within, wanted)
+        if key not in self._known and (found := self._show(what, wanted, *within)):
+            self._known[key] = found["name"]
+        return self._known.get(key)
+
+    def _show(self, what: str, wanted: str, *within: str) -> dict[str, Any] | None:
+        """The object of that exact name, else the one that the name means unquoted, else any in another case."""
+        pattern = self._render(node(re.sub("[^A-Za-z0-9]", "%", wanted)))  # LIKE ignores case here
+        scope = f" IN {'SCHEMA' if within[1:] else 'DATABASE'} {self._render(table(*within))}" if within else ""
+        rows = self.engine.records(f"SHOW TERSE {what} LIKE {pattern}{scope}")
+        found = [row for row in rows if row["name"].upper() == wanted.upper()]
+        return max(found, key=lambda row: (row["name"] == wanted, row["name"].isupper()), default=None)
+
+
+def _constraint(row: dict[str, Any]) -> tuple[str, str, str]:
+    return row["fk_schema_name"], row["fk_table_name"], row["fk_name"]

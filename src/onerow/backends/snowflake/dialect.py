@@ -1,0 +1,124 @@
+"""Snowflake."""
+
+import re
+from dataclasses import replace
+from types import MappingProxyType
+
+from sqlglot import exp
+
+from onerow.backends.warehouse.dialect import NESTED_IN_DUCKDB, Warehouse, retyped_by_copy, sortable, with_property
+from onerow.core.errors import InputError
+from onerow.sql.dialect import Layout
+from onerow.sql.schema import Column, Kind
+from onerow.sql.trees import HELPER_PREFIX, Expr, call, cast, native_type, node, sql
+
+# https://docs.snowflake.com/en/sql-reference/date-time-input-output
+_TIME_FIELDS = {
+    "%Y": "YYYY", "%y": "YY", "%m": "MM", "%d": "DD", "%H": "HH24", "%I": "HH12", "%M": "MI", "%S": "SS",
+    "%f": "FF", "%p": "AM", "%b": "MON", "%B": "MMMM", "%z": "TZHTZM", "T": '"T"',
+}  # fmt: skip
+DAY, CLOCK = "YYYY-MM-DD", "HH24:MI:SS.FF9"
+
+
+class Snowflake(Warehouse):
+    name = "snowflake"
+    longest_name = 255
+    transactional_ddl = False
+    retypes_columns = False
+
+    widest_text = "VARCHAR"
+    types = MappingProxyType(
+        {
+            "U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)": "NUMBER(38,0)",
+            r"DECIMAL(\(.*\))": r"NUMBER\1",
+            "FLOAT|DOUBLE( PRECISION)?": "FLOAT",
+            "(BOOLEAN|DATE)": r"\1",
+            "TIME(_NS)?": "TIME(9)",
+            "TIMESTAMP(_S|_MS|_NS)?": "TIMESTAMP_NTZ(9)",
+            "TIMESTAMP WITH TIME ZONE|TIMESTAMPTZ(_NS)?": "TIMESTAMP_TZ(9)",
+            "BLOB": "BINARY",
+            NESTED_IN_DUCKDB: "VARIANT",
+        }
+    )
+
+    def rewritten(self, found: Expr) -> Expr:
+        match found:
+            case exp.Identifier():  # or r.item in one part of a statement would miss "item" in another
+                found.set("quoted", True)
+            case exp.Ordered() if bool(found.args.get("desc")) == bool(found.args.get("nulls_first")):
+                # SQLGlot leaves these out as the default, but a session or a reader of a view may have set another.
+                order = "DESC NULLS FIRST" if found.args.get("desc") else "ASC NULLS LAST"
+                return exp.var(f"{found.this.sql(self.name)} {order}")
+            case exp.Subquery() if isinstance(found.this, exp.Var):  # a user's own text, which SQLGlot would look into
+                return exp.Table(this=exp.var(f"({found.this.name})"), alias=found.args.get("alias"))
+            case exp.Window() if isinstance(found.this, exp.RowNumber) and not found.args.get("order"):
+                found.set("order", exp.Order(expressions=[exp.Null()]))
+            case exp.Create() if found.kind == "VIEW" and found.args.get("replace"):
+                with_property(found, exp.CopyGrantsProperty())
+            case exp.Create() if isinstance(found.this, exp.Schema) and found.this.this.name.startswith(HELPER_PREFIX):
+                found.set("exists", True)  # a run that was killed before its commit leaves its side tables, empty
+            case exp.AlterColumn():
+                found.set("using", None)
+        return found
+
+    def stored_name(self, name: str) -> str:
+        is_plain = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_$]*", name) and not name.startswith(HELPER_PREFIX)
+        return name.upper() if is_plain and not self.keep_case else name
+
+    def retyped(self, table: exp.Table, old: Column, native: str) -> list[Expr]:
+        """Only a number's precision can change in place. Copying a column would lose other writers' rows."""
+        if old.native.startswith("NUMBER") and old.native.partition(",")[2] == native.partition(",")[2]:
+            return super().retyped(table, old, native)
+        script = "; ".join(map(self.render, retyped_by_copy(table, old, native)))
+        raise InputError(
+            f"{table.name}: the new values of {old.name} need {native}, and Snowflake cannot turn a {old.native} "
+            f"column into that in one step. Correct the values, or stop the table's other writers and run: {script}"
+        )
+
+    def laid_out(self, create: Expr, layout: Layout) -> list[Expr]:
+        """A clustering key is billed for as long as the table changes, so only `--partition-by` sets one."""
+        by = [part.ref for part in sortable(replace(layout, key=()))]
+        return [with_property(create.copy(), exp.ClusterProperty(expressions=by)) if by else create]
+
+    def scalar_text(self, value: Expr, of: Column) -> Expr:
+        return self.exact_text(self.text(value) if of.kind is Kind.JSON else value)
+
+    def exact_text(self, value: Expr) -> Expr:
+        """An empty specification means no collation, which regular expressions also need."""
+        return node(value) if isinstance(value, exp.Collate) else exp.Collate(this=node(value), expression=node(""))
+
+    def comparable(self, value: Expr, of: Column) -> Expr:
+        if of.native in ("GEOGRAPHY", "GEOMETRY"):  # which have no equality
+            return call("ST_ASEWKB", value)
+        return self.exact_text(value) if of.kind is Kind.TEXT else value
+
+    def trimmed(self, text: Expr) -> Expr:
+        return super().trimmed(self.exact_text(text))
+
+    def lowered(self, text: Expr) -> Expr:
+        return super().lowered(self.exact_text(text))
+
+    def matches(self, text: Expr, pattern: str) -> Expr:
+        return call("REGEXP_LIKE", self.exact_text(text), pattern)
+
+    def replaced(self, text: Expr, pattern: str, replacement: str) -> Expr:
+        return call("REGEXP_REPLACE", self.exact_text(text), pattern, replacement)
+
+    def parsed(self, text: Expr, native: str) -> Expr:
+        text, wanted = self.text(text), self.native(native)  # TRY_CAST takes nothing but text
+        if wanted == "VARIANT":
+            return call("TRY_PARSE_JSON", text)
+        return exp.TryCast(this=text, to=native_type(wanted), requires_string=True)
+
+    def parsed_time(self, text: Expr, strptime_format: str) -> Expr:
+        form = "".join(_TIME_FIELDS.get(piece, piece) for piece in re.findall("%.|.", strptime_format))
+        if "%z" not in strptime_format:
+            return call("TRY_TO_TIMESTAMP_NTZ", text, form)
+        moments = [call("TRY_TO_TIMESTAMP_TZ", text, form.replace("TZHTZM", f"TZH{to}")) for to in (":TZM", "TZM", "")]
+        return self.in_utc(sql("coalesce($moments)", moments=moments))
+
+    def as_instant(self, moment: Expr) -> Expr:
+        return cast(moment, self.native("TIMESTAMPTZ"))  # the session is in UTC
+
+    def in_utc(self, instant: Expr) -> Expr:
+        return cast(call("CONVERT_TIMEZONE", "UTC", instant), self.native("TIMESTAMP"))

@@ -1,0 +1,1 @@
+"""Spark and Databricks, through a classic session or Spark Connect."""

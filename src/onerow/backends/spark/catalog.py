@@ -1,0 +1,177 @@
+"""What Spark's catalogs say of their tables."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import dropwhile
+from typing import TYPE_CHECKING, Any
+
+from sqlglot import exp
+
+from onerow.backends.base import Database, Stored
+from onerow.core.errors import InputError
+from onerow.sql import statements, trees
+
+if TYPE_CHECKING:
+    from onerow.backends.plan import Plan
+    from onerow.backends.spark.client import SparkEngine
+    from onerow.backends.table import Table
+
+VERSIONED = ("iceberg", "delta")  # the formats that commit a statement whole, and notice other writers
+_GUARDS = {"Row Filter": "a row filter", "# Column Masks": "column masks"}  # as Databricks describes a table
+
+
+class SparkDatabase(Database):
+    engine: "SparkEngine"
+    shared = False  # until a versioned table is met: Spark lists the files of any other only once
+
+    def __init__(self, engine: "SparkEngine") -> None:
+        self.engine = engine
+        self._formats: dict[exp.Table, str] = {}
+        self.guards: dict[exp.Table, list[str]] = {}  # what narrows who sees a table's rows, beyond its grants
+        self._names: dict[exp.Table, list[str]] = {}  # of the tables in each schema
+        self._refreshed: set[exp.Table] = set()
+        self.versions_read: dict[exp.Table, object] = {}  # of each target, as its plan began
+        self.resumed: set[exp.Table] = set()  # the targets whose interrupted runs were finished
+
+    @cached_property
+    def _current(self) -> list[str]:
+        with self.engine.translated():
+            return [self.engine.spark.catalog.currentCatalog(), self.engine.spark.catalog.currentDatabase()]
+
+    def find(self, path: Sequence[str]) -> Stored:
+        *schema, name = [*self._current[: 3 - len(path)], *path]
+        schema = [*filter(None, schema)]
+        table = trees.table(*schema, name)
+        if found := _spelt(name, self.table_names(table)):
+            table = trees.table(*schema, found)
+            return Stored(table, "view" if self.format_of(table) == "view" else "table")
+        if not name.startswith(trees.HELPER_PREFIX):
+            for row in self._listed("VIEWS", table):
+                if _spelt(name, [row.viewName]) and (len(path) == 1 or not row.isTemporary):
+                    return Stored(trees.table(*([] if row.isTemporary else schema), row.viewName), "view")
+        return Stored(table, None)
+
+    def table_names(self, beside: exp.Table) -> list[str]:
+        if (schema := _schema_of(beside)) not in self._names:
+            self._names[schema] = [row.tableName for row in self._listed("TABLES", beside) if not row.isTemporary]
+        return self._names[schema]
+
+    def look_again(self) -> None:
+        """Each question to a catalog is a round trip, so answers are kept until what others did since matters."""
+        self._names.clear()
+        self._refreshed.clear()
+
+    def has(self, table: exp.Table) -> bool:
+        return table.name in self.table_names(table)
+
+    def _listed(self, kind: str, beside: exp.Table) -> list[Any]:
+        with suppress(InputError):  # there is no such schema, or the catalog keeps no views
+            return self.engine.run(f"SHOW {kind} IN {{}}", _schema_of(beside))
+        return []
+
+    def format_of(self, table: exp.Table) -> str:
+        """Of a table that exists: 'iceberg', 'delta', 'parquet', 'view', ... It is then read as it last looked."""
+        if table not in self._formats and "iceberg.spark.SparkCatalog" in self._catalog_of(table):
+            self._formats[table] = "iceberg"  # it lists no other tables, and no views among them
+        if table not in self._formats:
+            rows = self.engine.run("DESCRIBE TABLE EXTENDED {}", table)
+            facts = {row[0]: row[1].lower() for row in rows}  # the table's own follow those of its columns
+            own = [row[0] for row in dropwhile(lambda row: row[0] != "# Detailed Table Information", rows)]
+            self.guards[table] = [_GUARDS[fact] for fact in own if fact in _GUARDS]
+            self._formats[table] = "view" if facts.get("Type") == "view" else facts.get("Provider", "hive")
+        if self._formats[table] == "iceberg" and table not in self._refreshed:
+            self.engine.run("REFRESH TABLE {}", table)  # its catalog remembers a table for half a minute
+            self._refreshed.add(table)
+        self.shared |= self._formats[table] in VERSIONED
+        return self._formats[table]
+
+    def format_for(self, target: "Table") -> str:
+        """A target's format; for a new one, that of its catalog."""
+        if target.exists:
+            return self.format_of(target.name)
+        catalog = self._catalog_of(target.name).lower()
+        default = self._setting("spark.sql.sources.default").lower() or "parquet"
+        return next((format for format in VERSIONED if format in catalog), default)
+
+    def version(self, target: "Table") -> object:
+        """Something that changes with each commit to a versioned table."""
+        if not self.has(target.name):
+            return None
+        if self.format_of(target.name) == "delta":
+            return self.engine.run("DESCRIBE HISTORY {} LIMIT 1", target.name)[0].version
+        return self.properties(target.name).get("current-snapshot-id")
+
+    def commits_since(self, target: "Table", version: object) -> int:
+        """How often a versioned table was written after that version of it."""
+        if self.format_of(target.name) == "delta":
+            return int(str(self.version(target))) - int(str(version))
+        history = self.engine.run("SELECT snapshot_id, parent_id FROM {}.history", target.name)
+        parents, current, commits = dict(history), self.version(target), 0
+        while str(current) != str(version) and str(current).isdigit():
+            current, commits = parents.get(int(str(current))), commits + 1
+        return commits
+
+    def properties(self, table: exp.Table) -> dict[str, str]:
+        return dict(self.engine.run("SHOW TBLPROPERTIES {}", table))
+
+    def drop(self, table: exp.Table) -> None:
+        """With its files, which most of Iceberg's catalogs would leave behind."""
+        keeps_files = "iceberg" in self._catalog_of(table) and self._catalog_of(table, ".type") != "hadoop"
+        self.engine.run("DROP TABLE IF EXISTS {}" + " PURGE" * keeps_files, table)
+
+    def generated_columns(self, table: exp.Table) -> set[str]:
+        return set()
+
+    def schema_for(self, table: exp.Table) -> list[trees.Expr]:
+        with suppress(InputError):
+            self.engine.run("DESCRIBE SCHEMA {}", _schema_of(table))
+            return []
+        return [exp.Create(this=_schema_of(table), kind="SCHEMA", exists=True)] if table.db else []
+
+    def begin(self, target: "Table") -> None:
+        from onerow.backends.spark.commit import begin
+
+        self.look_again()
+        begin(self, target.again())
+
+    def commit(self, plan: "Plan") -> bool:
+        from onerow.backends.spark.commit import Commit
+
+        try:
+            Commit(self, plan).run()
+        finally:
+            self.look_again()
+        return True
+
+    def script(self, target: "Table", steps: list[trees.Expr]) -> list[trees.Expr]:
+        """Spark has no temporary tables, and a cached view of rows loses them when they are deleted from its table."""
+        steps = [step.copy() for step in steps]
+        held = [step.this for step in steps if step.find(exp.TemporaryProperty)]
+        names = {table.name for table in held}
+        for step in steps:
+            for table in step.find_all(exp.Table):
+                if table.name in names:
+                    table.set("db", target.name.args["db"].copy())
+                    table.set("catalog", target.name.args["catalog"].copy())
+            if isinstance(step, exp.Create) and step.kind == "TABLE":
+                using = exp.FileFormatProperty(this=exp.var(self.format_for(target)))
+                layout = step.find_all(exp.PartitionedByProperty)
+                step.set("properties", exp.Properties(expressions=[using, *layout]))
+        return [*steps, *map(statements.drop, held)]
+
+    def _catalog_of(self, table: exp.Table, option: str = "") -> str:
+        """The class of a table's catalog, or one of its options."""
+        return self._setting(f"spark.sql.catalog.{table.catalog}{option}")
+
+    def _setting(self, name: str) -> str:
+        with self.engine.translated():
+            return self.engine.spark.conf.get(name, None) or ""
+
+
+def _schema_of(table: exp.Table) -> exp.Table:
+    return trees.table(*(part.name for part in table.parts[:-1]))
+
+
+def _spelt(name: str, names: Sequence[str]) -> str | None:
+    return name if name in names else next((other for other in names if other.lower() == name.lower()), None)

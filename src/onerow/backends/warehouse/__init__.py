@@ -1,0 +1,1 @@
+"""What the Snowflake and Redshift backends share."""

@@ -1,0 +1,205 @@
+"""What the Snowflake and Redshift engines share: their URLs, temporary tables, masks and errors."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import unquote, urlsplit
+
+from sqlglot import exp
+
+from onerow.backends.base import Database, Engine, Stored
+from onerow.backends.session import Session
+from onerow.backends.warehouse.dialect import Warehouse
+from onerow.core.errors import EngineError, InputError, OnerowError
+from onerow.core.locations import redacted, secrets_in
+from onerow.sql import statements
+from onerow.sql.dialect import Layout
+from onerow.sql.schema import Column
+from onerow.sql.trees import Expr, alias, column, sql
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from onerow.backends.table import Table
+
+Fault = Literal["login", "privilege", "request", "engine"]
+_WAYS_OUT: dict[Fault, str] = {
+    "login": " Check the address, the user and the credentials.",
+    "privilege": " Check the name, ask its owner for that privilege, or connect as a role that has it.",
+    "request": "",
+    "engine": " The target is as before or as after this run; run again to finish.",
+}
+
+
+@dataclass(frozen=True)
+class Address:
+    """A URL in parts. Its settings are named as the driver names them."""
+
+    host: str
+    path: list[str]
+    settings: dict[str, Any] = field(repr=False)
+
+    @classmethod
+    def of(cls, url: str) -> "Address":
+        try:
+            parts = urlsplit(url)
+            port = parts.port
+        except ValueError:
+            raise InputError(f"{redacted(url)}: cannot read this URL. Percent-encode any / ? # @ [ in it.") from None
+        # Not parse_qsl, which would turn the plus signs of a token into spaces.
+        pairs = [pair.partition("=")[::2] for pair in parts.query.split("&") if pair]
+        given = [("user", parts.username), ("password", parts.password), *pairs]
+        settings: dict[str, Any] = {name: typed(name, unquote(text)) for name, text in given if text}
+        path = [unquote(part) for part in parts.path.split("/") if part]
+        return cls(parts.hostname or "", path, settings | ({"port": port} if port else {}))
+
+
+def typed(name: str, text: str) -> str | int | bool:
+    """The value of a setting."""
+    if name.endswith(("port", "timeout")) and text.isdecimal():
+        return int(text)
+    return text if name in ("user", "password") else {"true": True, "false": False}.get(text.lower(), text)
+
+
+def explained(cause: str, fault: Fault, address: str, label: str) -> OnerowError:
+    """A driver's complaint on one line, with no secret."""
+    for secret in secrets_in(address):
+        cause = cause.replace(secret, "***")
+    message = f"{label}: {' '.join(cause.split()).rstrip('.')}.{_WAYS_OUT[fault]}"
+    return EngineError(message) if fault == "engine" else InputError(message)
+
+
+class WarehouseEngine(Engine):
+    dialect: Warehouse
+    nanoseconds: bool  # whether its times hold them
+
+    def __init__(self, connection: Any, session: Session, address: str) -> None:
+        self.connection, self.session, self.address = connection, session, address
+        self.label = redacted(address) or self.dialect.name.title()
+        self._temporaries: list[exp.Table] = []
+
+    @abstractmethod
+    def run(self, statement: str) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def translated(self) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def copy_in(self, texts: "pa.RecordBatchReader", table: exp.Table) -> None:
+        """Fill a temporary table of text columns."""
+
+    @abstractmethod
+    def from_text(self, text: Expr, native: str) -> Expr: ...
+
+    @abstractmethod
+    def sent(self, col: Column) -> Expr:
+        """A column in the form that `warehouse_rows.received` takes."""
+
+    @abstractmethod
+    def copy_out(self, query: Expr) -> Iterable[Sequence["pa.Array"]]:
+        """A query's columns, a page of rows at a time."""
+
+    def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
+        return self.run(self.dialect.render(query))
+
+    def execute(self, statement: Expr) -> None:
+        self.fetch(statement)
+
+    def temporary(self, purpose: str) -> exp.Table:
+        self._temporaries.append(super().temporary(purpose))
+        return self._temporaries[-1]
+
+    def stage(self, rows: "pa.RecordBatchReader") -> exp.Table:
+        """Values cross as text, so that none depends on how the engine's loader reads Parquet's types."""
+        from onerow.backends.warehouse.transfer import printed
+
+        raw = self.temporary("text")
+        with printed(rows, self) as (columns, texts):
+            self.dialect.require_short_names(col.name for col in columns)
+            cells = dict.fromkeys(texts.schema.names, self.dialect.widest_text)
+            self.execute(statements.create_empty(raw, cells, temporary=True))
+            self.copy_in(texts, raw)
+        values = [
+            alias(self.from_text(column(cell), self.dialect.native(col.native)), col.name)
+            for cell, col in zip(cells, columns, strict=True)
+        ]
+        return self.materialize(sql("SELECT $values FROM $raw", values=values, raw=raw), "staged")
+
+    @contextmanager
+    def batches(self, query: Expr) -> Iterator["pa.RecordBatchReader"]:
+        from onerow.backends.warehouse.transfer import received
+
+        columns = self.describe(query)
+        values = [alias(self.sent(col), col.name) for col in columns]
+        pages = self.copy_out(sql("SELECT $values FROM $rows AS r", values=values, rows=query))
+        with received(pages, columns, self) as rows:
+            yield rows
+
+    @contextmanager
+    def committed(self) -> Iterator[None]:
+        self.run("BEGIN")
+        try:
+            yield
+        except BaseException:
+            with suppress(OnerowError):  # a lost connection rolls back by itself
+                self.run("ROLLBACK")
+            raise
+        self.run("COMMIT")
+
+    def close(self) -> None:
+        with suppress(OnerowError), self.translated():
+            self.connection.close()
+
+    def drop_temporaries(self) -> None:
+        """From a caller's connection, on which they would outlast the run."""
+        with suppress(OnerowError):
+            for table in self._temporaries:
+                self.execute(statements.drop(table))
+
+
+class WarehouseDatabase(Database):
+    engine: WarehouseEngine
+
+    def __init__(self, engine: WarehouseEngine, *, allow_masked: bool = False) -> None:
+        self.engine, self._allow_masked = engine, allow_masked
+        self._render = engine.dialect.render
+        self._policies: dict[exp.Table, str | None] = {}
+
+    @abstractmethod
+    def policy_on(self, table: exp.Table) -> str | None:
+        """What may mask the table's values or hide its rows, in words. It must be found with no special privilege."""
+
+    def require_cleanable(self, table: exp.Table) -> None:
+        self._require_unmasked(table)
+
+    def begin(self, target: "Table") -> None:
+        """Every write passes here, and most compare or copy the stored rows."""
+        if target.exists:
+            self._require_unmasked(target.name)
+
+    def lock(self, stored: Stored) -> None:
+        """A table that refers to the target passes only here."""
+        if stored.kind == "table":
+            self._require_unmasked(stored.table)
+
+    def replacing(self, table: exp.Table, rows: Expr, layout: Layout) -> list[Expr]:
+        if policy := self._policy(table):
+            raise InputError(
+                f"{self.engine.label}: {table.name} has other columns than these, and {policy}, which a new table "
+                "would lack. Drop it yourself, or write to another name."
+            )
+        return []
+
+    def _policy(self, table: exp.Table) -> str | None:
+        if table not in self._policies:
+            self._policies[table.copy()] = self.policy_on(table)
+        return self._policies[table]
+
+    def _require_unmasked(self, table: exp.Table) -> None:
+        if not self._allow_masked and (policy := self._policy(table)):
+            raise InputError(
+                f"{self.engine.label}: {table.name} has {policy}, so what you see of it could be compared and stored "
+                "in place of what it holds. If you see every row, unmasked, add ?allow_masked=true to the URL."
+            )

@@ -1,0 +1,123 @@
+"""Arrow rows as the text that Snowflake and Redshift parse, and their results as Arrow rows."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import chain, count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from onerow.backends.duckdb.client import DuckDBEngine
+from onerow.sql.schema import Column, Kind
+from onerow.sql.trees import Expr, alias, call, cast, sql
+
+if TYPE_CHECKING:
+    from onerow.backends.warehouse.client import WarehouseEngine
+
+_FILE_BYTES = 64 << 20  # each engine loads files in parallel, and one file on one core
+_INTEGERS = {"SMALLINT": pa.int16(), "INTEGER": pa.int32()}
+_NOT_TEXT = {Kind.FLOAT: pa.float64(), Kind.BOOLEAN: pa.bool_(), Kind.TIME: pa.time64("ns"), Kind.BINARY: pa.binary()}
+# The types to try for each kind, the usual first. Text holds what none of them does, such as infinity.
+_CHOICES = {
+    Kind.DATE: [pa.date32()],
+    Kind.TIME: [pa.time64("us"), pa.time64("ns")],
+    Kind.TIMESTAMP: [pa.timestamp("us"), pa.timestamp("ns")],
+    Kind.INSTANT: [pa.timestamp("us", "UTC"), pa.timestamp("ns", "UTC")],
+    Kind.JSON: [pa.json_()],
+}
+
+
+@contextmanager
+def printed(rows: pa.RecordBatchReader, to: "WarehouseEngine") -> Iterator[tuple[list[Column], pa.RecordBatchReader]]:
+    """The rows' columns in DuckDB's terms, and their values as text in columns c0, c1, ..."""
+    session = to.session
+    # A DuckDB of its own, since the session's may be busy giving the rows.
+    with closing(DuckDBEngine.embedded(session.scratch / "copy", session.memory_limit, watched=False)) as duckdb:
+        duckdb.label = to.label
+        empty = duckdb.view_of(pa.Table.from_batches([], rows.schema))
+        columns = duckdb.describe(sql("SELECT * FROM $rows", rows=empty))
+        texts = [alias(_text(found, to), f"c{index}") for index, found in enumerate(columns)]
+        with duckdb.batches(sql("SELECT $texts FROM $rows", texts=texts, rows=duckdb.view_of(rows))) as batches:
+            yield columns, batches
+
+
+def _text(col: Column, to: "WarehouseEngine") -> Expr:
+    if col.kind is Kind.BINARY:
+        return call("hex", col.ref)
+    text = cast(call("to_json", col.ref) if col.kind is Kind.NESTED else col.ref, "TEXT")
+    if to.nanoseconds or not col.native.endswith("_NS"):
+        return text
+    way_out = f"Pass --types {col.name}=text."
+    refusal = call("error", f"{col.name} has nanoseconds, which {to.dialect.name.title()} would round. {way_out}")
+    finer = call("regexp_matches", text, r"\.[0-9]{7}")
+    return sql("CASE WHEN $finer THEN $refusal ELSE $text END", finer=finer, refusal=refusal, text=text)
+
+
+def parquet_files(rows: pa.RecordBatchReader, folder: Path) -> Iterator[Path]:
+    """The rows in files of moderate size. Each is deleted when the next is asked for."""
+    batches = (batch for batch in rows if batch.num_rows)
+    for number, first in zip(count(), batches):
+        path = folder / f"rows_{number}.parquet"
+        with path.open("wb") as file, pq.ParquetWriter(file, rows.schema, compression="snappy") as writer:
+            for batch in chain([first], batches):
+                writer.write_batch(batch)
+                if file.tell() > _FILE_BYTES:
+                    break
+        yield path
+        path.unlink()
+
+
+@contextmanager
+def received(
+    pages: Iterable[Sequence[pa.Array]], columns: Sequence[Column], origin: "WarehouseEngine"
+) -> Iterator[pa.RecordBatchReader]:
+    """Pages that hold the kinds of `_NOT_TEXT` as they are, and the rest as numbers or text.
+
+    They wait on disk, since only the last page tells whether NUMBER(38,0) fits 64 bits or a time has nanoseconds.
+    """
+    wire = pa.schema((col.name, _NOT_TEXT.get(col.kind, pa.string())) for col in columns)
+    choices = [_choices(col) for col in columns]
+    path = origin.session.scratch_file()
+    with pa.ipc.new_stream(str(path), wire) as spool:
+        for page in pages:
+            arrays = [*map(_on_wire, page, wire.types)]
+            for values, kinds in zip(arrays, choices, strict=True):
+                kinds[:] = [kind for kind in kinds if _fits(values, kind)]
+            spool.write_batch(pa.record_batch(arrays, schema=wire))
+    schema = pa.schema((old.name, [*kinds, old.type][0]) for old, kinds in zip(wire, choices, strict=True))
+    with pa.OSFile(str(path)) as file:
+        typed = (pa.record_batch([*map(_as, page.columns, schema.types)], schema) for page in pa.ipc.open_stream(file))
+        yield pa.RecordBatchReader.from_batches(schema, typed)
+    path.unlink()
+
+
+def _on_wire(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_binary(kind) and pa.types.is_string(values.type):  # in hex
+        return pa.array([text if text is None else bytes.fromhex(text) for text in values.to_pylist()], kind)
+    return values.cast(kind)
+
+
+def _choices(col: Column) -> list[pa.DataType]:
+    if col.kind is Kind.INTEGER:
+        return [_INTEGERS.get(col.native, pa.int64()), pa.decimal128(38)]
+    if col.kind is Kind.DECIMAL:
+        return [pa.decimal128(*map(int, re.findall("[0-9]+", col.native)))]
+    return [pa.float32()] if col.native == "REAL" else list(_CHOICES.get(col.kind, ()))
+
+
+def _fits(values: pa.Array, kind: pa.DataType) -> bool:
+    try:
+        _as(values, kind)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _as(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_timestamp(kind):  # Arrow refuses more digits than the unit has, even zeros
+        values = pc.replace_substring_regex(values, r"(\.[0-9]{6})000", r"\1")
+    return values.cast(kind)

@@ -1,1 +1,0 @@
-"""Change logs: each wire format becomes one change relation, which is then applied to a table or a history."""

@@ -1,0 +1,120 @@
+"""Applies a change log to a table of current rows, or to a history."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Annotated, Literal, Unpack
+
+from onerow.backends.plan import Plan, planning, writes
+from onerow.backends.session import Session
+from onerow.backends.state import State
+from onerow.backends.table import open_target
+from onerow.commands.cdc import memory
+from onerow.commands.cdc.applying import apply_to_history, apply_to_table
+from onerow.commands.cdc.changes import Changes
+from onerow.commands.cdc.event_store import Journal
+from onerow.commands.cdc.reading import Log
+from onerow.core.errors import EngineError
+from onerow.core.options import Names, Place, PlanOptions, SourceOptions, validated
+from onerow.core.results import Result
+from onerow.incremental.job import Job
+from onerow.incremental.settings import Settings
+from onerow.incremental.upsert import require_unique_keys
+
+Format = Literal["debezium", "wal2json", "maxwell", "canal", "dms", "delta-cdf", "airbyte", "fivetran", "rows"]
+
+
+class CdcOptions(PlanOptions, SourceOptions, total=False):
+    """The change log"""
+
+    key: Annotated[Names, "COLS", "the source table's primary key"]
+    format: Annotated[Format, "", "what wrote the log"]
+    history: Annotated[bool, "", "keep every version of each row, with _valid_from and _valid_to"]
+    table: Annotated[str, "NAME", "the table to take from a log of several: orders or sales.orders"]
+    op_col: Annotated[str, "COL", "in a log of plain rows, the column that says I, U, D or T"]
+    order_by: Annotated[Names, "COLS", "in a log of plain rows, the columns that hold an event's position"]
+    ignore: Annotated[Names, "COLS", "columns to leave out of the target; * is a wildcard"]
+    rejects: Annotated[Place, "DEST", "write unreadable events here, rather than stopping"]
+    partition_by: Annotated[Names, "COLS", "partition a new target by these columns"]
+
+
+@dataclass(kw_only=True)
+class CdcResult(Result):
+    """The counts from `inserted` to `rejected` add up to `rows_in` and `key_changes`."""
+
+    rows_in: int = 0
+    key_changes: int = 0  # each is two changes: a delete and a put
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+    unchanged: int = 0
+    stale: int = 0
+    repeated: int = 0
+    truncates: int = 0
+    skipped: int = 0
+    rejected: int = 0
+    truncated: int = 0  # stored rows that a truncate removed
+    versions: int = 0  # how many more a history now has
+    files_skipped: int = 0
+    history: bool
+    target: str
+    dry_run: bool
+
+
+def cdc(source: object, target: object, /, **options: Unpack[CdcOptions]) -> CdcResult:
+    """Apply a change log to a table, or to a history, whatever order its events arrive in.
+
+    Example:
+        onerow cdc events/ wh.duckdb::orders --key order_id --format debezium
+    """
+    options = validated(options, CdcOptions)
+    with Session(options.copy()) as session:
+        table = open_target(target, session, write=False)  # so that a broken log creates no database
+        state = State(table)
+        settings = Settings(table, state, "cdc", options)
+        request = memory.requested(settings, table.label)
+        log = Log(source, request, session, settings)
+        files = log.pending(state if table.exists else None)
+        result = CdcResult(
+            files_skipped=0 if files is None else len(log.loaded_files.files) - len(files),
+            history=request.history,
+            target=table.label,
+            dry_run=not writes(options),
+            warnings=session.warnings,
+        )
+        if files == []:
+            return result
+        changes = log.read(files)
+        counts = Counter(rows_in=changes.events, skipped=changes.skipped, rejected=len(changes.rejected))
+        if changes.rejected and writes(options):
+            log.write_rejects(changes)
+        if changes.usable:
+            with planning(open_target(target, session, write=writes(options)), write=writes(options)) as plan:
+                if not plan.target.exists:
+                    plan.start_afresh()
+                elif plan.state.revision != state.revision and log.pending(plan.state) != files:
+                    raise EngineError(f"{table.label}: another run got there first. Nothing was written; run again.")
+                counts.update(_apply(changes, plan, options))
+                log.remember(plan.state, files or [], changes)
+                plan.record("cdc", +counts)
+                result.statements = plan.text() if options.get("sql") else []
+        vars(result).update(counts)
+        return result
+
+
+def _apply(changes: Changes, plan: Plan, options: CdcOptions) -> Counter[str]:
+    target = plan.target
+    settings = Settings(target, plan.state, "cdc", options)
+    request = memory.requested(settings, target.label)
+    settings.require_same_key([(target.schema.get(part.name) or part).name for part in changes.key])
+    memory.require_same_log(changes, settings, target.label)
+    if changes.positioned is False:
+        target.session.warn("The log has no positions, so its events are applied in the order that they arrive.")
+    journal = Journal(changes, plan, settings, history=request.history)
+    if target.exists and not (request.history or journal.table.exists):
+        key_alone = Settings(target, plan.state, "cdc", {"key": settings.options["key"]})
+        require_unique_keys(Job(plan, journal.batch, key_alone))
+    target.session.step("Applying")
+    counts = apply_to_history(journal) if request.history else apply_to_table(journal)
+    counts["key_changes"] = journal.count - changes.usable
+    settings.save()
+    return counts

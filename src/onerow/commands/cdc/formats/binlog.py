@@ -1,0 +1,70 @@
+"""MySQL's binary log as Maxwell and Canal write it."""
+
+from typing import Any
+
+from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE
+from onerow.commands.cdc.formats.encodings import Encoding, declared
+from onerow.commands.cdc.formats.envelope import ROW, Envelope, file_number, from_milliseconds
+from onerow.sql.trees import cast, sql
+
+_TABLE = """concat_ws('.', m.database, m."table")"""
+_MAXWELL_ASIDES = [
+    *("bootstrap-start", "bootstrap-complete", "heartbeat"),
+    *(f"{thing}-{verb}" for thing in ("database", "table") for verb in ("create", "alter", "drop")),
+]
+# TIME is left as text, since MySQL's runs to 838 hours. Canal writes TIMESTAMP in its own zone, with no offset.
+_MYSQL_TYPES = {
+    r"bigint(\(\d+\))? unsigned.*": Encoding("DECIMAL(20,0)"),
+    r"((tiny|small|medium|big)?int|integer|year)\b.*": Encoding("BIGINT"),
+    r"(float|double|real)\b.*": Encoding("DOUBLE"),
+    "date": Encoding("DATE"),
+    r"(datetime|timestamp)(\(\d\))?": Encoding("TIMESTAMP"),
+    "json": Encoding("JSON", "quoted"),
+}
+
+
+def maxwell(sample: list[dict[str, Any]]) -> Envelope:
+    """https://maxwells-daemon.io/dataformat/"""
+    texts = dict.fromkeys(("database", "table", "type", "position"), "VARCHAR")
+    return Envelope(
+        structure=texts | {"ts": "BIGINT", "xoffset": "BIGINT", "data": ROW, "old": ROW},
+        verb=sql("m.type"),
+        verbs={"insert": PUT, "update": PUT, "bootstrap-insert": PUT, "delete": DELETE}
+        | dict.fromkeys(_MAXWELL_ASIDES, SKIP),
+        table=sql(_TABLE),
+        row=sql("m.data"),
+        old=sql("m.old"),
+        time=sql("TRY(make_timestamptz(m.ts * 1000000))"),
+        time_hint="Keep ts in the events",
+        scheme="binlog position",
+        position=[
+            file_number(sql("split_part(m.position, ':', 1)")),
+            sql("TRY_CAST(split_part(m.position, ':', 2) AS BIGINT)"),
+            sql("coalesce(m.xoffset, 9223372036854775807)"),  # a transaction's last row has none
+        ],
+        is_snapshot=sql("m.type = 'bootstrap-insert'"),
+    )
+
+
+def canal(sample: list[dict[str, Any]]) -> Envelope:
+    """Its flat messages, in which `es` is the database's clock and `ts` is Canal's."""
+    head = dict.fromkeys(("database", "table", "type"), "VARCHAR")
+    head |= {"isDdl": "BOOLEAN", "es": "BIGINT", "mysqlType": "JSON"}
+    return Envelope(
+        structure=head | {"data": [ROW], "old": [ROW]},
+        items=sql(
+            "CASE WHEN m.data IS NOT NULL THEN list_zip(m.data, list_resize(coalesce(m.old, []), len(m.data))) END"
+        ),
+        head=list(head),
+        verb=sql("CASE WHEN m.type <> 'TRUNCATE' AND (m.isDdl OR n = 0) THEN 'QUERY' ELSE m.type END"),
+        verbs={"INSERT": PUT, "UPDATE": PUT, "INIT": PUT, "DELETE": DELETE, "TRUNCATE": TRUNCATE, "QUERY": SKIP},
+        table=sql(_TABLE),
+        row=sql("struct_extract(x, 1)"),
+        old=sql("struct_extract(x, 2)"),
+        time=from_milliseconds(sql("m.es")),
+        time_hint="Keep es in the messages",
+        scheme="arrival",
+        position=[cast(None, "BIGINT")],
+        types=sql("m.mysqlType"),
+        encodings=lambda types: {name: declared(kind, _MYSQL_TYPES) for name, kind in types.items()},
+    )

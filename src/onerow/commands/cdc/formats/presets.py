@@ -1,0 +1,114 @@
+"""Logs that are plain rows with a few columns of a connector's own."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE, Request, first_of, operation_of
+from onerow.core.errors import InputError
+from onerow.io.sources import Source
+from onerow.sql.schema import Column
+from onerow.sql.trees import FILE, Expr, cast, column, sql
+
+_WORDS = {
+    PUT: "i u c r +i +u insert update upsert create read replace load update_postimage",
+    DELETE: "d -d delete deleted remove",
+    TRUNCATE: "t truncate",
+    SKIP: "-u update_preimage",
+}
+_VERBS = {word: operation for operation, words in _WORDS.items() for word in words.split()}
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A log position is `before`, then the `order` columns, and then `after`."""
+
+    operation: Expr  # NULL where it cannot be read
+    marker: Column | None  # the column that says so
+    order: Sequence[Column]
+    metadata: Sequence[Column] = ()  # not stored
+    time: Column | None = None  # by default the order's first time
+    before: Sequence[Expr] = ()
+    after: Sequence[Expr] = ()
+
+
+def _word(of: Column) -> Expr:
+    return sql("lower(trim(CAST($value AS TEXT)))", value=of.ref)
+
+
+def _marker(source: Source, request: Request, usual: str) -> Column:
+    return source.schema.find(request.op_col or usual, "--op-col" if request.op_col else f"--format {request.format}")
+
+
+def _order(source: Source, request: Request, *usual: str) -> Sequence[Column]:
+    """--order-by, else the first of the usual choices that the source has."""
+    schema = source.schema
+    present = (choice for choice in usual if all(map(schema.get, choice.split(","))))
+    return schema.pick(request.order_by or next(present, None), "--order-by")
+
+
+def _rows(source: Source, request: Request) -> Preset:
+    if not request.op_col:
+        raise InputError("--format rows needs --op-col, the column that says I, U or D, and usually --order-by.")
+    marker = _marker(source, request, "")
+    return Preset(operation_of(_word(marker), _VERBS), marker, _order(source, request), [marker])
+
+
+def _dms(source: Source, request: Request) -> Preset:
+    """A full load carries the time of its transfer, so any change outranks it whatever the times say."""
+    schema = source.schema
+    marker = _marker(source, request, "Op") if request.op_col else schema.get("Op")
+    word = _word(marker) if marker else cast(None, "VARCHAR")
+    files = enumerate(source.files.files if source.files else ())
+    loads = [index for index, file in files if PurePath(file.label).name.startswith("LOAD")]
+    in_load_file = sql("$file IN ($loads)", file=column(FILE), loads=loads) if loads else sql("FALSE")
+    is_change = sql("$word IS NOT NULL AND NOT $in_load_file", word=word, in_load_file=in_load_file)
+    return Preset(
+        operation_of(sql("coalesce($word, 'load')", word=word), _VERBS),
+        marker,
+        _order(source, request, "AR_H_CHANGE_SEQ"),
+        [*filter(None, [marker]), *schema.matching("AR_H_*", "")],
+        time=schema.get("AR_H_COMMIT_TIMESTAMP") or schema.get("AR_H_TIMESTAMP"),
+        before=[is_change],
+    )
+
+
+def _delta(source: Source, request: Request) -> Preset:
+    """Nothing orders a commit's rows, so its old images are deletes that come before all its new ones."""
+    marker = _marker(source, request, "_change_type")
+    operation = operation_of(_word(marker), _VERBS | {"update_preimage": DELETE})
+    version = source.schema.pick(request.order_by or "_commit_version", "--format delta-cdf")
+    metadata = [marker, *source.schema.matching("_commit_versio?,_commit_timestam?", "")]
+    is_new = sql("$operation = $put", operation=operation, put=PUT)
+    return Preset(operation, marker, version, metadata, source.schema.get("_commit_timestamp"), after=[is_new])
+
+
+def _airbyte(source: Source, request: Request) -> Preset:
+    schema = source.schema
+    marker = _marker(source, request, "_ab_cdc_deleted_at")
+    is_deleted = sql("coalesce($word, '') <> ''", word=_word(marker))
+    times = ("_ab_cdc_updated_at", "_airbyte_extracted_at", "_airbyte_emitted_at")
+    order = _order(source, request, "_ab_cdc_lsn", "_ab_cdc_log_file,_ab_cdc_log_pos", "_ab_cdc_cursor", *times)
+    time = next(filter(None, map(schema.get, times)), None)
+    metadata = schema.matching("_airbyte_*,_ab_cdc_*", "")
+    return Preset(first_of([(is_deleted, DELETE)], PUT), marker, order, metadata, time, after=[is_deleted])
+
+
+def _fivetran(source: Source, request: Request) -> Preset:
+    """A bulk delete leaves _fivetran_synced as it was, so a delete wins a tie."""
+    marker = _marker(source, request, "_fivetran_deleted")
+    word = sql("coalesce($word, 'false')", word=_word(marker))
+    operation = operation_of(word, dict.fromkeys(("true", "t", "1"), DELETE) | dict.fromkeys(("false", "f", "0"), PUT))
+    order = source.schema.pick(request.order_by or "_fivetran_synced", "--format fivetran")
+    metadata = [marker, *source.schema.matching("_fivetran_synce?", "")]
+    is_deleted = sql("$operation = $deleted", operation=operation, deleted=DELETE)
+    return Preset(operation, marker, order, metadata, source.schema.get("_fivetran_synced"), after=[is_deleted])
+
+
+PRESETS: dict[str, Callable[[Source, Request], Preset]] = {
+    "rows": _rows,
+    "dms": _dms,
+    "delta-cdf": _delta,
+    "airbyte": _airbyte,
+    "fivetran": _fivetran,
+}

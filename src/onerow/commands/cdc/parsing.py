@@ -1,0 +1,187 @@
+"""One pass over a JSON log, which leaves each event's envelope typed and each of its cells as JSON text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from onerow.backends.base import Engine
+from onerow.commands.cdc.changes import (
+    DELETE,
+    OPERATION,
+    PUT,
+    SKIP,
+    Request,
+    first_of,
+    left_out,
+    operation_of,
+    position_names,
+)
+from onerow.commands.cdc.formats.envelope import Envelope
+from onerow.commands.cdc.records import Records
+from onerow.io.files.json.shape import pointer
+from onerow.rules.timeline import TIME
+from onerow.sql import statements
+from onerow.sql.schema import Column, Kind, Schema, require_usable_names
+from onerow.sql.trees import Expr, alias, all_of, any_of, array, call, cast, column, sql, struct, total
+
+_SAMPLE = 500
+_ENVELOPE = ("file", "opens", "is_json", OPERATION, TIME, "verb", "origin", "types", "is_snapshot", "is_new")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """`rows` has, for the nth of `names`: `cell_n`, `gives_n`, and for a part of the key, `old_n`."""
+
+    rows: exp.Table
+    fields: list[str]  # `names`, and those left out
+    names: list[str]
+    key: list[str]
+
+    def part(self, prefix: str, name: str) -> Expr:
+        return column(f"{prefix}_{self.names.index(name)}")
+
+
+class Parser:
+    def __init__(self, engine: Engine, records: Records, envelope: Envelope, request: Request, label: str) -> None:
+        self._engine, self._records, self._envelope = engine, records, envelope
+        self._request, self._label = request, label
+
+    def parse(self, first: int | None = None) -> Parsed:
+        """The first events name the columns. A log in which later ones name more is read again."""
+        events = self._events(self._records.marked(self._envelope.structure, head=bool(first)))
+        if first:
+            events = self._engine.materialize(
+                sql("SELECT * FROM $events AS e LIMIT $first", events=events, first=first)
+            )
+        template = "SELECT json_keys(cells) FROM (SELECT * FROM $events AS e LIMIT $few) AS e WHERE $has_row"
+        has_row = sql("$operation <= $last", operation=column(OPERATION), last=DELETE)
+        shapes = self._engine.fetch(sql(template, events=events, has_row=has_row, few=_SAMPLE))
+        fields: dict[str, None] = {}
+        while True:
+            fields |= dict.fromkeys(name for (names,) in shapes for name in names or ())
+            columns = self._columns(list(fields))
+            key = [found.name for name in columns.split(self._request.key) if (found := columns.get(name))]
+            rows = self._engine.materialize(self._cells(events, list(fields), columns.names, key, raw=False), "events")
+            more = "SELECT unknown FROM $rows WHERE unknown IS NOT NULL GROUP BY 1 ORDER BY min(rowid)"
+            if not (shapes := self._engine.fetch(sql(more, rows=rows))):
+                return Parsed(rows, list(fields), columns.names, key)
+            self._engine.execute(statements.drop(rows))
+
+    def stream(self, like: Parsed, *, raw: bool) -> Expr:
+        """All the events, with `unknown` set in those that name other columns."""
+        records = (self._records.raw if raw else self._records.marked)(self._envelope.structure)
+        return self._cells(self._events(records), like.fields, like.names, like.key, raw=raw)
+
+    def _columns(self, fields: list[str]) -> Schema:
+        names = [name for name in fields if not self._envelope.metadata(name)]
+        require_usable_names(names, self._label)
+        schema = Schema((Column(name, Kind.JSON, "JSON") for name in names), self._label)
+        return schema.without(left_out(schema, self._request))
+
+    def _events(self, records: Expr) -> Expr:
+        envelope = self._envelope
+        rows = sql("SELECT *, 1 AS i FROM $records AS r", records=records)
+        if envelope.items is not None:
+            # A record with no rows still gets one, so that records can be counted.
+            template = """SELECT json, file, head AS m, n, unnest(list_resize(items, greatest(n, 1))) AS x,
+                                 unnest(generate_series(1, greatest(n, 1))) AS i
+                          FROM (SELECT left(json, 5) AS json, file, $head AS head, $items AS items, len($items) AS n
+                                FROM $rows AS r) AS r"""
+            head = struct({name: call("struct_extract", column("m"), name) for name in envelope.head})
+            rows = sql(template, head=head, items=envelope.items, rows=rows)
+        operation = sql(
+            "CASE WHEN json = 'null' THEN $skip WHEN json IS NOT NULL THEN $operation END",
+            skip=SKIP,
+            operation=operation_of(envelope.verb, envelope.verbs),
+        )
+        if wanted := self._request.table:
+            template = """CASE WHEN $table = '' OR ends_with('.' || lower($table), $name) THEN $operation
+                               ELSE $skip END"""
+            operation = sql(template, table=envelope.table, name=f".{wanted.lower()}", operation=operation, skip=SKIP)
+        values = {
+            OPERATION: cast(operation, "TINYINT"),
+            TIME: sql("$time AT TIME ZONE 'UTC'", time=envelope.time)
+            if self._request.history
+            else cast(None, "TIMESTAMP"),
+            **dict(zip(position_names(len(envelope.position)), envelope.position, strict=True)),
+            "verb": sql("CASE WHEN $operation IS NULL THEN $verb END", operation=operation, verb=envelope.verb),
+            "origin": envelope.table,
+            "types": cast(envelope.types, "VARCHAR"),
+            "is_snapshot": call("coalesce", envelope.is_snapshot, False),
+            "is_new": call("coalesce", envelope.is_new, False),
+            "cells": cast(envelope.row, "VARCHAR"),
+            "old": cast(envelope.old, "VARCHAR"),
+        }
+        template = "SELECT file, i = 1 AS opens, json IS NOT NULL AS is_json, $values FROM $rows AS r"
+        return sql(template, values=[*map(alias, values.values(), values)], rows=rows)
+
+    def _cells(
+        self, events: Expr, fields: Sequence[str], names: Sequence[str], key: Sequence[str], *, raw: bool
+    ) -> Expr:
+        is_put = sql("$operation = $put", operation=column(OPERATION), put=PUT)
+        has_row = sql("$operation <= $last", operation=column(OPERATION), last=DELETE)
+        places = {name: index for index, name in enumerate(fields)}
+        found = {f"field_{at}": _item("found", at) for at in places.values()}
+        found |= {f"before_{at}": _item("old", at) for at in range(len(key))}
+        held = {f"has_{name}": self._gives(column(name)) for name in found}
+        values = {}
+        for index, name in enumerate(names):
+            field = f"field_{places[name]}"
+            cell, gives = self._value(column(field), raw), column(f"has_{field}")
+            if name in key:
+                field = f"before_{key.index(name)}"
+                old, had = self._value(column(field), raw), column(f"has_{field}")
+                values[f"old_{index}"] = first_of([(had, old)], cell)
+                # A long key that did not change is only among the old values.
+                values[f"cell_{index}"] = first_of([(all_of([has_row, gives]), cell), (has_row, old)])
+            else:  # beyond its key, a delete may hold made-up defaults
+                values[f"cell_{index}"] = first_of([(all_of([is_put, gives]), cell)])
+            values[f"gives_{index}"] = any_of([gives, had]) if name in key else gives
+        # Each value is made in a step of its own, since DuckDB shares no work between the branches of a CASE.
+        template = """
+            SELECT $kept, coalesce(starts_with(cells, '{'), FALSE) AS has_cells, $values,
+                   coalesce(list_unique(names) < len(names), FALSE) AS names_twice,
+                   CASE WHEN NOT list_has_all($fields, names) THEN names END AS unknown
+            FROM (SELECT *, $held, CASE WHEN $has_row AND strlen(cells) <> $length THEN json_keys(cells) END AS names
+                  FROM (SELECT *, $found FROM (
+                    SELECT $kept, cells, $cells AS found, $old AS old FROM $events AS e) AS e) AS e) AS e"""
+        return sql(
+            template,
+            kept=[*map(column, (*_ENVELOPE, *position_names(len(self._envelope.position))))],
+            values=[*map(alias, values.values(), values)],
+            found=[*map(alias, found.values(), found)],
+            held=[*map(alias, held.values(), held)],
+            cells=_extracted(column("cells"), fields),
+            old=_extracted(column("old"), key),
+            length=_length({name: column(f"field_{at}") for name, at in places.items()}),
+            has_row=has_row,
+            fields=cast(array(fields), "VARCHAR[]"),
+            events=events,
+        )
+
+    def _gives(self, field: Expr) -> Expr:
+        if not (unchanged := self._envelope.unchanged):
+            return sql("$field IS NOT NULL", field=field)
+        template = "CASE WHEN strlen($field) >= $shortest THEN $field NOT IN ($unchanged) ELSE $field IS NOT NULL END"
+        return sql(template, field=field, shortest=min(map(len, unchanged)), unchanged=unchanged)
+
+    def _value(self, field: Expr, raw: bool) -> Expr:
+        value = sql("nullif($field, 'null')", field=field)
+        return value if raw else self._records.fractions.unmarked(value)
+
+
+def _item(of_list: str, index: int) -> Expr:
+    return cast(call("list_extract", column(of_list), index + 1), "VARCHAR")
+
+
+def _extracted(row: Expr, names: Sequence[str]) -> Expr:
+    """A list of JSON values, with NULL for each that the row omits."""
+    return call("json_extract", row, array(map(pointer, names))) if names else cast(None, "JSON[]")
+
+
+def _length(fields: Mapping[str, Expr]) -> Expr:
+    """At most the bytes of an object of just these fields. Only a longer one is worth searching for others."""
+    template = "coalesce(strlen($value) + $around, 0)"
+    members = [sql(template, value=value, around=len(f'"{name}":,'.encode())) for name, value in fields.items()]
+    return total([*members, sql("1")])

@@ -1,0 +1,95 @@
+"""The pipeline gate: does any identity repeat?"""
+
+from dataclasses import dataclass
+from typing import Annotated, Unpack
+
+from onerow.backends.session import Session
+from onerow.core.options import BatchOptions, KeyOptions, SourceOptions, share, validated
+from onerow.core.results import Group, Result
+from onerow.io.sources import Source, open_source
+from onerow.ranking import evidence
+from onerow.ranking.groups import DuplicateGroups
+from onerow.rules import repeats
+from onerow.rules.classify import Rule
+from onerow.sql.trees import Expr, sql
+
+
+class CheckOptions(KeyOptions, BatchOptions, SourceOptions, total=False):
+    """Checking"""
+
+    max_rate: Annotated[str | float, "RATE", "pass if at most this share of the rows are duplicates, as in 0.1%"]
+
+
+@dataclass(kw_only=True)
+class CheckResult(Result):
+    passed: bool
+    rows: int
+    duplicates: int  # rows beyond the first of each identity
+    repeated_keys: int
+    rate: float
+    max_rate: float
+    blank_keys: int
+    key: list[str]
+    samples: list[Group]
+    source: str
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self.passed else 1
+
+
+def check(source: object, /, **options: Unpack[CheckOptions]) -> CheckResult:
+    """Fail, with counts and sample keys, if any key or row repeats.
+
+    Example:
+        onerow check orders.csv --key order_id --max-rate 0.1%
+    """
+    options = validated(options, CheckOptions)
+    max_rate = share(options.get("max_rate", 0), "--max-rate")
+    with Session(options) as session:
+        opened = open_source(source, session, stream=True)
+        if "batch_col" in options or not options.get("key"):
+            opened.materialize()
+        rule = Rule.of(opened, options)
+        session.step("Counting")
+        rows, blank_keys, sizes = _surveyed(opened, rule)
+        counted, duplicates, repeated_keys = map(int, opened.engine.one(repeats.totals(sizes)))
+        rows = rows or counted
+        rate = duplicates / rows if rows else 0.0
+        return CheckResult(
+            passed=round(rate, 12) <= round(max_rate, 12),
+            rows=rows,
+            duplicates=duplicates,
+            repeated_keys=repeated_keys,
+            rate=rate,
+            max_rate=max_rate,
+            blank_keys=blank_keys,
+            key=[part.name for part in rule.identity.key],
+            samples=evidence.largest_groups(opened, rule, sizes) if duplicates else [],
+            source=opened.label,
+            warnings=session.warnings,
+        )
+
+
+def _surveyed(source: Source, rule: Rule) -> tuple[int | None, int, Expr]:
+    """How many rows there are, how many have a blank key, and the sizes of at least the identities that repeat."""
+    engine = source.engine
+    if not source.session.embeds(engine):  # a server may grant no temporary table, and may charge for each scan
+        blank_keys = evidence.count_blank_keys(source, rule.identity)
+        return None, blank_keys, repeats.group_sizes(source.rows(numbered=False), rule, blanks=blank_keys > 0)
+    duplicates = DuplicateGroups(source, rule, source.streamed(lambda: _narrow_rows(source, rule)), engine.materialize)
+    sizes = repeats.group_sizes(duplicates.rivals, rule, blanks=duplicates.stats.blank_keys > 0)
+    held = engine.materialize(sql("SELECT * FROM $sizes AS s WHERE extra > 0", sizes=sizes))
+    return duplicates.stats.rows, duplicates.stats.blank_keys, held
+
+
+def _narrow_rows(source: Source, rule: Rule) -> Expr:
+    """Of large text files only the key is copied, unless some key is blank."""
+    if source.unchecked_text:
+        key = [part.ref for part in rule.identity.key]
+        rows = source.engine.materialize(sql("SELECT $key FROM $rows AS r", key=key, rows=source.rows(numbered=False)))
+        blank = sql("SELECT 1 FROM $rows AS r WHERE $blank", rows=rows, blank=rule.identity.is_blank())
+        if not source.engine.count(blank):
+            return rows
+    source.materialize()
+    return source.rows(numbered=False)

@@ -1,0 +1,1 @@
+"""`dedupe --in-place`, on tables and on files."""

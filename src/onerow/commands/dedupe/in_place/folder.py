@@ -1,0 +1,112 @@
+"""`dedupe --in-place` on a file, a folder or a pattern."""
+
+import os
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+from onerow.backends.plan import writes
+from onerow.backends.session import Session
+from onerow.commands.dedupe.in_place.rewrite import rewrite
+from onerow.commands.dedupe.outcome import Outcome, by_position, reported
+from onerow.commands.dedupe.outputs import Outputs
+from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
+from onerow.core import atomic
+from onerow.core.arrays import Array
+from onerow.core.errors import InputError
+from onerow.core.locations import require_outside_delta
+from onerow.core.options import flag
+from onerow.incremental.undo.file_journal import Journal, Stamp, stamp
+from onerow.io.files.listing import PIPE, list_files
+from onerow.io.files.parquet.scan import ParquetFiles
+from onerow.io.sources import Source, open_source
+from onerow.sql.trees import FILE, column, sql
+
+_FOR_TABLES = ("repoint", "enforce", "fill", "collect", "sql")
+_REWRITTEN = ("csv", "json", "parquet")
+
+
+def dedupe_files(place: object, session: Session, options: DedupeOptions) -> DedupeResult:
+    if not isinstance(place, str | os.PathLike) or place == PIPE:
+        raise InputError("--in-place needs a table, a file or a folder. Drop it, and keep the rows that come back.")
+    label = os.fspath(place)
+    for option in (option for option in _FOR_TABLES if options.get(option)):
+        raise InputError(f"{label}: with --in-place, {flag(option)} needs a table. Drop it, or write a copy with -o.")
+    _stamps(label, options)  # so that a refusal leaves no journal behind
+    journal = Journal(label, write=writes(options))
+    with journal.locked():
+        if recovered := journal.recover():
+            session.warn(f"Finished run {recovered}, which had been cut short.")
+        read = _stamps(label, options)
+        source = open_source(label, session, stream=True)
+        outputs, outcome = Outputs(source, options), source.streamed(lambda: by_position(source, options))
+        result, dirty = reported(outcome, options), _dirty_files(outcome)
+        result.files_rewritten = len(dirty)
+        if result.dry_run or not dirty:
+            outputs.write_losers(outcome, result)
+            return result
+        try:
+            paths = _draft(source, dirty, journal)
+            outputs.write_losers(outcome, result)
+        except BaseException:
+            journal.discard_drafts()
+            raise
+        counts = {"rows_in": result.rows_in, "rows_out": result.rows_out, "removed": result.removed}
+        # A file that arrived after the stamps were taken has none, and so counts as changed.
+        read = {path: read.get(path) for path in _paths(source)}
+        backup = not options.get("no_backup")
+        run = journal.commit(paths, read, counts | {"files": len(paths)}, backup=backup)
+        result.run = run if backup else None
+    return result
+
+
+def _stamps(label: str, options: DedupeOptions) -> dict[Path, Stamp]:
+    """Of the files at a place, once they are seen to be fit for rewriting."""
+    stamps: dict[Path, Stamp] = {}
+    files = list_files(label, options.get("input_format")).files
+    for file in files:
+        if file.path is None or not file.path.is_file() or file.format.family not in _REWRITTEN:
+            raise InputError(f"{file.label}: this cannot be edited in place. Write a clean copy with -o.")
+        if (path := file.path.resolve()) in stamps:
+            raise InputError(
+                f"{file.label}: through a link, {path} is here twice, and removing its second copy would empty it. "
+                "Remove the link, or leave it out with a pattern."
+            )
+        stamps[path] = stamp(path)
+    require_outside_delta(label, stamps)
+    return stamps
+
+
+def _dirty_files(outcome: Outcome) -> dict[int, Array]:
+    """For each file that holds a loser, which of its rows stay."""
+    source, mask = outcome.source, outcome.lost.mask
+    assert source.files is not None and mask is not None
+    if not outcome.counts[1]:
+        return {}
+    if isinstance(source.files, ParquetFiles):
+        starts = source.files.starts
+    elif len(source.files.files) == 1:
+        starts = [0, mask.length]
+    else:
+        template = "SELECT $file, count(*) FROM $rows AS r GROUP BY 1"
+        sizes = dict(source.engine.fetch(sql(template, file=column(FILE), rows=source.every_row(numbered=False))))
+        starts = [0, *accumulate(sizes.get(index, 0) for index in range(len(source.files.files)))]
+    lost = mask.flags()
+    parts = (lost[start:end] for start, end in pairwise(starts))
+    return {index: ~part for index, part in enumerate(parts) if part.any()}
+
+
+def _paths(source: Source) -> list[Path]:
+    assert source.files is not None
+    return [file.path.resolve() for file in source.files.files if file.path]  # a link is written through
+
+
+def _draft(source: Source, dirty: dict[int, Array], journal: Journal) -> list[Path]:
+    assert source.files is not None
+    paths = _paths(source)
+    for number, (index, kept) in enumerate(dirty.items()):
+        if not (os.access(paths[index], os.W_OK) and os.access(paths[index].parent, os.W_OK)):
+            raise InputError(f"{paths[index]}: it or its folder is read-only. Make it writable, or use -o.")
+        source.session.progress.step(f"Rewriting {paths[index].name}")
+        atomic.create_like(journal.draft(number), paths[index])
+        rewrite(source.files, index, kept, journal.draft(number))
+    return [paths[index] for index in dirty]

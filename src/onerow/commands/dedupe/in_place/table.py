@@ -1,0 +1,180 @@
+"""`dedupe --in-place` on a table."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+
+from onerow.backends.plan import planning, writes
+from onerow.backends.state import SETTINGS, State
+from onerow.backends.table import Table
+from onerow.commands.dedupe.in_place.children import Children, children_of
+from onerow.commands.dedupe.outcome import Outcome, by_value, merge_of, reported
+from onerow.commands.dedupe.outputs import Outputs
+from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
+from onerow.core.errors import InputError, counted
+from onerow.core.locations import table_location
+from onerow.incremental.undo.log import UndoLog, editor_of
+from onerow.incremental.undo.unique_index import UniqueIndex
+from onerow.io.sources import Source, open_source
+from onerow.ranking.groups import Materialize
+from onerow.rules.identity import Identity
+from onerow.rules.survivorship import is_list, new_name
+from onerow.rules.timeline import is_history
+from onerow.sql import statements
+from onerow.sql.schema import Column
+from onerow.sql.trees import Expr, any_of, column, sql
+
+_MOST_ROUNDS = 20  # of repointing, which in a table that refers to itself can make new duplicates
+
+
+def dedupe_table(place: object, table: Table, options: DedupeOptions) -> DedupeResult:
+    table.require_writable()
+    if table.database.has_heirs(table.name):
+        raise InputError(
+            f"{table.label}: other tables inherit from it, and undo could not refill them. Name one of those."
+        )
+    if is_history(table.schema) and State(table).get(SETTINGS):
+        raise InputError(
+            f"{table.label}: this is a history, whose versions are not duplicates. `onerow read` gives one row a key."
+        )
+    table.database.require_cleanable(table.name)
+    cleaning = _Cleaning(place, table, options)
+    if options.get("dry_run") and not options.get("sql"):
+        return cleaning.preview()
+    # Where constraints lag behind, each plan commits by itself, and leaves the table whole.
+    at_once = writes(options) and table.engine.dialect.transactional_ddl and not table.database.constraints_lag
+    with table.engine.transaction() if at_once else nullcontext():
+        return cleaning.run()
+
+
+class _Cleaning:
+    def __init__(self, place: object, table: Table, options: DedupeOptions) -> None:
+        self._place, self._table, self._options = place, table, options
+        self._write = writes(options)
+        source = self._source()
+        self._outputs = Outputs(source, options)
+        self._index = UniqueIndex(table, Identity.of(source, options)) if options.get("enforce") else None
+
+    def preview(self) -> DedupeResult:
+        """Needs no right but to read the table and those that refer to it."""
+        materialize = self._table.engine.materialize
+        outcome, result = self._decide(self._table, materialize)
+        result.repointed = sum(children.count for children in self._children(outcome, materialize))
+        result.filled = self._merged(outcome, materialize)[2]
+        self._outputs.write_losers(outcome, result)
+        return result
+
+    def run(self) -> DedupeResult:
+        if self._write and self._writes_another_file():
+            self._outputs.write_losers(*self._decide(self._table, self._table.engine.materialize))
+        for _ in range(_MOST_ROUNDS):
+            if result := self._round():
+                break
+        else:
+            raise InputError(f"{self._table.label}: its children do not stay repointed. Check their triggers.")
+        if self._index and self._write:
+            with planning(self._table, write=True) as plan:
+                self._finish(UndoLog(plan), result)
+        return result
+
+    def _round(self) -> DedupeResult | None:
+        """Repoint, which may change this very table, so that it must be ranked again; or else delete."""
+        engine, stored = self._table.engine, None
+        with planning(self._table, write=self._write) as plan:
+            undo_log = UndoLog(plan, backup=not self._options.get("no_backup"))
+            outcome, result = self._decide(plan.target, plan.materialize)
+            families = self._children(outcome, plan.materialize)
+            for children in families:
+                undo_log.edit(children.table, children.rows, children.columns)
+                undo_log.counts["repointed"] += children.count
+            if families and self._write:
+                self._record(undo_log, result, finished=False)
+                return None
+            if any(children.table.is_same(self._table) for children in families):
+                self._table.session.warn("These statements only repoint. After them, --sql prints those that delete.")
+                self._record(undo_log, result, finished=False)
+                return result
+            self._remove(undo_log, outcome, result)
+            if self._index and self._write:
+                self._record(undo_log, result, finished=False)
+            else:
+                self._finish(undo_log, result)
+            if self._write and result.removed and self._table.database.may_skip_rows(self._table.name):
+                stored = engine.count(self._table.name)
+        if stored is not None and (gone := stored - engine.count(self._table.name)) != result.removed:
+            raise InputError(
+                f"{self._table.label}: a policy, a rule or a trigger turned the deletion of "
+                f"{counted(result.removed, 'row')} into one of {gone:,}, so nothing was changed. "
+                "Connect as a role that may delete them, or disable the trigger."
+            )
+        return result
+
+    def _remove(self, undo_log: UndoLog, outcome: Outcome, result: DedupeResult) -> None:
+        plan = undo_log.plan
+        changed, survivors, result.filled = self._merged(outcome, plan.materialize)
+        if result.removed:
+            undo_log.back_up(outcome.lost.relation, plan.target.schema.columns)
+            editor = editor_of(plan.target)
+            if has_lost := outcome.has_lost(editor.row_id("t")):
+                plan.changes.append(statements.delete(plan.target.name, has_lost))
+            else:
+                plan.changes += editor.deletion(outcome.rivals, outcome.source.selection)
+            undo_log.counts.update(rows_in=result.rows_in, rows_out=result.rows_out, removed=result.removed)
+        if result.filled:  # after the deletion, which frees a value that must be unique
+            undo_log.edit(plan.target, survivors, changed)
+            undo_log.counts["filled"] += result.filled
+        self._outputs.write_losers(outcome, result)
+
+    def _record(self, undo_log: UndoLog, result: DedupeResult, *, finished: bool) -> None:
+        run = undo_log.record("dedupe", finished=finished)
+        result.run, result.repointed = run if self._write else None, undo_log.counts["repointed"] or result.repointed
+        result.statements = [] if self._write else undo_log.plan.text()
+
+    def _finish(self, undo_log: UndoLog, result: DedupeResult) -> None:
+        if self._index and not self._index.exists:
+            self._index.create(undo_log)
+        self._record(undo_log, result, finished=True)
+
+    def _source(self) -> Source:
+        source = open_source(self._place, self._table.session)
+        if source.retyped:
+            raise InputError(f"{source.label}: --in-place compares values as they are stored. Drop --types.")
+        return source
+
+    def _decide(self, table: Table, materialize: Materialize) -> tuple[Outcome, DedupeResult]:
+        source = self._source()  # as it is under the lock
+        editor = editor_of(table)
+        outcome = by_value(source, self._options, editor.marked(source.selection), materialize, editor.marks())
+        result = reported(outcome, self._options)
+        result.index = self._index.name if self._index else None
+        return outcome, result
+
+    def _children(self, outcome: Outcome, materialize: Materialize) -> list[Children]:
+        families = list(children_of(self._table, outcome, materialize, lock=self._write)) if outcome.counts[1] else []
+        for children in families:
+            if not self._options.get("repoint"):
+                raise children.refusal(self._table)
+            children.require_movable()
+        return families
+
+    def _merged(self, outcome: Outcome, materialize: Materialize) -> tuple[tuple[Column, ...], Expr, int]:
+        """The columns that --fill and --collect set, the survivors that change, and how many those are."""
+        if not self._options.keys() & {"fill", "collect"}:
+            return (), outcome.rivals, 0
+        merge, editor = merge_of(outcome, self._options), editor_of(self._table)
+        merge = replace(merge, fill=tuple(found for found in merge.fill if found in editor.settable))
+        if scalars := [found.name for found in merge.collect if not is_list(found)]:
+            raise InputError(f"{self._table.label}: {scalars[0]} cannot hold a list. Use --collect with -o or --view.")
+        exact, same = editor.dialect.comparable, editor.dialect.same
+        differs = any_of(
+            sql("NOT $same", same=same(exact(column(new_name(index)), col), exact(col.ref, col)))
+            for index, col in enumerate(merge.columns)
+        )
+        survivors = merge.survivors(outcome.rivals, [*editor.schema.refs, *editor.marks()], blanks=outcome.blanks)
+        rows = materialize(sql("SELECT * FROM $rows AS s WHERE $differs", rows=survivors, differs=differs), "merged")
+        return merge.columns, rows, self._table.engine.count(rows)
+
+    def _writes_another_file(self) -> bool:
+        """One DuckDB transaction cannot write two files. No one else can change the table before ours begins."""
+        places = (self._place, self._options.get("removed"), self._options.get("map"))
+        found = [table_location(place) for place in places] if "connection" not in self._options else []
+        return len({location.address for location in found if location and location.scheme == "duckdb"}) > 1

@@ -1,0 +1,60 @@
+"""The report of `dedupe`."""
+
+from collections.abc import Iterator
+
+from onerow.commands.dedupe.command import DedupeResult
+from onerow.core.errors import counted, listed
+from onerow.core.terminal import group_lines, percent
+
+
+def lines(result: DedupeResult) -> Iterator[str]:
+    yield f"{result.source}: {counted(result.rows_in, 'row')} in, {result.rows_out:,} out."
+    if result.removed:
+        would, did = ("Would hide", "The view hides") if result.view else ("Would remove", "Removed")
+        verb = would if result.dry_run else did
+        yield f"{verb} {result.removed:,} ({percent(result.removed, result.rows_in)}): {_reason(result)}."
+    else:
+        yield f"No duplicates{' of ' + listed(result.key) if result.key else ''}."
+    if result.largest_groups:
+        yield "Largest groups:"
+        yield from group_lines(result.largest_groups)
+    yield from _in_place(result)
+    if result.dry_run:
+        yield "Nothing was written."
+        return
+    if result.output not in (None, "-"):
+        yield f"Wrote {result.output}."
+    if result.view:
+        yield f"Created the view {result.view}."
+    if result.removed_to not in (None, "-"):
+        yield f"The removed rows are in {result.removed_to}."
+    if result.map_to not in (None, "-"):
+        yield f"The map of loser to survivor is in {result.map_to}."
+    if result.index:
+        yield f"The unique index {result.index} keeps duplicates out."
+    if result.run:
+        yield f"This was run {result.run}. `onerow undo` reverses it; `onerow runs --purge` frees what it set aside."
+
+
+def _in_place(result: DedupeResult) -> Iterator[str]:
+    changes = (
+        ("Would rewrite", "Rewrote", result.files_rewritten, "file"),
+        ("Would repoint", "Repointed", result.repointed, "referring row"),
+        ("Would fill in", "Filled in", result.filled, "survivor"),
+    )
+    for would, did, number, noun in changes:
+        if number:
+            yield f"{would if result.dry_run else did} {counted(number, noun)}."
+
+
+def _reason(result: DedupeResult) -> str:
+    if result.window:
+        age = "older" if result.keep == "last" else "newer"
+        return f"{age} deliveries ({result.batch_col}) of the same {listed(result.window)}"
+    if result.batch_col:
+        return f"rows that another delivery ({result.batch_col}) also holds"
+    if not result.key:
+        return "copies of another row"
+    return f"other rows of the same {listed(result.key)}, keeping the {result.keep}" + (
+        f" by {listed(result.order_by)}" if result.order_by else ""
+    )

@@ -1,0 +1,62 @@
+"""What a person should hear about a dedupe that did as it was told."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from onerow.core.errors import counted, listed
+from onerow.io.sources import Source
+from onerow.ranking.evidence import likely_order_columns
+from onerow.rules import repeats
+from onerow.rules.classify import Rule
+from onerow.rules.identity import NORMALIZATIONS, ROW
+from onerow.sql.schema import Kind
+
+if TYPE_CHECKING:
+    from onerow.commands.dedupe.command import DedupeResult
+
+
+def warn_of_suspicions(source: Source, rule: Rule, result: "DedupeResult") -> None:
+    warn = source.session.warn
+    if result.ties:
+        warn(_ties(source, rule, result.ties))
+    if result.blank_keys:
+        blank = f"{counted(result.blank_keys, 'row has', 'rows have')} a blank key"
+        merged = rule.identity.blank_keys == "merge"
+        warn(f"{blank}, and {'counted as one key' if merged else 'only exact copies among them were removed'}.")
+    if result.removed and not rule.deliveries and "collect" not in source.session.options:
+        from onerow.commands.dedupe.real_repeats import real_repeats_warning
+
+        if thought := real_repeats_warning(
+            source, rule.identity, unordered=bool(result.ties) or rule.order.names == (ROW,)
+        ):
+            warn(thought)
+    if not result.rows_in:
+        warn(f"{source.label} has no rows{' that meet --where' if source.where else ''}.")
+    # A second pass over large input would cost more than the hint is worth; `scan` gives it there.
+    if source.ordered and not source.is_large and (variants := _spelling_variants(source, rule, result)):
+        warn(
+            f"{counted(variants, 'kept key differs', 'kept keys differ')} from another only in case, spaces or "
+            "Unicode form. --normalize case,space,unicode would join them."
+        )
+
+
+def _ties(source: Source, rule: Rule, ties: int) -> str:
+    keys = counted(ties, "key has", "keys have")
+    winner = ("later" if rule.order.keep_last else "earlier") + " row was kept"
+    if rule.order.terms:
+        winner = f"the {winner}" if source.ordered else "their values picked one"
+        return f"{keys} differing rows with the same {', '.join(rule.order.names)}; {winner}."
+    likely = likely_order_columns(source, rule.identity)
+    hint = f" Likely --order-by columns: {listed(likely)}." if likely else ""
+    return f"{keys} differing rows. With no --order-by, position alone decided: the {winner}.{hint}"
+
+
+def _spelling_variants(source: Source, rule: Rule, result: "DedupeResult") -> int:
+    identity = rule.identity
+    if identity.normalize or rule.deliveries or not any(part.kind is Kind.TEXT for part in identity.key):
+        return 0
+    loose = replace(rule, identity=replace(identity, normalize=frozenset(NORMALIZATIONS)))
+    _, extra, _ = source.engine.one(
+        repeats.totals(repeats.group_sizes(source.rows(), loose, blanks=result.blank_keys > 0))
+    )
+    return max(int(extra) - result.removed, 0)

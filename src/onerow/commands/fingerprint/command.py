@@ -1,0 +1,134 @@
+"""Add a fingerprint of each row or key."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Unpack
+
+from onerow.backends.plan import writes
+from onerow.backends.session import Session
+from onerow.core.errors import InputError
+from onerow.core.options import BatchOptions, KeyOptions, OutputOptions, PlanOptions, SourceOptions, validated
+from onerow.core.results import Result
+from onerow.io.destinations.base import deliver, open_destination
+from onerow.io.rows import Rows
+from onerow.io.sources import Source, open_source
+from onerow.ranking import evidence
+from onerow.rules.classify import Rule
+from onerow.rules.fingerprint.encoding import VERSION
+from onerow.rules.fingerprint.query import Fingerprinting, Style
+from onerow.sql.schema import Column, Kind, Schema, require_usable_names
+from onerow.sql.trees import POSITION, column, sql
+
+
+class FingerprintOptions(OutputOptions, KeyOptions, BatchOptions, PlanOptions, SourceOptions, total=False):
+    """Fingerprinting"""
+
+    name: Annotated[str, "COL", "the new column (default: _fingerprint); --overwrite lets it replace one"]
+    style: Annotated[Style, "", "32 hex digits (default), the same as a UUID, or the readable key, as in 123-45"]
+    occurrence: Annotated[bool, "", "number identical rows within each delivery, so that each gets its own value"]
+
+
+@dataclass(kw_only=True)
+class FingerprintResult(Result):
+    rows: int
+    blank_keys: int  # rows
+    column: str
+    style: str
+    version: int  # of the encoding
+    key: list[str]
+    covered: list[str]  # the columns that the fingerprint is taken over
+    occurrence: bool
+    source: str
+    output: str | None = None
+    dry_run: bool = False
+
+
+def fingerprint(source: object, /, **options: Unpack[FingerprintOptions]) -> FingerprintResult:
+    """Add a 128-bit fingerprint of each row or key, the same on every engine.
+
+    Example:
+        onerow fingerprint lines.csv --key order_id,sku --occurrence -o keyed.csv
+    """
+    options = validated(options, FingerprintOptions)
+    with Session(options) as session:
+        opened = open_source(source, session)
+        output = open_destination(options["output"], opened, options) if "output" in options else None
+        added, schema = _with_column(opened, options)
+        rule = _rule(opened, added.name, options)
+        blank_keys = evidence.count_blank_keys(opened, rule.identity)
+        style, occurrence = options.get("style", "hex"), bool(options.get("occurrence"))
+        # A printed statement must also be right for rows that come later.
+        blanks = bool(rule.identity.key and (blank_keys or options.get("sql")))
+        how = Fingerprinting(rule, added.name, style, occurrence, blanks)
+        origin = opened.standalone_rows() if options.get("sql") else opened.rows()
+        extends = not (opened.schema.get(added.name) or opened.selection or opened.retyped)
+        query = how.query(origin, schema, ordered=opened.ordered)
+        rows = Rows(opened, schema, query, key=rule.identity.key, extends=extends)
+        result = FingerprintResult(
+            rows=opened.engine.count(opened.rows(numbered=False)),
+            blank_keys=blank_keys,
+            column=added.name,
+            style=style,
+            version=VERSION,
+            key=[part.name for part in rule.identity.key],
+            covered=[part.name for part in rule.identity.columns],
+            occurrence=occurrence,
+            source=opened.label,
+            output=output.label if output else None,
+            dry_run=not writes(options),
+            warnings=session.warnings,
+        )
+        if options.get("sql"):
+            result.statements = [opened.engine.dialect.render(rows.query(), pretty=True)]
+        elif output and not result.dry_run:
+            deliver([(output, rows)])
+        elif not result.dry_run:
+            result.data = _data(rows, added)
+        return result
+
+
+def _with_column(source: Source, options: FingerprintOptions) -> tuple[Column, Schema]:
+    """The fingerprint's column, and the output's schema."""
+    name = options.get("name", "_fingerprint")
+    require_usable_names([name], "--name")
+    source.engine.dialect.require_short_names([name])
+    existing = source.schema.get(name)
+    if existing and not options.get("overwrite"):
+        raise InputError(
+            f"{source.label}: it already has a column {existing.name!r}. "
+            "Pass --overwrite to replace it, or choose another --name."
+        )
+    added = Column(existing.name if existing else name, Kind.TEXT, source.engine.dialect.native("VARCHAR"))
+    columns = {col.name: col for col in source.schema} | {added.name: added}
+    return added, Schema(columns.values(), source.label)
+
+
+def _rule(source: Source, name: str, options: FingerprintOptions) -> Rule:
+    # A column that is about to be replaced is left out, so that a second run gives the same values.
+    ignore = source.schema.split(options.get("ignore")) + [name] * (name in source.schema.names)
+    return Rule.of(source, {**options, "ignore": ignore})  # type: ignore[typeddict-item]
+
+
+def _data(rows: Rows, added: Column) -> Any:
+    """A frame's own columns pass through no engine, so their types and a pandas index stay as they are."""
+    frame = rows.source.frame
+    if frame is None or not frame.ordered:
+        return rows.data()
+    import numpy as np
+
+    from onerow.core.arrays import rows_where
+    from onerow.io.frames.frame import PandasFrame
+
+    query = sql("SELECT $columns FROM $rows AS r", columns=[column(POSITION), added.ref], rows=rows.relation)
+    with rows.source.engine.batches(query) as batches:
+        positions, values = batches.read_all().columns
+    chosen = np.zeros(frame.arrow.num_rows, bool)
+    chosen[positions.to_numpy()] = True
+    if isinstance(frame, PandasFrame):
+        data = (frame.data if chosen.all() else frame.data.loc[chosen]).copy(deep=False)
+        label = next((label for label in data.columns if str(label) == added.name), added.name)
+        data[label] = values.to_pandas().array
+        return data
+    table = frame.arrow if chosen.all() else rows_where(frame.arrow, chosen)
+    if added.name in table.column_names:
+        return frame.like(table.set_column(table.column_names.index(added.name), added.name, values))
+    return frame.like(table.append_column(added.name, values))

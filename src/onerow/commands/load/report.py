@@ -1,0 +1,33 @@
+"""The report of `load`."""
+
+from collections.abc import Iterator
+
+from onerow.commands.load.command import LoadResult
+from onerow.core.errors import counted, listed
+from onerow.incremental.report import column_lines, outcome_lines
+
+
+def lines(result: LoadResult) -> Iterator[str]:
+    by = f" by {listed(result.key)}" if result.key and result.mode in ("upsert", "distinct", "unseen") else ""
+    yield f"{result.source} -> {result.target}: {counted(result.rows_in, 'row')} in ({result.mode}{by})."
+    yield from outcome_lines(
+        {
+            "inserted": result.inserted,
+            "updated": result.updated,
+            "unchanged" if result.mode == "upsert" else "stored already": result.unchanged,
+            "stale: older than what is stored": result.stale,
+            "repeated within the batch": result.repeated,
+            "deleted": result.deleted,
+        }
+    )
+    if result.replaced:
+        yield f"{counted(result.replaced, 'stored row')} {'made way for them' if result.inserted else 'removed'}."
+    if result.blank_keys:
+        yield f"{counted(result.blank_keys, 'row has', 'rows have')} a blank key."
+    if result.files_skipped:
+        yield f"Skipped {counted(result.files_skipped, 'file')} loaded before."
+    yield from column_lines(result.added_columns, result.widened_columns)
+    if result.dry_run:
+        yield "Nothing was written."
+    elif result.created:
+        yield f"Created {result.target}."

@@ -1,0 +1,229 @@
+"""The replace-window mode: a batch takes the place of the stored rows of its days."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from onerow.commands.load.replacing import refuse_if_referenced
+from onerow.core.errors import InputError, counted, shown
+from onerow.incremental.job import Counts, Job, guard_shrinking
+from onerow.io.sources import Source
+from onerow.io.tables import table_source
+from onerow.rules.batches import Batches, window_value
+from onerow.rules.classify import Rule, classify, with_outcome
+from onerow.rules.identity import ALL_FILES, Order
+from onerow.sql import statements
+from onerow.sql.schema import Column, Kind, Schema
+from onerow.sql.trees import Expr, alias, all_of, any_of, cast, column, qualified, sorted_by, sql, union_all
+
+RANGES = "ranges"  # the days that deliveries have stated, since a day they left empty holds no order value
+_FIRST, _LAST, _IS_NEW = "_onerow_first", "_onerow_last", "_onerow_is_new"
+
+
+def replace_window(job: Job) -> Counts:
+    return _Window(job).replace()
+
+
+@dataclass(frozen=True)
+class _Days:
+    first: date
+    last: date
+
+    @property
+    def bounds(self) -> list[Expr]:
+        return [cast(day.isoformat(), "DATE") for day in (self.first, self.last)]
+
+    def include(self, day: Expr) -> Expr:
+        return sql("$day BETWEEN $first AND $last", day=day, first=self.bounds[0], last=self.bounds[1])
+
+
+class _Window:
+    def __init__(self, job: Job) -> None:
+        self._job, self._plan, self._engine = job, job.plan, job.plan.engine
+        self._source, options = job.batch.source, job.settings.options
+        self._columns = self._source.schema.pick(options["window"], "--window")
+        self._values = [window_value(self._source, col) for col in self._columns]
+        self._labels = [f"_onerow_window_{index}" for index in range(len(self._values))]
+        self._days = _stated_days(options.get("from_"), options.get("to"))
+        # A stated range also clears the days that the batch lacks.
+        pairs, comparable = zip(self._columns, self._values, strict=True), self._engine.dialect.comparable
+        exact = [] if self._days else [col for col, value in pairs if value == comparable(col.ref, col)]
+        self._stored = job.batch.stored(self._plan.target, near=exact)
+        names = [name.removesuffix(":desc") for name in job.order.names]
+        if any(not self._source.schema.get(name) for name in names):
+            raise InputError(
+                "--mode replace-window compares a delivery with the stored one, so --order-by must name columns."
+            )
+        self._order_columns = self._source.schema.pick(names, "--order-by")
+
+    def replace(self) -> Counts:
+        job, engine, rows = self._job, self._engine, self._source.rows()
+        total = engine.count(rows)
+        if not total:
+            return self._clear()
+        self._check_values()
+        newest = (
+            self._plan.materialize(self._newest_deliveries(), "newest") if "batch_col" in job.settings.options else rows
+        )
+        won = self._plan.materialize(self._windows_won(newest), "windows")
+        same = all_of(
+            engine.dialect.joins(qualified(value, "t"), column(label, "b"), nulls=False)
+            for value, label in zip(self._values, self._labels, strict=True)
+        )
+        template = "SELECT * FROM $rows AS t WHERE EXISTS (SELECT 1 FROM $won AS b WHERE $same)"
+        fresh, outdated = (sql(template, rows=side, won=won, same=same) for side in (newest, self._stored))
+        kept, inserted, replaced = map(engine.count, (newest, fresh, outdated))
+        if inserted or replaced:
+            guard_shrinking(self._source.label, replaced, inserted or 1, job.settings.options.get("max_shrink"))
+        if replaced:
+            refuse_if_referenced(job)
+            self._plan.changes.append(statements.delete_matching(self._plan.target.name, won, same))
+        job.insert(self._plan.materialize(fresh, "fresh") if kept > inserted else newest)
+        self._remember_days()
+        return Counts(inserted=inserted, stale=kept - inserted, repeated=total - kept, replaced=replaced)
+
+    def _clear(self) -> Counts:
+        if self._days is None:
+            guard_shrinking(self._source.label, 0, 0, self._job.settings.options.get("max_shrink"))
+            return Counts()
+        target = self._plan.target
+        if not target.exists or not self._engine.count(self._stored):
+            return Counts()
+        # An empty file says nothing of how its days are written.
+        day = window_value(table_source(target), target.schema.find(self._columns[0].name, "--window"))
+        self._require_days(target.name, day)
+        replaced = self._engine.count(
+            sql("SELECT 1 FROM $rows AS t WHERE $within", rows=target.name, within=self._days.include(day))
+        )
+        if replaced:
+            refuse_if_referenced(self._job)
+            self._plan.changes.append(statements.delete(target.name, self._days.include(qualified(day, "t"))))
+        return Counts(replaced=replaced)
+
+    def _check_values(self) -> None:
+        source, name = self._source, self._columns[0].name
+        missing = any_of(sql("$value IS NULL", value=value) for value in self._values)
+        if count := self._engine.count(
+            sql("SELECT 1 FROM $rows AS r WHERE $missing", rows=source.rows(), missing=missing)
+        ):
+            raise InputError(
+                f"{source.place_of(missing)}: the window "
+                f"({', '.join(col.name for col in self._columns)}) is empty, as in "
+                f"{counted(count, 'row')} in all, so no later load could replace them. Fill it "
+                "in, or leave them out with --where."
+            )
+        if self._days is None:
+            return
+        self._require_days(source.relation, self._values[0])
+        outside = sql("NOT $within", within=self._days.include(self._values[0]))
+        query = sql(
+            "SELECT $value FROM $rows AS r WHERE $outside LIMIT 1",
+            value=self._values[0],
+            rows=source.rows(),
+            outside=outside,
+        )
+        for (day,) in self._engine.fetch(query):
+            raise InputError(
+                f"{source.place_of(outside)}: {name} {shown(day)} is outside --from {self._days.first} --to "
+                f"{self._days.last}. Widen the range, or leave such rows out with --where."
+            )
+
+    def _require_days(self, rows: Expr, value: Expr) -> None:
+        (found,) = self._engine.describe(sql("SELECT $value FROM $rows AS r", value=value, rows=rows))
+        if found.kind is not Kind.DATE or len(self._columns) > 1:
+            raise InputError("--from and --to are days, so --window must be one column of dates or times.")
+
+    def _newest_deliveries(self) -> Expr:
+        job, source = self._job, self._source
+        deliveries = Batches.of(source, job.settings.options.get("batch_col", ALL_FILES))
+        if not job.order.terms:
+            deliveries.require_dated(source.label)
+        rule = Rule(job.identity, job.order, deliveries, self._columns, tuple(self._values))
+        columns: list[Expr] = [*source.schema.refs]
+        return with_outcome(classify(source.rows(), rule, columns, blanks=False), columns, kept=True)
+
+    def _windows_won(self, newest: Expr) -> Expr:
+        """The windows that the batch replaces: those it holds or states, less those where it is the older."""
+        labels, refs = [*map(column, self._labels)], [col.ref for col in self._order_columns]
+        values = [*map(alias, self._values, self._labels)]
+
+        def claims(rows: Expr, is_new: bool, condition: Expr | None = None) -> Expr:
+            template = "SELECT DISTINCT $values FROM $rows AS t WHERE $condition"
+            return sql(
+                template, values=[*values, *refs, alias(is_new, _IS_NEW)], rows=rows, condition=all_of([condition])
+            )
+
+        ours = claims(newest, True)
+        if self._days:  # each stated day that is stored and not in the batch is claimed with the batch's best order
+            template = """SELECT DISTINCT $day, $refs FROM (SELECT DISTINCT $value FROM $stored AS t WHERE $within) AS d
+                          CROSS JOIN $best AS o WHERE $day NOT IN (SELECT $day FROM $ours AS c)"""
+            emptied = sql(
+                template,
+                day=labels[0],
+                refs=[*refs, alias(True, _IS_NEW)],
+                value=values[0],
+                stored=self._stored,
+                within=self._days.include(self._values[0]),
+                best=self._best_row(),
+                ours=ours,
+            )
+            ours = union_all([ours, emptied])
+        if not refs:
+            return sql("SELECT DISTINCT $labels FROM $ours AS c", labels=labels, ours=ours)
+        ours = self._plan.materialize(ours, "claims")
+        held = all_of(
+            sql("$value = $label", value=qualified(v, "t"), label=column(n, "c"))
+            for v, n in zip(self._values, self._labels, strict=True)
+        )
+        rivals = [
+            claims(self._stored, False, sql("EXISTS (SELECT 1 FROM $ours AS c WHERE $held)", ours=ours, held=held))
+        ]
+        if RANGES in self._job.settings.side_tables and len(labels) == 1:
+            template = """SELECT $day, $refs FROM $ranges AS g JOIN (SELECT DISTINCT $day FROM $ours AS c) AS d
+                          ON $day BETWEEN _onerow_first AND _onerow_last"""
+            ranges = self._job.batch.stored(self._plan.target.side(RANGES), self._range_columns())
+            rivals.append(sql(template, day=labels[0], refs=[*refs, alias(False, _IS_NEW)], ranges=ranges, ours=ours))
+        every = self._plan.materialize(union_all([sql("SELECT * FROM $ours AS c", ours=ours), *rivals]), "rivals")
+        both = Source(self._source.session, self._engine, Schema(self._order_columns, self._plan.target.label), every)
+        order = Order.of(both, self._job.settings.options)
+        template = """SELECT $labels FROM (
+                        SELECT *, row_number() OVER (PARTITION BY $labels ORDER BY $best) AS _onerow_place FROM $every
+                      ) AS c WHERE _onerow_place = 1 AND _onerow_is_new"""
+        return sql(
+            template, labels=labels, best=[*order.merit(), sorted_by(column(_IS_NEW), descending=True)], every=every
+        )
+
+    def _best_row(self) -> Expr:
+        refs: list[Expr] = [col.ref for col in self._order_columns] or [alias(1, "_onerow_one")]
+        return sql(
+            "SELECT $refs FROM $rows AS r ORDER BY $best LIMIT 1",
+            refs=refs,
+            rows=self._source.rows(),
+            best=self._job.order.merit(),
+        )
+
+    def _range_columns(self) -> list[Column]:
+        return [
+            *(Column(name, Kind.DATE, self._engine.dialect.native("DATE")) for name in (_FIRST, _LAST)),
+            *self._order_columns,
+        ]
+
+    def _remember_days(self) -> None:
+        if self._days is None or not self._order_columns:
+            return
+        table, columns = self._plan.target.side(RANGES), self._range_columns()
+        self._job.settings.side_tables.add(RANGES)
+        self._job.batch.define(table, columns)
+        row = sql("SELECT $bounds, * FROM $best AS o", bounds=self._days.bounds, best=self._best_row())
+        self._plan.changes.append(statements.insert(table.name, [col.name for col in columns], row))
+
+
+def _stated_days(first: object, last: object) -> _Days | None:
+    if first is None and last is None:
+        return None
+    try:
+        days = _Days(date.fromisoformat(str(first)), date.fromisoformat(str(last)))
+    except ValueError:
+        raise InputError("--from and --to go together, each a day such as 2026-01-31.") from None
+    if days.first > days.last:
+        raise InputError(f"--from {days.first} is after --to {days.last}. Swap them.")
+    return days

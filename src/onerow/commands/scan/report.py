@@ -1,0 +1,101 @@
+"""The report of `scan`, which fits one screen."""
+
+import textwrap
+from collections.abc import Iterator
+
+from onerow.commands.scan.command import Inflation, ScanResult
+from onerow.core.errors import counted, listed
+from onerow.core.terminal import percent
+
+WIDTH = 100
+MOST_MEASURES = 4
+TITLES = {
+    "replayed_batch": "A delivery was loaded again",
+    "overlapping_window": "Syncs overlap",
+    "full_snapshots": "Every load is a full copy",
+    "updated_rows": "Updates were appended",
+    "unstable_key": "The key is unstable",
+    "fan_out": "One field multiplies rows",
+    "possible_line_items": "Repeats that are probably real",
+    "exact_copies": "Exact copies",
+    "key_spelling": "Keys are spelt in several ways",
+    "blank_keys": "Rows without a key",
+}
+WEAK = "The evidence is weak: these rows may be different things, so no fix is offered. Name --key and --order-by."
+
+
+def lines(result: ScanResult) -> Iterator[str]:
+    yield f"{result.source}: {verdict(result)}"
+    yield identity(result)
+    if result.findings:
+        yield from ("", "Why")
+    for finding in result.findings:
+        yield f"  {TITLES[finding.cause]} ({finding.cause}, {counted(finding.rows, 'row')})"
+        yield from textwrap.wrap(finding.evidence, WIDTH, initial_indent="    ", subsequent_indent="    ")
+    if result.duplicates and result.inflation:
+        yield from ("", "What it costs", *_costs(result.inflation))
+    if any(finding.weak for finding in result.findings):
+        yield from ("", *textwrap.wrap(WEAK, WIDTH))
+    if commands := steps(result):
+        yield ""
+    for title, command in commands:
+        yield from (title, f"  {command}")
+    if result.html:
+        yield f"Wrote {result.html}."
+
+
+def verdict(result: ScanResult) -> str:
+    if not result.duplicates:
+        return f"no duplicates{' to remove' if result.findings else ''} in {counted(result.rows, 'row')}."
+    doubt = "may be" if any(finding.weak for finding in result.findings) else "is" if result.duplicates == 1 else "are"
+    noun = "a duplicate" if result.duplicates == 1 else "duplicates"
+    return f"{result.duplicates:,} of {result.rows:,} rows ({percent(result.duplicates, result.rows)}) {doubt} {noun}."
+
+
+def identity(result: ScanResult) -> str:
+    if not result.key:
+        return "No key was found, so whole rows were compared."
+    order = listed(name.removeprefix(":") for name in result.order_by)
+    newest = f"; the newest is the last by {order}" if order and result.duplicates else ""
+    return f"One row stands for one {' + '.join(result.key)}{newest}."
+
+
+def steps(result: ScanResult) -> list[tuple[str, str]]:
+    """What to run, under headings."""
+    numbering = next((finding.fix for finding in result.findings if finding.cause == "possible_line_items"), None)
+    first = ("Fix it", result.fix) if result.fix else ("Give each line an id of its own", numbering)
+    return [
+        (title, command) for title, command in (first, ("From now on, load like this", result.prevention)) if command
+    ]
+
+
+def amounts(total: Inflation) -> list[str]:
+    return [_amount(value, total) for value in (total.stored, total.deduplicated)]
+
+
+def overstatement(total: Inflation) -> str:
+    return _amount(total.stored - total.deduplicated, total)
+
+
+def _amount(value: float, like: Inflation) -> str:
+    if isinstance(like.stored, int) and isinstance(like.deduplicated, int):
+        return f"{value:,}"
+    return f"{value:,.2f}" if abs(like.stored) >= 1 else f"{value:.3g}"
+
+
+def excess(total: Inflation) -> str:
+    if total.deduplicated <= 0 or total.stored == total.deduplicated:
+        return ""
+    ratio = total.stored / total.deduplicated
+    return f"{ratio:.1f}x" if ratio >= 2 else f"{ratio - 1:+.1%}"
+
+
+def _costs(inflation: dict[str, Inflation]) -> Iterator[str]:
+    rows = [(name, *amounts(total), excess(total)) for name, total in list(inflation.items())[:MOST_MEASURES]]
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    for name, stored, true, by in rows:
+        yield f"  {name:<{widths[0]}}  {stored:>{widths[1]}}, should be {true:>{widths[2]}}" + (
+            f"  ({by})" if by else ""
+        )
+    if len(inflation) > MOST_MEASURES:
+        yield f"  and {len(inflation) - MOST_MEASURES} more, in --json and --html"

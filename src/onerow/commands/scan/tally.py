@@ -1,0 +1,190 @@
+"""One query over all rows that says what `dedupe` would do to each, and how each repeats the row above it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlglot import exp
+
+from onerow.profiling.fields import ISO_DAY, Field
+from onerow.profiling.model import Model
+from onerow.profiling.sample import columns_of, hash_of
+from onerow.profiling.traits import number_style
+from onerow.rules.classify import KEPT, Rule, classify
+from onerow.rules.value_formats import Style, ValueFormat
+from onerow.sql.schema import MOMENTS, NUMBERS, Kind
+from onerow.sql.trees import FILE, Expr, alias, call, column, sql, union_all
+
+LARGEST_SIZE = 10  # groups of more rows are counted with those of this many
+_FLAGS = ("kept", "blank", "follows", "same", "together", "respelt")
+_DIMENSIONS = (*_FLAGS, "delivery", "day", "size")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Rows that are alike in these respects. Each is compared with the next better row of its key."""
+
+    kept: bool
+    blank: bool
+    follows: bool  # there is a better row
+    same: bool  # it has the same contents
+    together: bool  # it came in the same delivery
+    respelt: bool  # it spells the key differently
+    delivery: str | None
+    rows: int
+    checksum: int  # of the contents; it adds up, so two deliveries can be compared
+    sums: tuple[float, ...]  # of the model's measures
+
+    @property
+    def is_copy(self) -> bool:
+        """Identical to a row of its own delivery."""
+        return self.follows and self.same and self.together and not self.respelt
+
+    @property
+    def is_resent(self) -> bool:
+        return self.follows and not self.together and not self.respelt
+
+
+@dataclass
+class Tally:
+    entries: list[Entry] = field(default_factory=list)
+    days: dict[str | None, Counter[bool]] = field(default_factory=lambda: defaultdict(Counter))  # rows, by `kept`
+    sizes: Counter[int] = field(default_factory=Counter)  # keys, by their number of rows
+
+    def rows(self, wanted: Callable[[Entry], bool] = lambda entry: True) -> int:
+        return sum(entry.rows for entry in self.entries if wanted(entry))
+
+
+def tally_of(model: Model, rule: Rule, *, charts: bool) -> Tally:
+    """With `charts`, also the rows of each day and the sizes of the groups."""
+    source = model.sample.source
+    sets = [[*_FLAGS, "delivery"], *([["day", "kept"], ["size", "follows"]] if charts else [])]
+    used = list(dict.fromkeys(name for names in sets for name in names))
+    printed = {"delivery": source.engine.dialect.text(column("delivery"))}
+    query = sql(
+        """WITH _onerow_repeated AS (
+               SELECT $place AS _onerow_place FROM $all_rows AS r GROUP BY 1 HAVING count(*) > 1)
+           SELECT $which, $dimensions, count(*), sum(checksum), $sums FROM $rows AS l GROUP BY GROUPING SETS ($sets)""",
+        place=_place(rule),
+        all_rows=source.rows(numbered=False),
+        which=sql('CASE WHEN grouping("day") = 0 THEN 1 WHEN grouping("size") = 0 THEN 2 ELSE 0 END') if charts else 0,
+        dimensions=[printed.get(name, column(name)) if name in used else None for name in _DIMENSIONS],
+        sums=[sql("sum($value)", value=column(f"m{index}")) for index in range(len(model.measures))],
+        rows=_compared(model, rule),
+        sets=[exp.Tuple(expressions=[*map(column, names)]) for names in sets],
+    )
+    tally = Tally()
+    for which, *values in source.engine.fetch(query):
+        *flags, delivery, day, size, rows, checksum = values[: len(_DIMENSIONS) + 2]
+        if which == 0:
+            sums: list[Any] = [value or 0 for value in values[len(_DIMENSIONS) + 2 :]]
+            tally.entries.append(Entry(*map(bool, flags), delivery, rows, int(checksum), tuple(sums)))  # type: ignore[call-arg, arg-type]
+        elif which == 1:
+            tally.days[day][flags[0]] += rows
+        elif not flags[_FLAGS.index("follows")]:
+            tally.sizes[size] += rows
+    return tally
+
+
+def _compared(model: Model, rule: Rule) -> Expr:
+    """A row for each row, with the ledger's dimensions, a checksum and the measures."""
+    source = model.sample.source
+    rows = source.rows()
+    if 2 * model.groups < model.sample.size:
+        return _ranked(model, rule, rows)
+    # Ranking sorts, so where few keys repeat it is worth a pass to find them.
+    joined = "SELECT r.* FROM $rows AS r LEFT JOIN _onerow_repeated ON $place = _onerow_place WHERE $wanted"
+    single, repeated = (
+        sql(joined, rows=rows, place=_place(rule), wanted=sql(wanted))
+        for wanted in ("_onerow_place IS NULL", "_onerow_place IS NOT NULL")
+    )
+    constants = {"kept": True, "follows": False, "same": False, "together": False, "respelt": False, "size": 1}
+    values = [*_facts(model, rule), *(alias(value, name) for name, value in constants.items())]
+    unranked = sql("SELECT $values FROM $rows AS r", values=values, rows=single)
+    names = [column(value.alias) for value in values]
+    ranked = sql("SELECT $names FROM $rows AS c", names=names, rows=_ranked(model, rule, repeated))
+    return union_all([unranked, ranked])
+
+
+def _ranked(model: Model, rule: Rule, rows: Expr) -> Expr:
+    source, groups = model.sample.source, rule.groups(blanks=_has_blanks(model))
+    # Under a rule that keeps deliveries whole, the order alone may leave one delivery's rows apart.
+    best = [*rule.order.merit(), *(rule.deliveries.recency if rule.deliveries else ()), *rule.order.ranking()]
+    window = {"groups": groups, "best": best if rule.deliveries else rule.order.ranking()}
+
+    def as_above(value: Expr) -> Expr:
+        above = sql("lag($value) OVER (PARTITION BY $groups ORDER BY $best)", value=value, **window)
+        return source.engine.dialect.same(value, above)
+
+    whole = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
+    size = sql(f"count(*) OVER (PARTITION BY $groups ORDER BY $best {whole})", **window)
+    contents = hash_of(source, columns_of(part for part in model.contents if part not in model.key))
+    # Worked out before the sort, which would otherwise carry every column that they are made from.
+    facts = {fact.alias: fact.this for fact in _facts(model, rule)} | {"contents": contents}
+    narrow = {name: column(f"_onerow_fact_{name}") for name in facts}
+    made = [alias(value, narrow[name].name) for name, value in facts.items()]
+    rows = sql("SELECT *, $made FROM $rows AS r", made=made, rows=rows)
+    spelling = hash_of(source, columns_of(model.key))
+    comparisons = {
+        "follows": sql("row_number() OVER (PARTITION BY $groups ORDER BY $best) > 1", **window),
+        "same": as_above(narrow.pop("contents")),
+        "together": as_above(narrow["delivery"]) if model.delivery else sql("TRUE"),
+        "respelt": sql("NOT $same", same=as_above(spelling)) if model.loose else sql("FALSE"),
+        "size": sql("least($size, $largest)", size=size, largest=LARGEST_SIZE),
+    }
+    carried = [alias(value, name) for name, value in (narrow | comparisons).items()]
+    classified = classify(rows, rule, carried, blanks=_has_blanks(model), ties=False)
+    return sql("SELECT *, $kept FROM $rows AS c", kept=alias(column(KEPT), "kept"), rows=classified)
+
+
+def _facts(model: Model, rule: Rule) -> list[Expr]:
+    source, date = model.sample.source, model.date
+    day = _text(model, date, day=date.is_iso) if date else sql("CAST(NULL AS TEXT)")
+    checksum = sql("CAST($hash % 1000000007 AS BIGINT)", hash=hash_of(source, columns_of(model.contents)))
+    return [
+        alias(rule.identity.is_blank(), "blank"),
+        alias(_delivery(model), "delivery"),
+        alias(day, "day"),
+        alias(checksum if model.delivery else 0, "checksum"),
+        *(alias(_number(model, measure), f"m{index}") for index, measure in enumerate(model.measures)),
+    ]
+
+
+def _has_blanks(model: Model) -> bool:
+    return any(part.blank.any() for part in model.key)
+
+
+def _place(rule: Rule) -> Expr:
+    return rule.identity.dialect.hashed(rule.identity.key_parts())
+
+
+def _delivery(model: Model) -> Expr:
+    if model.delivery is None:
+        return sql("CAST(NULL AS TEXT)")
+    stored, by_day = model.delivery.column, model.delivery.day_codes is not None
+    if stored and stored.kind in MOMENTS | {Kind.INTEGER} and not by_day:
+        return stored.ref  # which sorts in a fraction of the room that its text would take
+    return _text(model, model.delivery, day=by_day)
+
+
+def _text(model: Model, of: Field, *, day: bool) -> Expr:
+    text = model.sample.source.engine.dialect.text(of.column.ref if of.column else column(FILE))
+    return call("substr", text, 1, ISO_DAY) if day else text
+
+
+def _number(model: Model, measure: Field) -> Expr:
+    """The measure as a number; NULL for text that is none, and for NaN and infinity."""
+    (of,) = columns_of([measure])
+    dialect = model.sample.source.engine.dialect
+    if of.kind is Kind.FLOAT:
+        return _finite(sql("CAST($value AS DOUBLE)", value=of.ref))
+    if of.kind in NUMBERS:
+        return _finite(of.ref) if of.native.startswith("numeric") else of.ref  # PostgreSQL's holds NaN
+    style = number_style([value.strip() for value in measure.values]) or Style.FLOAT
+    number = ValueFormat(style).sort_values(dialect.scalar_text(of.ref, of), dialect)[0]
+    return _finite(number) if style is Style.FLOAT else number
+
+
+def _finite(number: Expr) -> Expr:
+    return sql("CASE WHEN abs($number) < 1e300 THEN $number END", number=number)

@@ -1,0 +1,159 @@
+"""The keep-latest view for a warehouse table, written with no connection to it."""
+
+import copy
+from dataclasses import dataclass, field
+from importlib import import_module
+from inspect import getmembers, isclass
+from pathlib import Path
+from typing import Annotated, Literal, Unpack
+
+from sqlglot import exp
+
+from onerow.backends.session import Session
+from onerow.commands.dedupe.outcome import undecided
+from onerow.commands.dedupe.request import DedupeOptions
+from onerow.commands.dedupe.view import view_query
+from onerow.commands.sql import dbt
+from onerow.core.errors import InputError
+from onerow.core.locations import table_location
+from onerow.core.options import KeyOptions, Names, OrderOptions, Place, SourceOptions, declared, flag, validated
+from onerow.core.results import Result
+from onerow.io.sources import Source, open_source
+from onerow.io.types.conversion import infer_types
+from onerow.rules.identity import Identity, Order
+from onerow.sql.dialect import Dialect
+from onerow.sql.schema import Column, Kind, Schema
+from onerow.sql.statements import create_view
+from onerow.sql.trees import name, table
+
+
+class SqlOptions(KeyOptions, OrderOptions, SourceOptions, total=False):
+    """The view"""
+
+    dialect: Annotated[
+        Literal["duckdb", "postgres", "bigquery", "snowflake", "redshift", "spark"], "", "the SQL to write"
+    ]
+    table: Annotated[str, "NAME", "the warehouse table that has the source's columns, as in sales.orders"]
+    view: Annotated[str, "NAME", "what to call the view or the model (default: the table's name and _latest)"]
+    drop: Annotated[Names, "COLS", "columns to leave out of the view; * is a wildcard"]
+    dbt: Annotated[bool, "", "give a dbt model, its source and its uniqueness test"]
+    output: Annotated[Place, "FOLDER", "with --dbt: write the files into this dbt project"]
+    overwrite: Annotated[bool, "", "replace files that exist there"]
+
+
+@dataclass(kw_only=True)
+class SqlResult(Result):
+    dialect: str
+    table: str
+    view: str
+    key: list[str]
+    order_by: list[str]
+    files: dict[str, str] = field(default_factory=dict)  # with `dbt`: each file's text, by its path in a project
+    output: str | None = None
+
+
+def sql(source: object, /, **options: Unpack[SqlOptions]) -> SqlResult:
+    """Print the keep-latest view, or a dbt model, for a warehouse table shaped like the source.
+
+    Example:
+        onerow sql orders.csv --dialect bigquery --table sales.orders --key order_id --order-by updated_at
+        onerow sql orders.csv --dialect duckdb --table raw.orders --key order_id --order-by updated_at --dbt -o .
+    """
+    options = validated(options, SqlOptions)
+    _require_coherent(options)
+    dialect = _dialect(options["dialect"])
+    stored = table(*map(dialect.stored_name, _path(options["table"])))
+    view, view_name = stored.copy(), options.get("view") or f"{_path(options['table'])[-1]}_latest"
+    view.set("this", name(dialect.stored_name(view_name)))
+    if view == stored:
+        raise InputError(f"--view {view.name!r}: that is the table's name. Give another.")
+    rule: DedupeOptions = validated({k: v for k, v in options.items() if k in declared(DedupeOptions)}, DedupeOptions)
+    with Session(options) as session:
+        shaped = _shaped(open_source(source, session), dialect, dbt.RELATION if options.get("dbt") else stored, rule)
+        outcome = undecided(shaped, rule)
+        identity, order = outcome.rule.identity, outcome.rule.order
+        if outcome.rule.can_tie and not order.terms:
+            raise InputError("A table's rows have no order, so nothing says which of a key's to keep. Add --order-by.")
+        query = view_query(outcome, rule)
+        result = SqlResult(
+            dialect=options["dialect"],
+            table=options["table"],
+            view=view_name,
+            key=[part.name for part in identity.key],
+            order_by=list(order.names),
+            warnings=session.warnings,
+        )
+        if not options.get("dbt"):
+            result.statements = [dialect.render(create_view(view, query, replace=True), pretty=True)]
+            return result
+        parts = _tested(identity, outcome.kept.schema)
+        result.files = dbt.model_files(view_name, stored, query, parts, dialect)
+        if "output" in options:
+            result.output = str(options["output"])
+            _write(result.files, Path(options["output"]).expanduser(), overwrite=bool(options.get("overwrite")))
+        else:
+            result.statements = [f"==> {path} <==\n{text}" for path, text in result.files.items()]
+        return result
+
+
+def _require_coherent(options: SqlOptions) -> None:
+    if missing := [flag(needed) for needed in ("dialect", "table") if not options.get(needed)]:
+        raise InputError(f"sql needs {' and '.join(missing)}, as in --dialect bigquery --table sales.orders.")
+    if "output" in options and not options.get("dbt"):
+        raise InputError("-o is for the files of --dbt. To save the view, redirect standard output.")
+    if "error" in (options.get("on_tie"), options.get("blank_keys")):
+        raise InputError("A view cannot stop on a tie or a blank key. Drop that option, and run onerow check.")
+    if "where" in options:
+        raise InputError("--where cannot be checked with no connection. Filter the view, or use dedupe --view.")
+
+
+def _dialect(wanted: str) -> Dialect:
+    module = import_module(f"onerow.backends.{wanted}.dialect")
+    own = (kind for _, kind in getmembers(module, isclass) if kind.__module__ == module.__name__)
+    return next(kind() for kind in own if issubclass(kind, Dialect))
+
+
+def _path(text: str) -> tuple[str, ...]:
+    location = table_location(f"warehouse://::{text}")
+    if location is None or not location.path:
+        raise InputError(f"--table cannot be {text!r}. Write table, schema.table or catalog.schema.table.")
+    return location.path
+
+
+def _shaped(sample: Source, dialect: Dialect, relation: exp.Table, options: DedupeOptions) -> Source:
+    """The table that loading the sample would make. How its text writes numbers and times is learnt from the sample."""
+    earned = infer_types(sample, Identity.of(sample, options).key)
+    columns = []
+    for old in sample.schema:
+        typed = earned[old.name].column if old.name in earned else old
+        native = dialect.native(sample.engine.dialect.common(typed) or "VARCHAR")
+        columns.append(Column(dialect.stored_name(old.name), typed.kind, native, literal=old.literal))
+    dialect.require_short_names([relation.name, *sample.schema.names])
+    unconnected = copy.copy(sample.engine)
+    unconnected.dialect = dialect
+    shaped = Source(sample.session, unconnected, Schema(columns, sample.label), relation)
+    Order.of(sample, options)
+    known = sample.formats.known.items()
+    textual = {col.name for col in columns if col.kind in (Kind.TEXT, Kind.JSON)}
+    shaped.formats.known = {own: found for old, found in known if (own := dialect.stored_name(old)) in textual}
+    return shaped
+
+
+def _tested(identity: Identity, kept: Schema) -> list[exp.Expr]:
+    """What may not repeat in the model."""
+    needed = identity.columns + (identity.compared if identity.blank_keys == "keep" else ())
+    if lost := [found.name for found in needed if found not in kept]:
+        raise InputError(
+            f"--drop {lost[0]}: the test needs that column to tell rows apart. Keep it, or also give it to --ignore."
+        )
+    return identity.parts()
+
+
+def _write(files: dict[str, str], project: Path, *, overwrite: bool) -> None:
+    contents = {project / path: text.encode() for path, text in files.items()}
+    for path, content in contents.items():
+        if not overwrite and path.exists() and path.read_bytes() != content:
+            raise InputError(f"{path}: the file exists. Pass --overwrite to replace it, or --view for another name.")
+    for path, content in contents.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)

@@ -1,1 +1,0 @@
-"""Bringing two sources to a form in which their rows can be compared."""

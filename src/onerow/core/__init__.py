@@ -1,0 +1,1 @@
+"""Errors, options, schemas, locations and other basics. Nothing here knows SQL."""

@@ -1,0 +1,1 @@
+"""onerow.toml: finding it, its variables and its named connections."""

@@ -1,0 +1,37 @@
+"""What every verb returns."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+
+@dataclass(kw_only=True)
+class Result:
+    """A verb's report. `data` holds the rows, in the caller's own frame type, if no destination was named."""
+
+    warnings: list[str] = field(default_factory=list)
+    statements: list[str] = field(default_factory=list, repr=False)  # filled under `sql=True`
+    data: Any = field(default=None, repr=False, compare=False)
+
+    @property
+    def exit_code(self) -> int:
+        return 0
+
+    def _repr_html_(self) -> str:
+        from onerow.core.notebook import as_html
+
+        return as_html(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as `--json` prints it."""
+        fields = asdict(replace(self, data=None))
+        shared = {name: fields.pop(name) for name in ("warnings", "statements")}
+        del fields["data"]
+        return fields | shared
+
+
+@dataclass(frozen=True)
+class Group:
+    """An identity that repeats. Its key's values are given as text."""
+
+    key: dict[str, str | None]
+    rows: int

@@ -1,0 +1,37 @@
+"""Plain text for a terminal."""
+
+import re
+from collections.abc import Iterable
+from importlib import import_module
+
+from onerow.core.errors import listed, shown
+from onerow.core.results import Group, Result
+
+_CONTROLS = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+def render(result: Result) -> str:
+    return "".join(inert(line).replace("\n", r"\n") + "\n" for line in report_lines(result))
+
+
+def report_lines(result: Result) -> list[str]:
+    """A command's report, from `lines(result)` in its package's report.py, and then its warnings."""
+    report = import_module(type(result).__module__.rpartition(".")[0] + ".report")
+    return [*report.lines(result), *(f"! {text}" for text in result.warnings)]
+
+
+def inert(text: str) -> str:
+    """Text in which a cell or a name cannot move the cursor or change colours."""
+    return re.sub(_CONTROLS, lambda match: ascii(match[0])[1:-1], text)
+
+
+def percent(part: float, whole: float) -> str:
+    share = part / whole if whole else 0
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")
+
+
+def group_lines(groups: Iterable[Group]) -> Iterable[str]:
+    for group in groups:
+        yield f"  {group.rows:>7,} rows  " + listed(
+            (f"{name}={shown(value, 30)}" for name, value in group.key.items()), 4
+        )

@@ -1,1 +1,0 @@
-"""The parts of `dedupe` that every kind of source and destination shares."""

@@ -1,1 +1,0 @@
-"""Finding a table's key, and why its rows repeat. A sample suggests; a query over all rows decides."""

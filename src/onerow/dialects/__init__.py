@@ -1,1 +1,0 @@
-"""How each SQL engine differs."""

@@ -1,1 +1,0 @@
-"""I/O with each SQL engine: describe, stage, execute, transact."""

@@ -1,0 +1,1 @@
+"""History tables: slowly changing dimensions of type 2 (SCD2)."""

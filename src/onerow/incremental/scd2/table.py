@@ -1,0 +1,56 @@
+"""A history table: versions of each key, with a view of the current ones beside it."""
+
+from datetime import UTC, date, datetime
+
+from onerow.backends.plan import Plan
+from onerow.backends.state import SETTINGS
+from onerow.core.errors import InputError
+from onerow.incremental.staging import Batch
+from onerow.rules.timeline import HISTORY_COLUMNS, is_current
+from onerow.sql import statements
+from onerow.sql.schema import Schema
+from onerow.sql.trees import Expr, sql
+
+
+def source_columns(schema: Schema) -> Schema:
+    return schema.without(col for col in schema if col.name in HISTORY_COLUMNS)
+
+
+def define_history(plan: Plan, batch: Batch) -> None:
+    """Create or evolve the table and its view. The batch's intake must add HISTORY_COLUMNS."""
+    target, dialect = plan.target, plan.engine.dialect
+    if target.exists and not plan.state.get(SETTINGS):
+        raise InputError(f"{target.label}: onerow did not make this table as a history. Name a new table.")
+    if not target.database.has_views:
+        batch.define(target)
+        return
+    view = target.sibling(f"{target.name.name}_current")
+    dialect.require_short_names([view.name.name])
+    if view.stored.kind == "table" or (view.exists and not (target.exists or plan.state.revision)):
+        raise InputError(f"{view.label} exists, and a history needs that name for its view. Name another target.")
+    if batch.retyped:  # PostgreSQL cannot change a column under a view
+        plan.definitions.append(statements.drop(view.name, "VIEW"))
+    batch.define(target)
+    if not target.exists:
+        plan.finishing += dialect.key_index(target.name, target.side_name("current"), batch.key, is_current())
+    if batch.retyped or batch.added_columns or not (target.exists and view.exists):
+        columns = source_columns(batch.schema).refs
+        current = sql(
+            "SELECT $columns FROM $table WHERE $current", columns=columns, table=target.name, current=is_current()
+        )
+        plan.finishing.append(statements.create_view(view.name, current, replace=True))
+
+
+def current_apart(versions: Expr) -> Expr:
+    """The ended versions first. Stored so, they fill blocks of their own, which a read of current rows skips."""
+    template = "SELECT * FROM $versions AS v WHERE NOT $current UNION ALL SELECT * FROM $versions AS v WHERE $current"
+    return sql(template, versions=versions, current=is_current())
+
+
+def utc(time: str | date, option: str) -> datetime:
+    """A time as a naive UTC datetime. One with no zone is taken to be in UTC, and a day begins at its midnight."""
+    try:
+        moment = datetime.fromisoformat(str(time).strip())
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        raise InputError(f"{option} cannot be {time!r}. Write it as 2026-01-31 or 2026-01-31T09:30:00+01:00.") from None

@@ -1,0 +1,1 @@
+"""Backups, and undoing a run."""

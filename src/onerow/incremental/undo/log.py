@@ -1,0 +1,82 @@
+"""A table's record of one in-place run: the steps that it took, and the rows that reverse each."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from onerow.backends.plan import Plan
+from onerow.backends.state import RUN, Document
+from onerow.backends.table import Table
+from onerow.incremental.undo.runs import RESTORABLE
+from onerow.rules.edits import Editor
+from onerow.rules.survivorship import new_name
+from onerow.sql import statements
+from onerow.sql.schema import Column
+from onerow.sql.trees import Expr, column, sql
+
+
+def editor_of(table: Table) -> Editor:
+    return Editor(
+        table.engine.dialect, table.name, table.schema, frozenset(table.database.generated_columns(table.name))
+    )
+
+
+class UndoLog:
+    """A run may take several plans. Each takes up the record that the last one left unfinished."""
+
+    def __init__(self, plan: Plan, *, backup: bool = True) -> None:
+        self.plan, self._backup = plan, backup
+        earlier = next((run for run in plan.state.runs()[-1:] if run.get("status") == "unfinished"), {})
+        plan.run = earlier.get("run", plan.run)
+        self._steps: list[Document] = list(earlier.get("steps", ()))
+        self.counts: Counter[str] = Counter(earlier.get("counts", {}))
+
+    def back_up(self, rows: Expr, columns: Sequence[Column]) -> None:
+        """Keep rows that the plan goes on to delete."""
+        self._save({"step": "delete"}, rows, {col.name: col.native for col in columns})
+
+    def edit(self, table: Table, rows: Expr, changed: Sequence[Column]) -> None:
+        """Update the marked rows of a table, keeping their old values and enough to find them again."""
+        editor = editor_of(table)
+        primary = table.schema.pick(table.database.primary_key(table.name), "its primary key")
+        known_by = dict.fromkeys([*(primary or editor.settable), *changed])
+        natives = {col.name: col.native for col in known_by}
+        step = {
+            "step": "update",
+            "table": [table.name.db, table.name.name],
+            "known_by": list(natives),
+            "changed": [col.name for col in changed],
+        }
+        self._save(step, rows, natives | {new_name(index): col.native for index, col in enumerate(changed)})
+        self.plan.changes.append(editor.update(rows, changed))
+
+    def note_index(self, name: str) -> None:
+        self._steps.append({"step": "index", "name": name})
+
+    def record(self, command: str, *, finished: bool = True) -> int | None:
+        """Enter the run if it has changed anything. Returns its number if it can be undone."""
+        if not self._steps:
+            return None
+        can_undo = all(step["step"] == "index" or "aside" in step for step in self._steps)
+        status = "unfinished" if not finished else "undoable" if can_undo else "no backup"
+        self.plan.record(command, self.counts, status=status, steps=self._steps)
+        return self.plan.run if can_undo else None
+
+    def _save(self, step: Document, rows: Expr, natives: Mapping[str, str]) -> None:
+        if self._backup:
+            side = self.plan.target.side(f"aside_{self.plan.run}_{len(self._steps) + 1}")
+            self.plan.create(side, natives, private=True)
+            copied = sql("SELECT $columns FROM $rows AS r", columns=[*map(column, natives)], rows=rows)
+            self.plan.changes.append(statements.insert(side.name, list(natives), copied))
+            step = step | {"aside": side.name.name}
+        self._steps.append(step)
+
+
+def backup_tables(run: Document) -> list[str]:
+    steps = run.get("steps", ()) if run.get("status") in (*RESTORABLE, "no backup") else ()
+    return [step["aside"] for step in steps if "aside" in step]
+
+
+def close(plan: Plan, run: Document, status: str) -> None:
+    """Drop what a run set aside."""
+    plan.finishing += [statements.drop(plan.target.sibling(name).name) for name in backup_tables(run)]
+    plan.state.put(RUN, run | {"status": status}, str(run["run"]))

@@ -1,0 +1,56 @@
+"""The table or the files that a command changes in place."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onerow.backends.session import Session
+from onerow.backends.table import Table, open_table
+from onerow.core.errors import InputError
+from onerow.core.locations import in_bucket, table_location
+from onerow.core.options import PlanOptions
+
+if TYPE_CHECKING:
+    from onerow.incremental.undo.file_journal import Journal
+    from onerow.incremental.undo.table import TableHistory
+
+
+def stored_table(place: object, session: Session, *, write: bool) -> Table | None:
+    """The table at a place, which must exist; None if the place names no table."""
+    location = table_location(place, connected="connection" in session.options)
+    if location is None:
+        return None
+    would_be_created = location.scheme == "duckdb" and not Path(location.address).expanduser().exists()
+    table = open_table(location, session, write=write and not would_be_created)
+    table.require()
+    return table
+
+
+def table_beside(table: Table, path: Sequence[str]) -> Table:
+    """A table of the same database, by its schema and its name."""
+    stored = table.database.find([*filter(None, [table.name.catalog]), *path])
+    label = "::".join(filter(None, [table.label.rpartition("::")[0], ".".join(path)]))
+    return Table(table.session, table.database, stored, label)
+
+
+def history_of(place: object, session: Session, *, write: bool) -> "TableHistory | Journal":
+    if table := stored_table(place, session, write=write):
+        from onerow.incremental.undo.table import TableHistory
+
+        return TableHistory(table, write=write)
+    if not isinstance(place, str | os.PathLike):
+        raise InputError(f"A {type(place).__name__} has no runs. Name a table, a file or a folder.")
+    if in_bucket(os.fspath(place)):
+        raise InputError("Objects in a bucket are never changed in place, so they have no runs.")
+    from onerow.incremental.undo.file_journal import Journal
+
+    return Journal(os.fspath(place), write=write)
+
+
+class TargetOptions(PlanOptions, total=False):
+    connection: Any  # an open database connection, on which plain names are tables
+
+
+def session_for(options: TargetOptions) -> Session:
+    return Session({"connection": options["connection"]} if "connection" in options else {})

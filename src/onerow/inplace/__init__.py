@@ -1,1 +1,0 @@
-"""Changing tables and files where they are, and changing them back."""

@@ -1,0 +1,1 @@
+"""Sources and destinations: files, data frames and tables."""

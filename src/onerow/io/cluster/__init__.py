@@ -1,0 +1,1 @@
+"""Files and frames that a cluster reads and writes itself."""

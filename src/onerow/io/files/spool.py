@@ -1,0 +1,82 @@
+"""Any input as a plain local file, in UTF-8 if it is text, which can then be read twice and in parallel."""
+
+import codecs
+import shutil
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from onerow.backends.session import Session
+from onerow.core.errors import InputError
+from onerow.io.files.file_set import DataFile
+
+if TYPE_CHECKING:
+    from onerow.io.files.object_store.buckets import StoredObject
+
+ALWAYS_UNPACKED = 1_000_000_000  # bytes
+MOST_EXPANSION = 250  # beyond that size; exports pack 5 to 50 times
+_CHUNK = 1 << 20
+_REQUEST_BYTES = 32 << 20
+
+
+def plain_file(file: DataFile, session: Session) -> Path:
+    """A Parquet object is the exception: it stays where it is, under its own name."""
+    if file.path and file.is_read_remotely:
+        return file.path
+    encoding = None if file.format.name in ("parquet", "xlsx") else session.options.get("encoding")
+    path = _downloaded(file.stored, session) if file.stored else file.path
+    if path and path.is_file() and not (file.format.compression or encoding):
+        path.open("rb").close()  # so that a lack of permission is named as such
+        return path
+    copy = session.scratch_file()
+    opened = file.format.open(path, "rb") if path else nullcontext(sys.stdin.buffer)
+    with opened as origin, copy.open("wb") as target:
+        packed = path.stat().st_size if path and file.format.compression and path.is_file() else None
+        decoded = _Decoded(origin, file.label, encoding)
+        while chunk := decoded.read():
+            target.write(chunk)
+            if packed is not None and target.tell() > max(ALWAYS_UNPACKED, MOST_EXPANSION * packed):
+                raise InputError(
+                    f"{file.label}: it unpacks to over {MOST_EXPANSION} times its size and over "
+                    f"{ALWAYS_UNPACKED / 1e9:g} GB, which is the limit. If you trust it, unpack it first."
+                )
+    return copy
+
+
+def _downloaded(stored: "StoredObject", session: Session) -> Path:
+    session.progress.step("Downloading")
+    copy = session.scratch_file()
+    with stored.open() as origin, copy.open("wb") as target:
+        shutil.copyfileobj(origin, target, _REQUEST_BYTES)
+    return copy
+
+
+def undecodable(place: str, encoding: str | None = None) -> InputError:
+    return InputError(
+        f"{place}: not {encoding or 'UTF-8'} text. Name its encoding with --encoding: Excel on Windows "
+        "saves cp1252, and its Unicode Text is utf-16."
+    )
+
+
+class _Decoded:
+    """Tells faults of the input from faults of the disk that it is copied to."""
+
+    def __init__(self, origin: IO[bytes], label: str, encoding: str | None) -> None:
+        self._origin, self._label, self._encoding = origin, label, encoding
+        try:
+            "".encode(encoding or "utf-8")
+            self._decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+        except (LookupError, UnicodeError):
+            raise InputError(f"--encoding {encoding} is unknown. Try utf-8, cp1252, latin-1 or utf-16.") from None
+
+    def read(self, size: int = _CHUNK) -> bytes:
+        try:
+            chunk = self._origin.read(size)
+            if self._decoder is None:
+                return chunk
+            return self._decoder.decode(chunk, final=not chunk).encode() or (chunk and self.read(size))
+        except UnicodeError:
+            raise undecodable(self._label, self._encoding) from None
+        except Exception as error:  # each decompressor has errors of its own
+            raise InputError(f"{self._label}: cut short or damaged ({error}). Fetch the file again.") from error

@@ -1,0 +1,157 @@
+"""Excel workbooks as a relation. A column has its cells' kind, or is JSON if they are of several."""
+
+import json
+from dataclasses import dataclass, replace
+from datetime import datetime, time
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from onerow.backends.session import Session
+from onerow.core.errors import InputError, counted, shown
+from onerow.io.files.csv.layout import HEAD_LINES, header_row
+from onerow.io.files.extra_rows import Row, extra_rows, stripped, unwanted
+from onerow.io.files.file_set import DataFile, FileSet, with_positions
+from onerow.io.files.xlsx.cells import CELL, KINDS, Sheet
+from onerow.sql.schema import Column, Kind, folded, require_usable_names
+from onerow.sql.trees import Expr, column, sql
+
+# JSON has no dates. In a mixed column one is a string whose first digit is escaped, which reads as the same text
+# everywhere, and which tells the writer of a workbook that it was a date.
+DATE_MARK = '"\\u003'
+_WHOLE_IN_A_FLOAT = 2**53
+
+
+@dataclass(frozen=True)
+class _Table:
+    sheet: str
+    columns: dict[str, pa.StructArray]
+    rows: pa.Array  # where each is in the sheet, from 0
+
+
+class Workbooks(FileSet):
+    streams = False
+
+    def __init__(self, label: str, files: list[DataFile], session: Session) -> None:
+        super().__init__(label, files, session)
+        found = [self._table(path, file.label) for file, path in zip(self.files, self.paths, strict=True)]
+        self.leave_out([table is None for table in found], "header")
+        self.tables = [table for table in found if table]
+        names = dict.fromkeys(folded(name) for table in self.tables for name in table.columns)
+        self._slots = {name: f"c{index}" for index, name in enumerate(names)}
+        values = {slot: _typed(self._cells(name)) for name, slot in self._slots.items()}
+        indexes = pa.chunked_array(pa.repeat(index, len(table.rows)) for index, table in enumerate(self.tables))
+        view = session.local.view_of(pa.table(values | {"file_index": indexes}))
+        self._rows = session.local.materialize(sql("SELECT * FROM $view", view=view))
+        described = {col.name: col for col in session.local.describe(sql("SELECT * FROM $rows", rows=self._rows))}
+
+        def named(name: str) -> Column:
+            slot = self._slots[folded(name)]
+            is_empty = values[slot].null_count == len(values[slot])  # so it has no kind, and fits any
+            return replace(described[slot], name=name, untyped=is_empty and described[slot].kind is Kind.TEXT)
+
+        self.unite([named(name) for name in table.columns] for table in self.tables)
+
+    def scan(self, *, numbered: bool) -> Expr:
+        values: dict[str, Expr] = {name: column(slot) for name, slot in self._slots.items()}
+        rows = self.select(range(len(self.files)), values, self._rows)
+        return with_positions(rows) if numbered else rows
+
+    def standalone(self) -> Expr:
+        raise InputError(f"{self.label}: no query can read a workbook. For --sql, first write it to a Parquet file.")
+
+    def repair(self) -> None:
+        """DuckDB never reads the files."""
+
+    def place(self, file: int, row: int) -> str:
+        return f"{self.files[file].label}, row {self.tables[file].rows[row].as_py() + 1}"
+
+    def _stored_names(self, file: int) -> list[str]:
+        return list(self.tables[file].columns)
+
+    def _cells(self, name: str) -> pa.StructArray:
+        parts = []
+        for table in self.tables:
+            own = [cells for title, cells in table.columns.items() if folded(title) == name]
+            parts += own or [pa.nulls(len(table.rows), CELL)]
+        return pa.concat_arrays(parts)
+
+    def _table(self, path: Path, label: str) -> _Table | None:
+        sheet = Sheet(path, label, self.session.options.get("sheet"))
+        labels = [cells.field("label").fill_null("") for cells in sheet.columns]
+        is_filled = pa.repeat(False, len(labels[0]) if labels else 0)
+        for texts in labels:
+            is_filled = pc.or_(is_filled, pc.not_equal(texts, ""))
+        rows = pc.indices_nonzero(is_filled)
+        rows = rows.filter(pc.greater_equal(rows, self.session.options.get("skip_lines", 0)))
+        if not len(rows) or (header := self._header(labels, rows[0].as_py(), label)) is None:
+            return None
+        rows = self._without_extras(rows.filter(pc.greater(rows, header)), labels, label)
+        named = [
+            (title or f"column_{index + 1}", cells.take(rows))
+            for index, (cells, texts) in enumerate(zip(sheet.columns, labels, strict=True))
+            if (title := texts[header].as_py().strip().removesuffix(" 00:00:00")) or any(texts[header:].to_pylist())
+        ]
+        require_usable_names([name for name, _ in named], f"{label}, row {header + 1}")
+        return _Table(sheet.name, dict(named), rows)
+
+    def _without_extras(self, rows: pa.Array, labels: list[pa.Array], label: str) -> pa.Array:
+        def row(at: int) -> Row:
+            return stripped([texts[rows[at].as_py()].as_py() for texts in labels])
+
+        if not len(rows):
+            return rows
+        first = [row(at) for at in range(min(len(rows), HEAD_LINES))]
+        extra = unwanted(extra_rows(first, row(-1)), label, self.session)
+        return rows[int(first[0] in extra) : len(rows) - (row(-1) in extra)]
+
+    def _header(self, labels: list[pa.Array], first: int, label: str) -> int | None:
+        head = [
+            list(cells)
+            for cells in zip(*(texts[first : first + HEAD_LINES].to_pylist() for texts in labels), strict=True)
+        ]
+        widths = [sum(1 for cell in cells if cell.strip()) for cells in head]
+        if not (filled := [index for index, width in enumerate(widths) if width]):
+            return None
+        if "skip_lines" in self.session.options:
+            return first + filled[0]
+        # A lone cell above a wider table is what a title's line is in CSV.
+        rows = [
+            (index, ["".join(cells)] if widths[index] == 1 and max(widths) > 2 else cells)
+            for index, cells in enumerate(head)
+        ]
+        start = header_row(rows, filled, first, label)
+        if widths[start] == 1 and max(widths) > 2:
+            raise InputError(
+                f"{label}, row {first + start + 1}: one cell above a wider table, so this may be a title. "
+                "Pass --skip-lines with the number of rows above the header."
+            )
+        if start != filled[0]:
+            skipped = f"{counted(first + start, 'row')} above the header ({shown(''.join(head[filled[0]]))})"
+            self.session.warn(f"{label}: skipped {skipped}. --skip-lines overrides this.")
+        return first + start
+
+
+def _typed(cells: pa.StructArray) -> pa.Array:
+    fields = dict(zip(KINDS, cells.flatten(), strict=False))
+    used = {kind: values for kind, values in fields.items() if values.null_count < len(values)}
+    if len(used) > 1:
+        rows = zip(*(values.to_pylist() for values in used.values()), strict=True)
+        texts = [next((_json(value) for value in row if value is not None), None) for row in rows]
+        return pa.ExtensionArray.from_storage(pa.json_(), pa.array(texts, pa.string()))
+    kind, values = next(iter(used.items()), ("text", fields["text"]))
+    if kind == "number" and pc.max(pc.abs(values)).as_py() <= _WHOLE_IN_A_FLOAT and pc.floor(values).equals(values):
+        return values.cast(pa.int64())
+    if kind == "moment":
+        is_dates = pc.floor_temporal(values, unit="day").equals(values)
+        return values.cast(pa.date32() if is_dates else pa.timestamp("us"))
+    return values
+
+
+def _json(value: object) -> str:
+    if isinstance(value, datetime | time):
+        return f'{DATE_MARK}{str(value).removesuffix(" 00:00:00")}"'
+    if isinstance(value, float) and value.is_integer() and abs(value) <= _WHOLE_IN_A_FLOAT:
+        return str(int(value))
+    return json.dumps(value, ensure_ascii=False)

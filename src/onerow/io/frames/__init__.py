@@ -1,0 +1,1 @@
+"""pandas, Polars and Arrow data frames."""

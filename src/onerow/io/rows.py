@@ -1,0 +1,70 @@
+"""Rows on their way to a destination."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from onerow.io.sources import Source
+from onerow.sql.schema import Column, Kind, Schema
+from onerow.sql.trees import Expr, alias, sql
+
+if TYPE_CHECKING:
+    from onerow.io.mask import Mask
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`relation` runs on the source's engine and has at least the schema's columns, in the order to write.
+
+    With a `mask`, these are the source's own rows at those positions, and may be copied as they are stored.
+    """
+
+    source: Source
+    schema: Schema
+    relation: Expr
+    mask: "Mask | None" = None
+    key: tuple[Column, ...] = ()
+    extends: bool = False  # these are all the source's rows, unchanged and in order, with one more column
+
+    @classmethod
+    def masked(cls, source: Source, mask: "Mask", schema: Schema, key: tuple[Column, ...] = ()) -> "Rows":
+        return cls(source, schema, mask.applied_to(source), mask, key)
+
+    def query(self) -> Expr:
+        return sql("SELECT $columns FROM $rows AS r", columns=self.schema.refs, rows=self.relation)
+
+    def typed(self) -> Expr:
+        """For a typed target: untyped text becomes numbers and times where nothing is lost."""
+        from onerow.io.types.conversion import infer_types
+
+        earned = infer_types(self.source, self.key)
+        values = [earned[old.name].aliased if old.untyped and old.name in earned else old.ref for old in self.schema]
+        return sql("SELECT $values FROM $rows AS r", values=values, rows=self.relation)
+
+    def structured(self, query: Expr) -> Expr:
+        """A query of these rows, with the objects and arrays of JSON files as structs and lists."""
+        if not (self.source.files and self.source.files.family == "json"):
+            return query
+        from onerow.io.files.json.structs import structured
+
+        nested = structured(self.source)
+        values = [
+            alias(nested.get(old.name, old.ref) if old.kind is Kind.JSON else old.ref, old.name) for old in self.schema
+        ]
+        return sql("SELECT $values FROM $rows AS r", values=values, rows=query)
+
+    def data(self) -> Any:
+        """The rows in the caller's own kind of frame, or as an Arrow table if they came from elsewhere."""
+        from onerow.core.arrays import standard
+        from onerow.io.files.parquet.scan import ParquetFiles
+
+        if (own := self.source.engine.own_frame(self.query())) is not None:
+            return own
+        frame, files = self.source.frame, self.source.files
+        if self.mask is not None and not self.source.retyped:
+            if frame:
+                return frame.filtered(self.mask, self.schema.names)
+            if isinstance(files, ParquetFiles):
+                return files.arrow.filtered(self.mask, self.schema.names)
+        with self.source.engine.batches(self.structured(self.query())) as batches:
+            table = standard(batches.read_all())
+        return frame.like(table, self.mask) if frame else table

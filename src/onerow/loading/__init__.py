@@ -1,1 +1,0 @@
-"""What `load`, `snapshot` and `cdc` share: settings, types, the staged batch, and the history table."""

@@ -1,1 +1,0 @@
-"""Pure planning: probed facts, options and a dialect in; SQL trees out."""

@@ -1,0 +1,167 @@
+"""Rows brought back from a source as text. A large source gives whole key groups, so duplicates stay together."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from onerow.core.arrays import Array
+from onerow.io.sources import Source
+from onerow.profiling.fields import Field
+from onerow.rules.identity import Identity
+from onerow.sql.schema import Column, Kind
+from onerow.sql.trees import FILE, POSITION, Expr, any_of, call, column, sql
+
+MOST_ROWS = 24_000
+MOST_CELLS = 900_000
+Row: TypeAlias = tuple[Any, ...]
+Pairs: TypeAlias = tuple[Array, Array]  # row numbers: each row of the first with its partner in the second
+
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Sample:
+    """`rows` hold the schema's columns, the file's number and the position. `whole` says that none is missing."""
+
+    def __init__(self, source: Source, rows: list[Row], *, whole: bool) -> None:
+        self.source, self.whole = source, whole
+        self.rows = sorted(set(rows), key=lambda row: row[-1]) if source.ordered else rows
+        self.size = len(self.rows)
+        cells = list(zip(*self.rows, strict=True)) or [()] * (len(source.schema) + 2)
+        self.columns = [Field(of, _by_value(cells[at], of), at) for at, of in enumerate(source.schema)]
+        several_files = source.files is not None and len(source.files.files) > 1
+        self.fields = self.columns + ([Field(None, cells[-2], len(cells))] if several_files else [])
+        self.positions = np.array(cells[-1], np.int64) if source.ordered else np.arange(self.size)
+
+    def of(self, columns: Iterable[Column]) -> tuple[Field, ...]:
+        by_name = {field.name: field for field in self.columns}
+        return tuple(by_name[col.name] for col in columns)
+
+    def plus(self, rows: list[Row]) -> "Sample":
+        held = set(self.rows)
+        return Sample(self.source, self.rows + [row for row in rows if row not in held], whole=self.whole)
+
+    def labels(self, codes: Iterable[Array]) -> Array:
+        """One number a row, equal where all the codes are."""
+        mixed = np.zeros(self.size, np.uint64)
+        for part in codes:
+            mixed = (mixed ^ (mixed >> np.uint64(29)) ^ part.view(np.uint64)) * _MIX + _MIX
+        return mixed
+
+
+def neighbours(labels: Array) -> Pairs:
+    """Each row with the next row that has its label."""
+    order = np.argsort(labels, kind="stable")
+    same = np.flatnonzero(labels[order[1:]] == labels[order[:-1]])
+    return order[same], order[same + 1]
+
+
+def random_neighbours(labels: Array) -> Pairs:
+    """As `neighbours`, in a fixed shuffle, since rows stored side by side are alike whatever their key."""
+    shuffle = _shuffle(len(labels))
+    first, second = neighbours(labels[shuffle])
+    return shuffle[first], shuffle[second]
+
+
+@lru_cache(maxsize=2)
+def _shuffle(size: int) -> Array:
+    return np.random.default_rng(0).permutation(size)
+
+
+def capacity(source: Source) -> int:
+    return max(min(MOST_ROWS, MOST_CELLS // len(source.schema)), 200)
+
+
+def head(source: Source) -> Sample:
+    """The first rows, which are all the rows of a small source."""
+    rows = fetch(source, sql("TRUE"), capacity(source) + 1)
+    return Sample(source, rows, whole=len(rows) <= capacity(source))
+
+
+def groups(source: Source, anchors: Sequence[Sequence[Column]]) -> list[list[Row]]:
+    """For each anchor, every row of some of its values, all in one pass."""
+    most = capacity(source)
+    known = source.files.row_count if source.files and source.selection is None else None
+    every = (known or source.engine.count(source.rows(numbered=False))) // most + 1
+    hashes = [source.engine.dialect.hashed([_loose(source, of) for of in anchor]) for anchor in anchors]
+    # Blank keys share one hash, and could crowd out every other.
+    picks = [
+        sql("$hash % $every = 0 AND NOT $blank", hash=hashed, every=every, blank=_is_blank(source, anchor))
+        for hashed, anchor in zip(hashes, anchors, strict=True)
+    ]
+    rows = fetch(source, any_of(picks), 4 * most * len(picks), picks)
+    return [[row[len(picks) :] for row in rows if row[index]] for index in range(len(picks))]
+
+
+def fetch(source: Source, condition: Expr, most: int, before: Sequence[Expr] = ()) -> list[Row]:
+    dialect = source.engine.dialect
+    texts = [dialect.text(dialect.comparable(of.ref, of) if of.kind is Kind.JSON else of.ref) for of in source.schema]
+    file = dialect.text(column(FILE)) if source.files else None
+    query = sql(
+        "SELECT $values FROM $rows AS r WHERE $condition LIMIT $most",
+        values=[*before, *texts, file, column(POSITION) if source.ordered else None],
+        rows=source.rows(),
+        condition=condition,
+        most=most,
+    )
+    return source.engine.fetch(query)
+
+
+def clashing(source: Source, place: Expr, clash: Expr, key: Sequence[Column] = ()) -> list[Row]:
+    """Some rows that share a `place`, a hash, and whose group meets `clash`. Rows with a blank `key` never clash."""
+    if _is_unique(source, place):
+        return []
+    query = sql(
+        "SELECT $place FROM $rows AS r WHERE NOT $blank GROUP BY 1 HAVING $clash ORDER BY 1 LIMIT 50",
+        place=place,
+        rows=source.rows(numbered=False),
+        blank=_is_blank(source, key),
+        clash=clash,
+    )
+    found = [value for (value,) in source.engine.fetch(query)]
+    return fetch(source, sql("$place IN ($found)", place=place, found=found), 2000) if found else []
+
+
+def _is_unique(source: Source, place: Expr) -> bool:
+    """Whether no hash repeats, where that is quick to see: sorting them takes a third as long as grouping."""
+    if source.engine is not source.session.local or source.session.memory_limit:
+        return False
+    from onerow.core.arrays import to_numpy
+
+    query = sql("SELECT $place FROM $rows AS r", place=place, rows=source.rows(numbered=False))
+    with source.engine.batches(query) as batches:
+        hashes = np.concatenate([np.empty(0, np.uint64), *(to_numpy(batch.column(0), np.uint64) for batch in batches)])
+    hashes.sort()
+    return not (hashes[1:] == hashes[:-1]).any()
+
+
+def hash_of(source: Source, columns: Iterable[Column]) -> Expr:
+    dialect = source.engine.dialect
+    return dialect.hashed([dialect.comparable(of.ref, of) for of in columns] or [sql("0")])
+
+
+def columns_of(fields: Iterable[Field | None]) -> list[Column]:
+    return [field.column for field in fields if field and field.column]
+
+
+def _is_blank(source: Source, key: Sequence[Column]) -> Expr:
+    return Identity(source.engine.dialect, tuple(key), ()).is_blank()
+
+
+def _loose(source: Source, of: Column) -> Expr:
+    """A value under which the spellings of one key are sampled together."""
+    dialect = source.engine.dialect
+    text = dialect.comparable(of.ref, of)
+    if of.kind is not Kind.TEXT:
+        return text
+    return dialect.lowered(call("replace", dialect.composed(text) if dialect.composes else text, " ", ""))
+
+
+def _by_value(cells: Sequence[str | None], of: Column) -> Sequence[str | None]:
+    """One text for numbers that are equal but print differently: -0.0 and 0.0, or PostgreSQL's 1.0 and 1.00."""
+    if of.kind is Kind.FLOAT:
+        return [cell[1:] if cell in ("-0", "-0.0", "-nan") else cell for cell in cells]
+    if of.native == "numeric":
+        return [cell.rstrip("0").rstrip(".") if cell and "." in cell else cell for cell in cells]
+    return cells

@@ -1,0 +1,139 @@
+"""What a column's values look like: ids, times, measures or words."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from enum import Enum
+
+import numpy as np
+
+from onerow.core.arrays import Array
+from onerow.profiling.names import Hint
+from onerow.rules.value_formats import DATE_FAMILIES, PATTERNS, Style, ValueFormat, with_clocks
+
+DAY_SECONDS = 86_400
+_LOOKS = 200  # values that are matched against each pattern
+_UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_HASH = r"(?i)[0-9a-f]{16,}"
+_DATE_LIKE = r"\d{1,4}[-/. ]\w+[-/. ]\d.*|\d{4}-\d\d|[A-Za-z]{3,9} (\d\d?,? )?(19|20)\d\d.*"
+_MEASURED = (Hint.QUANTITY, Hint.AMOUNT, Hint.METRIC, Hint.UNSUMMABLE)
+_STAMPED = (Hint.TOOL_STAMP, Hint.LOAD, Hint.UPDATE)
+
+
+class Trait(Enum):
+    SERIAL = "a whole-number id"
+    RANDOM = "a random id"
+    HASH = "a hash"
+    CODE = "a code"
+    LABEL = "a name"
+    PROSE = "free text"
+    DAY = "a date"
+    TIME = "a time"
+    SMALL = "a small number"  # a line number, an hour, a version or a quantity
+    MEASURE = "a measure"
+    OTHER = "a constant or a structure"
+
+
+RANDOM_IDS = (Trait.RANDOM, Trait.HASH)
+IDS = (Trait.SERIAL, *RANDOM_IDS)
+
+
+def read(values: Sequence[str], counts: Array, hint: Hint | None, *, leads: bool) -> tuple[Trait, Array | None]:
+    """The trait of a column's distinct values, and the values as numbers or seconds if they are such.
+
+    `leads` says that the column is the table's first, where ids usually stand.
+    """
+    if not values:
+        return Trait.OTHER, None
+    looks = [value.strip() for value in values[:: len(values) // _LOOKS + 1]]
+    if (seconds := _seconds(values, looks)) is not None:
+        return Trait.TIME if (seconds % DAY_SECONDS).any() else Trait.DAY, seconds
+    if _all_match(r"-?(0|[1-9][0-9]{0,17})", looks) and (numbers := _parsed(values, float)) is not None:
+        return _whole_number_trait(numbers, counts, hint, leads), numbers
+    if _all_match(_UUID, looks):
+        return Trait.RANDOM, None
+    if _all_match(_HASH, looks) and not _all_match("[0-9]+", looks):
+        return Trait.HASH, None
+    if not _all_match("[0-9]+", looks) and (style := number_style(looks)):
+        numbers = _parsed(values, float if style is Style.FLOAT else lambda value: _ungrouped(value, style))
+        if numbers is not None and hint is Hint.ID:
+            return Trait.CODE, None
+        if numbers is not None:
+            return Trait.TIME if hint in _STAMPED and _is_epoch(numbers) else Trait.MEASURE, numbers
+    return Trait.MEASURE if _is_gappy_measure(looks, hint) else _text_trait(looks), None
+
+
+def number_style(values: Sequence[str]) -> Style | None:
+    for style in (Style.FLOAT, Style.DECIMAL_COMMA, Style.DECIMAL_POINT):
+        # 1,234 is more often a thousand than a fraction.
+        grouped = style is Style.DECIMAL_COMMA and _all_match(r"-?[0-9]{1,3}(,[0-9]{3})?", values)
+        if not grouped and _all_match(f"(?i){PATTERNS[style]}|nan|-?inf(inity)?", values):
+            return style
+    return None
+
+
+def _whole_number_trait(numbers: Array, counts: Array, hint: Hint | None, leads: bool) -> Trait:
+    low, high = numbers.min(), numbers.max()
+    if hint in _MEASURED:
+        return Trait.MEASURE
+    if hint in _STAMPED and _is_epoch(numbers):
+        return Trait.TIME
+    if hint in (Hint.ID, Hint.BATCH):
+        return Trait.SERIAL
+    if low in (0, 1) and high <= 31 and counts.max() > 1 and not leads:
+        return Trait.SMALL
+    one_width = low >= 1000 and high < 3 * low
+    unbroken = len(numbers) >= 0.8 * (high - low + 1) and (low > 0 or counts.max() == counts.min())
+    return Trait.SERIAL if one_width or unbroken or (leads and low > 0) else Trait.MEASURE
+
+
+def _is_gappy_measure(looks: Sequence[str], hint: Hint | None) -> bool:
+    """Whether the values are amounts but for a few such as n/a."""
+    pattern = PATTERNS[Style.FLOAT] if hint in _MEASURED else r"-?[0-9]+\.[0-9]+"
+    return hint is not Hint.ID and sum(bool(re.fullmatch(pattern, value)) for value in looks) >= 0.75 * len(looks)
+
+
+def _text_trait(looks: Sequence[str]) -> Trait:
+    length = sum(map(len, looks)) / len(looks)
+    gaps = sum(value.count(" ") for value in looks) / len(looks)
+    if length > 60 or gaps > 3.5 or _all_match(r"\w+://.*|[\[{].*", looks):
+        return Trait.PROSE
+    wordy = sum(bool(re.fullmatch(r"[^\W\d_]{4,}", value)) and not value.isupper() for value in looks)
+    return Trait.LABEL if gaps > 0.3 or wordy > 0.7 * len(looks) else Trait.CODE
+
+
+def _seconds(values: Sequence[str], looks: Sequence[str]) -> Array | None:
+    if _all_match(f"{PATTERNS[Style.ISO_NANOSECONDS]}|(19|20)[0-9]{{2}}[01][0-9][0-3][0-9]", looks):
+        return _parsed(values, lambda value: _epoch(datetime.fromisoformat(value.strip().removesuffix(" UTC"))))
+    if not _all_match(_DATE_LIKE, looks):
+        return None
+    for form in (form for family in DATE_FAMILIES for form in with_clocks(family)):
+        if all(map(ValueFormat(Style.FORMATTED_TIME, (form,)).fits, looks)):
+            with suppress(ValueError):
+                return np.array([_epoch(datetime.strptime(value.strip(), form)) for value in values])
+    return None
+
+
+def _epoch(moment: datetime) -> float:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _is_epoch(numbers: Array) -> bool:
+    return any(1e9 * unit <= numbers.min() and numbers.max() < 4e9 * unit for unit in (1, 1e3, 1e6))
+
+
+def _ungrouped(value: str, style: Style) -> float:
+    mark = "," if style is Style.DECIMAL_COMMA else "."
+    return float(re.sub(f"[^-0-9{mark}]", "", value).replace(mark, "."))
+
+
+def _parsed(values: Sequence[str], parse: Callable[[str], float]) -> Array | None:
+    try:
+        return np.array([parse(value) for value in values])
+    except (ValueError, OverflowError):
+        return None
+
+
+def _all_match(pattern: str, values: Sequence[str]) -> bool:
+    return all(map(re.compile(pattern).fullmatch, values))

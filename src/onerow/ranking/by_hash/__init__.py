@@ -1,0 +1,1 @@
+"""The hash-partitioned fast path for large inputs on the embedded engine."""

@@ -1,0 +1,121 @@
+"""Each row's outcome under a dedupe rule, as one query for any engine."""
+
+from dataclasses import dataclass
+
+from onerow.core.errors import InputError
+from onerow.core.options import Names
+from onerow.rules.batches import Batches, window_value
+from onerow.rules.identity import ROW, Identity, IdentityOptions, Order
+from onerow.rules.source import SourceFacts
+from onerow.sql.schema import Column
+from onerow.sql.trees import Expr, alias, column, count_if, sorted_by, sql
+
+KEPT = "_onerow_kept"
+TIE = "_onerow_tie"  # true on one row of each identity whose best rows differ
+BLANK = "_onerow_blank"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One row of each identity stands; with `deliveries`, one delivery's rows of each identity or window."""
+
+    identity: Identity
+    order: Order
+    deliveries: Batches | None = None
+    window: tuple[Column, ...] = ()
+    window_values: tuple[Expr, ...] = ()
+    within: tuple[Expr, ...] = ()  # rows compete only where these are equal too
+
+    @classmethod
+    def of(cls, source: SourceFacts, options: IdentityOptions, window: Names | None = None) -> "Rule":
+        identity, order = Identity.of(source, options), Order.of(source, options)
+        deliveries = Batches.of(source, options["batch_col"]) if "batch_col" in options else None
+        columns = source.schema.pick(window, "--window")
+        if columns:
+            if deliveries is None:
+                raise InputError("--window needs --batch-col, the column that tells deliveries apart, or :file.")
+            if identity.key:
+                raise InputError(
+                    "--window keeps whole deliveries, so it takes no --key. Drop --key; to take each "
+                    "account's deliveries apart, list that column too, as in --window account,date."
+                )
+            if not order.terms:
+                deliveries.require_dated(source.label)
+        return cls(identity, order, deliveries, columns, tuple(window_value(source, col) for col in columns))
+
+    @property
+    def can_tie(self) -> bool:
+        identity = self.identity
+        loose = identity.normalize or identity.blank_keys == "merge"
+        rows_can_differ = bool(loose or set(identity.compared) - set(identity.columns))
+        return rows_can_differ and self.deliveries is None and ROW not in (name[:4] for name in self.order.names)
+
+    def groups(self, *, blanks: bool = True) -> list[Expr]:
+        """Values that are equal for the rows which compete with each other."""
+        return [*self.within, *(self.window_values or self.identity.parts(blanks=blanks))]
+
+
+def classify(rows: Expr, rule: Rule, carried: list[Expr], *, blanks: bool = True, ties: bool = True) -> Expr:
+    """The `carried` columns of `rows`, with KEPT, TIE and BLANK.
+
+    Pass `blanks=False` where no key is blank, and `ties=False` where TIE is not needed: both read fewer columns.
+    """
+    groups = rule.groups(blanks=blanks)
+    outcome = [alias(rule.identity.is_blank() if blanks else False, BLANK)]
+    outcome.append(alias(_is_tie(rule, groups) if ties and rule.can_tie else False, TIE))
+    if rule.deliveries is None:
+        kept = sql(
+            "row_number() OVER (PARTITION BY $groups ORDER BY $best) = 1",
+            groups=groups,
+            best=rule.order.ranking(),
+        )
+    else:
+        rows, kept = _by_delivery(rows, rule, rule.deliveries, groups)
+    return sql("SELECT $columns FROM $rows AS r", columns=[*carried, alias(kept, KEPT), *outcome], rows=rows)
+
+
+def with_outcome(classified: Expr, columns: list[Expr], *, kept: bool) -> Expr:
+    condition = column(KEPT) if kept else sql("NOT $kept", kept=column(KEPT))
+    return sql(
+        "SELECT $columns FROM $rows AS c WHERE $condition",
+        columns=columns,
+        rows=classified,
+        condition=condition,
+    )
+
+
+def tally(classified: Expr) -> Expr:
+    """Rows in, rows kept, identities with a tie, and rows with a blank key."""
+    counts = [count_if(column(flag)) for flag in (KEPT, TIE, BLANK)]
+    return sql("SELECT count(*), $counts FROM $rows AS c", counts=counts, rows=classified)
+
+
+def _is_tie(rule: Rule, groups: list[Expr]) -> Expr:
+    # True on the first row of the second variant, if that variant is as good as the best.
+    merit = rule.order.merit()
+    variants = merit + [sorted_by(value, descending=rule.order.keep_last) for value in rule.identity.contents()]
+    template = """dense_rank() OVER (PARTITION BY $groups ORDER BY $variants) = 2
+        AND row_number() OVER (PARTITION BY $groups ORDER BY $variants)
+            = rank() OVER (PARTITION BY $groups ORDER BY $variants)"""
+    if merit:
+        template += " AND rank() OVER (PARTITION BY $groups ORDER BY $merit) = 1"
+    return sql(template, groups=groups, variants=variants, merit=merit)
+
+
+def _by_delivery(rows: Expr, rule: Rule, deliveries: Batches, groups: list[Expr]) -> tuple[Expr, Expr]:
+    """Keep each group's best delivery whole: the best by order, then the fullest, then the latest."""
+    if not deliveries.parts:
+        return rows, sql("TRUE")
+    parts = list(deliveries.parts)
+    recency = [alias(value, f"_onerow_recency_{index}") for index, value in enumerate(deliveries.recency)]
+    copies = sql("count(*) OVER (PARTITION BY $same)", same=groups + parts)
+    rows = sql("SELECT *, $more FROM $rows AS r", more=[alias(copies, "_onerow_copies"), *recency], rows=rows)
+    fullest = [] if rule.window else [sorted_by(column("_onerow_copies"), descending=True)]
+    latest = [sorted_by(column(value.alias), descending=rule.order.keep_last) for value in recency]
+    best = sql(
+        "first_value($part) OVER (PARTITION BY $groups ORDER BY $best ROWS UNBOUNDED PRECEDING)",
+        part=parts[0],
+        groups=groups,
+        best=rule.order.merit() + fullest + latest,
+    )
+    return rows, rule.identity.dialect.same(parts[0], best)

@@ -1,0 +1,108 @@
+"""Statements that delete or change particular stored rows, and that change them back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from onerow.rules.classify import with_outcome
+from onerow.rules.survivorship import new_name
+from onerow.sql import statements
+from onerow.sql.dialect import Dialect
+from onerow.sql.schema import Column, Schema
+from onerow.sql.trees import Expr, alias, all_of, column, sql
+
+
+def row_ids(dialect: Dialect, schema: Schema, table: str | None = None) -> dict[str, Expr]:
+    """The parts of a row's id, by the helper columns that carry them. None, if a user's column hides one."""
+    parts = dialect.row_id(table)
+    if {part.name for part in parts} & {name.lower() for name in schema.names}:
+        return {}
+    return {f"_onerow_row_{index}": part for index, part in enumerate(parts)}
+
+
+@dataclass(frozen=True)
+class Editor:
+    """Finds a table's rows again by their row ids, or by all their values where it has none."""
+
+    dialect: Dialect
+    table: exp.Table
+    schema: Schema
+    generated: frozenset[str]
+
+    @property
+    def settable(self) -> list[Column]:
+        return [col for col in self.schema if col.name not in self.generated]
+
+    def row_id(self, table: str | None = None) -> Sequence[Expr]:
+        return [*row_ids(self.dialect, self.schema, table).values()]
+
+    def marks(self, table: str | None = None) -> list[Expr]:
+        """The helper columns in which copied rows carry their row ids."""
+        return [column(name, table) for name in row_ids(self.dialect, self.schema)]
+
+    def marked(self, selection: Expr | None = None) -> Expr:
+        """The table's rows with their `marks`."""
+        marks = [alias(part, mark.name) for part, mark in zip(self.row_id(), self.marks(), strict=True)]
+        template = "SELECT $columns FROM $table AS r WHERE $selection"
+        return sql(template, columns=[*self.schema.refs, *marks], table=self.table, selection=all_of([selection]))
+
+    def deletion(self, classified: Expr, selection: Expr | None) -> list[Expr]:
+        """Remove the marked rows that are not KEPT."""
+        if self.row_id():
+            return [
+                statements.delete_matching(self.table, with_outcome(classified, self.marks(), kept=False), self._is())
+            ]
+        # Values cannot tell copies apart, so all copies of a loser go, and those that stand come back.
+        losers = with_outcome(classified, [*self.schema.refs], kept=False)
+        has_lost = sql("EXISTS (SELECT 1 FROM $losers AS b WHERE $same)", losers=losers, same=self._is())
+        standing = sql(
+            "SELECT $columns FROM $kept AS t WHERE $has_lost",
+            columns=[col.ref for col in self.settable],
+            kept=with_outcome(classified, [*self.schema.refs], kept=True),
+            has_lost=has_lost,
+        )
+        return [
+            statements.delete(self.table, all_of([selection, has_lost])),
+            statements.insert(self.table, [col.name for col in self.settable], standing),
+        ]
+
+    def update(self, rows: Expr, changed: Sequence[Column]) -> Expr:
+        """Give marked rows the new values that they carry."""
+        values = {found.name: column(new_name(index), "b") for index, found in enumerate(changed)}
+        return statements.update(self.table, values, self._is(), rows)
+
+    def edited(self, saved: Expr, known_by: Sequence[Column], changed: Sequence[Column]) -> Expr:
+        """Of `saved` rows, those still stored as an update left them: marked, and carrying their old values as new."""
+        became = {found: new_name(index) for index, found in enumerate(changed)}
+        after = [alias(column(became.get(col, col.name)), col.name) for col in known_by]
+        before = [alias(col.ref, name) for col, name in became.items()]
+        saved = sql("SELECT $columns FROM $saved AS s", columns=after + before, saved=saved)
+        same = self._equal(known_by)
+        template = "SELECT * FROM $rows AS t WHERE EXISTS (SELECT 1 FROM $saved AS b WHERE $same)"
+        stored = sql(template, rows=self.marked(), saved=saved, same=same)
+        # Rows that were equal already must stay, so each saved row pairs with just one.
+        return sql(
+            "SELECT t.*, $old FROM $stored AS t JOIN $saved AS b ON $same AND t._onerow_copy = b._onerow_copy",
+            old=[column(name, "b") for name in became.values()],
+            stored=self._numbered(stored, known_by),
+            saved=self._numbered(saved, known_by),
+            same=same,
+        )
+
+    def _numbered(self, rows: Expr, by: Sequence[Column]) -> Expr:
+        parts = [self.dialect.comparable(col.ref, col) for col in by]
+        template = "SELECT *, row_number() OVER (PARTITION BY $parts) AS _onerow_copy FROM $rows AS n"
+        return sql(template, parts=parts, rows=rows)
+
+    def _is(self) -> Expr:
+        """Whether `t`, a stored row, is `b`, a marked one."""
+        pairs = list(zip(self.row_id("t"), self.marks("b"), strict=True))
+        if not pairs:
+            return self._equal(self.schema.columns)
+        return all_of(sql("$part = $mark", part=part, mark=mark) for part, mark in pairs)
+
+    def _equal(self, columns: Sequence[Column]) -> Expr:
+        exact = self.dialect.comparable
+        sides = ([exact(column(col.name, side), col) for side in "tb"] for col in columns)
+        return all_of(self.dialect.joins(left, right, nulls=True) for left, right in sides)

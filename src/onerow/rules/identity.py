@@ -1,0 +1,180 @@
+"""Which rows are the same thing, and which of them stands. Defined here, as expressions, and nowhere else."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from onerow.core.errors import InputError
+from onerow.core.options import BatchOptions, KeyOptions, Names, OrderOptions, words
+from onerow.rules.source import SourceFacts
+from onerow.sql.dialect import SPACES, Dialect
+from onerow.sql.schema import Column, Kind, Schema
+from onerow.sql.trees import FILE, POSITION, Expr, all_of, any_of, column, sorted_by, sql
+
+NORMALIZATIONS = ("unicode", "case", "space")
+ROW, EACH_FILE, ALL_FILES = ":row", ":file", ":all"
+TEXTUAL = frozenset({Kind.TEXT, Kind.JSON})
+
+
+class IdentityOptions(KeyOptions, OrderOptions, BatchOptions, total=False):
+    pass
+
+
+@dataclass(frozen=True)
+class Identity:
+    """When two rows stand for one thing. With no key, they must be equal in all compared columns."""
+
+    dialect: Dialect
+    key: tuple[Column, ...]
+    compared: tuple[Column, ...]
+    normalize: frozenset[str] = frozenset()
+    blank_keys: Literal["keep", "merge", "error"] = "keep"
+    blank_values: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, source: SourceFacts, options: IdentityOptions) -> "Identity":
+        schema = source.schema
+        key = schema.pick(options.get("key"), "--key")
+        left_out = list(schema.matching(options.get("ignore"), "--ignore"))
+        if (batch := options.get("batch_col")) not in (None, EACH_FILE, ALL_FILES):
+            left_out.append(schema.find(str(batch), "--batch-col"))
+        compared = schema.without(left_out).columns
+        if not key and not compared:
+            raise InputError(f"{schema.label}: no column is left to compare. Ignore fewer, or give --key.")
+        normalize = frozenset(words(options.get("normalize")))
+        if unknown := sorted(normalize - set(NORMALIZATIONS)):
+            raise InputError(f"--normalize cannot be {unknown[0]!r}. Use any of: case, space, unicode.")
+        blanks = tuple(words(options.get("blank_values")))
+        return cls(source.dialect, key, compared, normalize, options.get("blank_keys", "keep"), blanks)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """The columns that identify a row whose key is not blank."""
+        return self.key or self.compared
+
+    def key_parts(self, table: str | None = None) -> list[Expr]:
+        """Values that are all equal for rows of one key, NULL equal to NULL."""
+        return [self._loosened(column(part.name, table), part) for part in self.columns]
+
+    def contents(self, table: str | None = None) -> list[Expr]:
+        """Values that are all equal for rows that do not differ."""
+        return [self.dialect.comparable(column(part.name, table), part) for part in self.compared]
+
+    def is_blank(self, table: str | None = None) -> Expr:
+        """Whether a row's key identifies nothing. Never NULL."""
+        if not self.key:
+            return sql("FALSE")
+        return all_of(self._part_is_blank(column(part.name, table), part) for part in self.key)
+
+    def parts(self, table: str | None = None, *, blanks: bool = True) -> list[Expr]:
+        """Values that are all equal for rows of one identity.
+
+        Pass `blanks=False` where no key is blank, so that the engine reads only the key's columns.
+        """
+        parts = self.key_parts(table)
+        if not (self.key and blanks):
+            return parts
+        blank = self.is_blank(table)
+        if self.blank_keys == "merge":
+            return [sql("CASE WHEN NOT $blank THEN $part END", blank=blank, part=part) for part in parts]
+        contents = self.contents(table)
+        return parts + [sql("CASE WHEN $blank THEN $part END", blank=blank, part=part) for part in contents]
+
+    def _loosened(self, value: Expr, of: Column) -> Expr:
+        if not self.normalize or of.kind is not Kind.TEXT:
+            return self.dialect.comparable(value, of)
+        return self.dialect.exact_text(self._normalized(self.dialect.text(value)))
+
+    def _normalized(self, text: Expr) -> Expr:
+        if "unicode" in self.normalize:
+            text = self.dialect.composed(text)
+        if "case" in self.normalize:
+            text = self.dialect.lowered(text)
+        if "space" in self.normalize:
+            text = self.dialect.trimmed(self.dialect.replaced(text, f"[{SPACES}]+", " "))
+        return text
+
+    def _part_is_blank(self, value: Expr, of: Column) -> Expr:
+        textual = of.kind in TEXTUAL
+        text = self.dialect.scalar_text(value, of) if textual else self.dialect.text(value)
+        tests = [sql("$value IS NULL", value=text if textual else value)]
+        if textual:
+            tests.append(self.dialect.is_spaces(text))
+        if self.blank_values:
+            blanks = [self._normalized(sql("$blank", blank=blank)) for blank in self.blank_values]
+            tests.append(sql("$text IN ($blanks)", text=self._normalized(text), blanks=blanks))
+        return any_of(tests)
+
+
+@dataclass(frozen=True)
+class Term:
+    """One value that rows are ordered by."""
+
+    value: Expr
+    highest_wins: bool
+
+    @property
+    def best_first(self) -> Expr:
+        return sorted_by(self.value, descending=self.highest_wins)
+
+
+@dataclass(frozen=True)
+class Order:
+    """Which row of an identity stands: the best by `terms`, NULL losing, and then by `tiebreak`."""
+
+    names: tuple[str, ...]
+    terms: tuple[Term, ...]
+    tiebreak: tuple[Term, ...]
+    keep_last: bool = True
+    refuse_ties: bool = False
+
+    @classmethod
+    def of(cls, source: SourceFacts, options: OrderOptions) -> "Order":
+        keep_last = options.get("keep", "last") == "last"
+        names, terms = [], []
+        for name, descending in directions(source.schema, options.get("order_by")):
+            if descending and "keep" not in options:
+                raise InputError(
+                    f"--order-by {name}:desc needs an explicit --keep. To keep the highest {name}, "
+                    f"write --order-by {name}, or add --keep first; to keep the lowest, add --keep last."
+                )
+            found = name if name in (ROW, EACH_FILE) else source.schema.find(name, "--order-by").name
+            names.append(found + ":desc" * descending)
+            terms += [Term(value, keep_last != descending) for value in sort_values(source, found)]
+        if source.ordered:
+            tiebreak: list[Expr] = [column(POSITION)]
+        else:
+            tiebreak = [source.dialect.sortable(part.ref, part) for part in source.schema]
+        last_resort = tuple(Term(value, keep_last) for value in tiebreak)
+        return cls(tuple(names), tuple(terms), last_resort, keep_last, options.get("on_tie") == "error")
+
+    def forbids_ties(self, *, by_position: bool) -> bool:
+        """`by_position` says whether the order of the rows may decide where no column does."""
+        return self.refuse_ties or not (by_position or self.terms)
+
+    def merit(self) -> list[Expr]:
+        """ORDER BY terms under which rows that tie are peers."""
+        return [term.best_first for term in self.terms]
+
+    def ranking(self) -> list[Expr]:
+        """ORDER BY terms that put the survivor first."""
+        return [term.best_first for term in self.terms + self.tiebreak]
+
+
+def sort_values(source: SourceFacts, name: str) -> list[Expr]:
+    """Values that sort a column, `:row` or `:file` as what it is."""
+    if name not in (ROW, EACH_FILE):
+        return source.formats.sort_values(source.schema.find(name, "--order-by"))
+    if not source.ordered or (name == EACH_FILE and not source.has_files):
+        needed = "files" if name == EACH_FILE else "rows in an order, as files and data frames have"
+        raise InputError(f"{source.label}: {name} needs {needed}. Name a column instead.")
+    return [column(POSITION if name == ROW else FILE)]
+
+
+def directions(schema: Schema, order_by: Names | None) -> list[tuple[str, bool]]:
+    """Each name, and whether it is marked as descending."""
+    found = []
+    for name in schema.split(order_by):
+        marked = None if schema.get(name) else re.fullmatch(r"(?i)(.+)[: ](asc|desc)", name)
+        found.append((marked[1], marked[2].lower() == "desc") if marked else (name, False))
+    return found

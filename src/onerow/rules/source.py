@@ -1,0 +1,32 @@
+"""What a rule may ask of a source. `onerow.io.sources.Source` provides it."""
+
+from typing import Protocol
+
+from onerow.sql.dialect import Dialect
+from onerow.sql.schema import Column, Schema
+from onerow.sql.trees import Expr
+
+
+class ColumnFormats(Protocol):
+    """How a source's text columns write their numbers and times. `option` is named in errors."""
+
+    def sort_values(self, column: Column, option: str = ...) -> list[Expr]: ...
+
+    def moment(self, column: Column, option: str) -> Expr | None: ...
+
+    def holds_random_ids(self, column: Column) -> bool: ...
+
+
+class SourceFacts(Protocol):
+    schema: Schema
+    label: str
+    ordered: bool  # whether rows have positions, as in files and local data frames
+
+    @property
+    def dialect(self) -> Dialect: ...
+
+    @property
+    def has_files(self) -> bool: ...
+
+    @property
+    def formats(self) -> ColumnFormats: ...

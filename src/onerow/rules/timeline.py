@@ -1,0 +1,166 @@
+"""The changes of a key in order. Upsert, snapshot and CDC all feed this one change relation.
+
+A change is a row with the target's columns and DELETED. For a history it also has TIME. Where a change can
+leave a column out, `omitted(column)` names a flag beside it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from hashlib import sha256
+
+from onerow.rules.identity import Identity, Term
+from onerow.sql.schema import Column, Schema
+from onerow.sql.trees import Expr, alias, all_of, any_of, column, qualified, sorted_by, sql
+
+DELETED = "_onerow_deleted"
+TIME = "_onerow_time"  # a UTC timestamp
+FOLLOWS = "_onerow_follows"  # on a version: it starts where another of its key ends
+VALID_FROM, VALID_TO, STATUS = "_valid_from", "_valid_to", "_status"
+HISTORY_COLUMNS = {VALID_FROM: "TIMESTAMP", VALID_TO: "TIMESTAMP", STATUS: "VARCHAR"}
+
+
+class Status(StrEnum):
+    CURRENT = "current"
+    SUPERSEDED = "superseded"
+    INACTIVE = "inactive"
+
+
+@dataclass(frozen=True)
+class Matcher:
+    """An identity, with the facts about a batch that let joins and windows on it be quick."""
+
+    identity: Identity
+    blanks: bool = True  # some key is blank
+    nullable: frozenset[str] | None = None  # the identity's columns that hold a NULL; None if unknown
+
+    def parts(self, table: str | None = None) -> list[Expr]:
+        return self.identity.parts(table, blanks=self.blanks)
+
+    @property
+    def exact(self) -> Sequence[Column]:
+        """Columns in which matching rows are sure to hold equal values."""
+        return () if self.blanks or self.identity.normalize else self.identity.columns
+
+    def joins(self, left: str, right: str) -> Expr:
+        return self.joins_values(self.parts(left), self.parts(right))
+
+    def joins_values(self, left: Sequence[Expr], right: Sequence[Expr]) -> Expr:
+        """Both are values of `parts`. One of the two must come from the batch."""
+        never_null = [self.nullable is not None and part.name not in self.nullable for part in self.identity.columns]
+        if self.blanks and self.identity.blank_keys == "merge":
+            never_null = []
+        nulls = [not known for known in never_null] + [True] * (len(left) - len(never_null))
+        dialect = self.identity.dialect
+        return all_of(dialect.joins(a, b, nulls=flag) for a, b, flag in zip(left, right, nulls, strict=True))
+
+    def differ(self, columns: Sequence[Column], left: str, right: str) -> Expr:
+        """Whether two joined rows differ in any of the columns."""
+        dialect = self.identity.dialect
+        pairs = [[dialect.comparable(column(part.name, side), part) for side in (left, right)] for part in columns]
+        return sql("NOT $same", same=all_of(dialect.same(*pair) for pair in pairs))
+
+
+def is_history(schema: Schema) -> bool:
+    return set(HISTORY_COLUMNS) <= set(schema.names)
+
+
+def omitted(name: str) -> str:
+    return f"_onerow_omits_{sha256(name.encode()).hexdigest()[:12]}"
+
+
+def outranks(terms: Sequence[Term], one: str, other: str) -> Expr:
+    """Whether side `one` of a join is strictly better than side `other`. NULL loses, term by term."""
+    verdicts = sql("FALSE")
+    for term in reversed(terms):
+        ours, theirs = qualified(term.value, one), qualified(term.value, other)
+        template = """CASE WHEN $high > $low OR ($theirs IS NULL AND $ours IS NOT NULL) THEN TRUE
+                           WHEN $high < $low OR ($ours IS NULL AND $theirs IS NOT NULL) THEN FALSE ELSE $rest END"""
+        high, low = (ours, theirs) if term.highest_wins else (theirs, ours)
+        verdicts = sql(template, high=high, low=low, ours=ours, theirs=theirs, rest=verdicts)
+    return verdicts
+
+
+def completed(
+    changes: Expr, names: Sequence[str], partial: Sequence[str], *, parts: Sequence[Expr], newest_first: Sequence[Expr]
+) -> Expr:
+    """The columns `names` of each change, with each `partial` one taken from the key's previous change if omitted.
+
+    A column stays omitted only if no earlier change gives it. Nothing is inherited across a delete.
+    """
+    if not partial:
+        return changes
+    place = sql("row_number() OVER (PARTITION BY $parts ORDER BY $order)", parts=parts, order=newest_first)
+    placed = sql("SELECT *, $place FROM $changes AS c", place=alias(place, "_onerow_place"), changes=changes)
+    # Each change that gives the column begins a run. PostgreSQL has no IGNORE NULLS.
+    window = "OVER (PARTITION BY $parts ORDER BY _onerow_place DESC ROWS UNBOUNDED PRECEDING)"
+    runs, values = [], dict[str, Expr]()
+    for index, name in enumerate(partial):
+        slots = {"omits": column(omitted(name)), "deleted": column(DELETED), "value": column(name)}
+        run = column(f"_onerow_run_{index}")
+        runs.append(
+            alias(sql(f"count(CASE WHEN $deleted OR NOT $omits THEN 1 END) {window}", parts=parts, **slots), run.name)
+        )
+        first = sql(f"first_value(CASE WHEN NOT $deleted THEN $value END) {window}", parts=[*parts, run], **slots)
+        values[name] = sql("CASE WHEN $omits THEN $first ELSE $value END", first=first, **slots)
+        values[omitted(name)] = sql("$run = 0", run=run)
+    selected = [alias(values[name], name) if name in values else column(name) for name in names]
+    return sql(
+        "SELECT $selected FROM (SELECT *, $runs FROM $placed AS p) AS r", selected=selected, runs=runs, placed=placed
+    )
+
+
+def versions(changes: Expr, matcher: Matcher, names: Sequence[str], oldest_first: Sequence[Expr]) -> Expr:
+    """A history: the columns `names`, HISTORY_COLUMNS and FOLLOWS. A change that changes nothing starts no version.
+
+    `oldest_first` orders a key's changes strictly, and TIME must not fall along it.
+    """
+    identity, parts = matcher.identity, matcher.parts()
+    deleted, time = column(DELETED), column(TIME)
+
+    def neighbour(function: str, value: Expr) -> Expr:
+        template = f"{function}($value) OVER (PARTITION BY $parts ORDER BY $order)"
+        return sql(template, value=value, parts=parts, order=oldest_first)
+
+    was_gone = sql("coalesce($before, TRUE)", before=neighbour("lag", deleted))
+    differs = any_of(
+        sql("NOT $same", same=identity.dialect.same(value, neighbour("lag", value))) for value in identity.contents()
+    )
+    template = """
+        SELECT $columns, $time AS _valid_from, $next_time AS _valid_to, $deleted,
+        NOT _onerow_was_gone AS _onerow_follows,
+               CASE WHEN $next_deleted THEN $inactive WHEN NOT $next_deleted THEN $superseded
+               ELSE $current END AS _status
+        FROM (SELECT *, $was_gone AS _onerow_was_gone, $differs AS _onerow_differs FROM $changes AS c) AS marked
+        WHERE CASE WHEN $deleted THEN NOT _onerow_was_gone ELSE _onerow_was_gone OR _onerow_differs END"""
+    bounded = sql(
+        template,
+        columns=[*map(column, names)],
+        time=time,
+        deleted=deleted,
+        next_time=neighbour("lead", time),
+        next_deleted=neighbour("lead", deleted),
+        was_gone=was_gone,
+        differs=differs,
+        changes=changes,
+        **{status.value: status.value for status in Status},
+    )
+    selected = [*map(column, [*names, *HISTORY_COLUMNS, FOLLOWS])]
+    return sql(
+        "SELECT $selected FROM $bounded AS v WHERE NOT $deleted", selected=selected, bounded=bounded, deleted=deleted
+    )
+
+
+def valid_at(time: Expr, table: str | None = None) -> Expr:
+    """Whether a version held at a time."""
+    template = "$start <= $time AND ($end IS NULL OR $end > $time)"
+    return sql(template, start=column(VALID_FROM, table), end=column(VALID_TO, table), time=time)
+
+
+def is_current(table: str | None = None) -> Expr:
+    return sql("$end IS NULL", end=column(VALID_TO, table))
+
+
+def newest_version_first() -> list[Expr]:
+    ends = [sorted_by(is_current(), descending=True), sorted_by(column(VALID_TO), descending=True)]
+    return [sorted_by(column(VALID_FROM), descending=True), *ends]

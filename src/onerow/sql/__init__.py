@@ -1,0 +1,1 @@
+"""SQL as SQLGlot trees: the builder, the base dialect and the typed changes to a table."""

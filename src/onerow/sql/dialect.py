@@ -1,0 +1,166 @@
+"""What a plan may ask of an engine's SQL. The defaults are DuckDB's; each dialect lists its differences."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from sqlglot import ErrorLevel, exp
+
+from onerow.core.errors import InputError
+from onerow.sql import json_numbers
+from onerow.sql.schema import Column, Kind
+from onerow.sql.statements import retype_column
+from onerow.sql.trees import Expr, call, cast, column, sql
+
+# Unicode's White_Space, spelt out because each engine's \s means something else.
+SPACES = " \t\n\v\f\r\x85\xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u2028\u2029\u202f\u205f\u3000"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a new table will be searched."""
+
+    key: tuple[Column, ...] = ()
+    partition_by: tuple[Column, ...] = ()
+
+
+class Dialect:
+    name: str  # SQLGlot's name for it
+    longest_name = 10_000  # bytes in the name of a table or a column
+    transactional_ddl = True  # whether CREATE and ALTER roll back with the rest of a transaction
+    composes = True  # whether it can put text into a Unicode normal form
+    retypes_columns = True  # whether `retyped` can give a column any type
+    groups_by_sorting = False  # whether sorting is the quicker way to group values that seldom repeat
+    prefers_update = False  # whether UPDATE is a better way to change a row than DELETE and INSERT
+
+    def render(self, tree: Expr, *, pretty: bool = False) -> str:
+        """The one place where a tree becomes text."""
+        return tree.sql(self.name, unsupported_level=ErrorLevel.RAISE, pretty=pretty, comments=False)
+
+    def native(self, duckdb_type: str) -> str:
+        """The type that holds every value of one of DuckDB's."""
+        return duckdb_type
+
+    def common(self, column: Column) -> str | None:
+        """DuckDB's type for the same values, if it has one. Types are compared and widened in those terms."""
+        return column.native
+
+    def without_limits(self, native: str) -> str:
+        """A type less any length or precision to which its cast from text would cut a value."""
+        return native
+
+    def stored_name(self, name: str) -> str:
+        """What a new table or column is called, so that users can name it without quotes."""
+        return name
+
+    def retyped(self, table: exp.Table, old: Column, native: str) -> list[Expr]:
+        """Statements that give a stored column a type that holds all its values."""
+        return [retype_column(table, old.name, native, cast(old.ref, native))]
+
+    def require_short_names(self, names: Iterable[str]) -> None:
+        for name in names:
+            if len(name.encode()) > self.longest_name:
+                raise InputError(f"{name!r} is longer than this engine's {self.longest_name} bytes. Shorten that name.")
+
+    def key_index(self, table: exp.Table, name: str, key: Sequence[Column], where: Expr | None = None) -> list[Expr]:
+        """Statements that help to find a new table's rows by key. DuckDB's indexes slow bulk writes."""
+        return []
+
+    def laid_out(self, create: Expr, layout: Layout) -> list[Expr]:
+        """A CREATE TABLE, as statements that partition and cluster the table where the engine can."""
+        return [create]
+
+    def insertion_order(self, layout: Layout) -> Sequence[Expr]:
+        """DuckDB has no partitions, but skips the row groups that a filter rules out."""
+        return [part.ref for part in layout.partition_by]
+
+    def row_id(self, table: str | None = None) -> Sequence[Expr]:
+        """What tells identical stored rows apart during one transaction; empty if nothing does."""
+        return [column("rowid", table)]
+
+    def row_id_among(self, held: Sequence[Expr], rows: Expr) -> Expr | None:
+        """A condition on `t` that leads straight to the rows whose ids `rows` holds, where a join would scan."""
+        return None
+
+    def text(self, value: Expr) -> Expr:
+        return sql("CAST($value AS TEXT)", value=value)
+
+    def scalar_text(self, value: Expr, of: Column) -> Expr:
+        """A text or JSON value as plain text, without JSON's quotes."""
+        return json_numbers.scalar_text(value) if of.kind is Kind.JSON else self.comparable(value, of)
+
+    def exact_text(self, value: Expr) -> Expr:
+        """Text that compares and sorts by code point, whatever its column's collation."""
+        return sql('$value COLLATE "C"', value=value)
+
+    def comparable(self, value: Expr, of: Column) -> Expr:
+        """The value in a form that can be grouped and sorted, and that is equal only to the same value."""
+        if of.kind is Kind.JSON:
+            return call("json_normalize", json_numbers.guarded(value))
+        if of.kind is Kind.TEXT:
+            return self.exact_text(value if of.native == "VARCHAR" else self.text(value))
+        return value
+
+    def item_of(self, listed: Column) -> Column:
+        """What a column of lists holds."""
+        native = listed.native.removesuffix("[]")
+        is_text = native.lower().startswith(("varchar", "text", "character"))
+        return replace(listed, native=native, kind=Kind.TEXT if is_text else listed.kind)
+
+    def sortable(self, value: Expr, of: Column) -> Expr:
+        """A comparable value that sorts as on the embedded engine, where NULL is highest within a list or a struct."""
+        return self.comparable(value, of)
+
+    def same(self, left: Expr, right: Expr) -> Expr:
+        """Equality under which NULL equals NULL."""
+        return sql("$left IS NOT DISTINCT FROM $right", left=left, right=right)
+
+    def joins(self, left: Expr, right: Expr, *, nulls: bool) -> Expr:
+        """Equality of comparable values, in a form that the engine joins quickly.
+
+        Pass `nulls=False` if either side is never NULL, so that an index or a zone map can serve.
+        """
+        return self.same(left, right) if nulls else sql("$left = $right", left=left, right=right)
+
+    def hashed(self, values: Sequence[Expr]) -> Expr:
+        """A quick 64-bit hash of comparable values. It finds candidates; it never proves rows equal."""
+        return call("hash", *values)
+
+    def trimmed(self, text: Expr) -> Expr:
+        return exp.Trim(this=text.copy(), expression=exp.Literal.string(SPACES))
+
+    def is_spaces(self, text: Expr) -> Expr:
+        # Trimming is slow, and no space sorts between ! and ~.
+        template = "CASE WHEN $text BETWEEN '!' AND '~' THEN FALSE ELSE $trimmed = '' END"
+        return sql(template, text=text, trimmed=self.trimmed(text))
+
+    def lowered(self, text: Expr) -> Expr:
+        return call("lower", text)
+
+    def composed(self, text: Expr) -> Expr:
+        """Unicode form NFC."""
+        return call("nfc_normalize", text)
+
+    def matches(self, text: Expr, pattern: str) -> Expr:
+        """Whether the whole text matches a regular expression."""
+        return call("regexp_full_match", text, pattern)
+
+    def replaced(self, text: Expr, pattern: str, replacement: str) -> Expr:
+        """The text with every match replaced; `\\1` is the first group."""
+        return call("regexp_replace", text, pattern, replacement, "g")
+
+    def parsed(self, text: Expr, native: str) -> Expr:
+        """Well-formed text as a type. An impossible value gives NULL where the engine allows."""
+        return cast(text, native, or_null=True)
+
+    def parsed_time(self, text: Expr, strptime_format: str) -> Expr:
+        """Text in the given format as a timestamp, in UTC if the format has an offset."""
+        moment = call("try_strptime", text, strptime_format)
+        return self.in_utc(moment) if "%z" in strptime_format.lower() else moment
+
+    def in_utc(self, instant: Expr) -> Expr:
+        """An instant as a UTC timestamp, whatever the session's time zone."""
+        return sql("$instant AT TIME ZONE 'UTC'", instant=instant)
+
+    def as_instant(self, moment: Expr) -> Expr:
+        """The reverse of `in_utc`."""
+        return sql("$moment AT TIME ZONE 'UTC'", moment=moment)

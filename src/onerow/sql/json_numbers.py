@@ -1,0 +1,56 @@
+"""DuckDB's JSON functions round fractions to doubles. Disguised as strings, longer numbers pass through whole."""
+
+from onerow.sql.trees import HELPER_PREFIX, Expr, call, cast, sql
+
+MARK = HELPER_PREFIX + "number:"
+_GUARDED = '"{}([0-9.eE+-]+)"'
+GUARDED = _GUARDED.format(MARK)
+_LONG = r"(^|[:,\[])\s*-?([0-9.]{16}|[0-9.]+[eE][-+]?[0-9]{3})"
+_TOKEN = r'"(?:\\.|[^"\\])*"|[0-9-][0-9.eE+-]*|[^"0-9-]+'
+
+
+def is_long(json: Expr) -> Expr:
+    """Whether it may hold a number of over 15 digits, or one with a huge exponent."""
+    return call("regexp_matches", json, _LONG)
+
+
+def fits_a_float(number: Expr) -> Expr:
+    """Whether the nearest float prints with the same digits, wherever each puts its point. Never NULL."""
+    rounded = cast(cast(number, "DOUBLE", or_null=True), "TEXT")
+    return sql("$written IS NOT DISTINCT FROM $rounded", written=_digits(number), rounded=_digits(rounded))
+
+
+def guarded(json: Expr, mark: str = MARK) -> Expr:
+    """JSON in which each number that a double would change is a marked string."""
+    token = sql("token")
+    template = """CASE WHEN $is_long THEN CAST(array_to_string(list_transform($tokens, lambda token:
+                    CASE WHEN $is_fraction AND NOT $is_float
+                         THEN '"' || $mark || token || '"' ELSE token END), '') AS JSON) ELSE $json END"""
+    return sql(
+        template,
+        json=json,
+        is_long=is_long(json),
+        tokens=call("regexp_extract_all", json, _TOKEN),
+        is_fraction=call("regexp_matches", token, "^-?[0-9]+[.eE]"),
+        is_float=fits_a_float(token),
+        mark=mark,
+    )
+
+
+def restored(json: Expr, mark: str = MARK) -> Expr:
+    """Guarded JSON, or a part of it, with its numbers as they were written."""
+    return cast(call("regexp_replace", json, _GUARDED.format(mark), r"\1", "g"), "JSON")
+
+
+def is_guarded(json: Expr) -> Expr:
+    return call("contains", cast(json, "TEXT"), MARK)
+
+
+def scalar_text(json: Expr) -> Expr:
+    """A JSON value as plain text: a string without its quotes, anything else as it was written."""
+    template = "CASE WHEN $kind IN ('VARCHAR', 'NULL') THEN $string ELSE trim(CAST($json AS TEXT)) END"
+    return sql(template, kind=call("json_type", json), string=call("json_extract_string", json, "$"), json=json)
+
+
+def _digits(number: Expr) -> Expr:
+    return call("trim", call("regexp_replace", number, "[eE].*|[-.]", "", "g"), "0")

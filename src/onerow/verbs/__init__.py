@@ -1,1 +1,0 @@
-"""The public verbs, one a module: resolve locations, plan, run, return a typed result."""
