@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 import onerow
-from onerow.sql.dialect import Dialect
-from onerow.sql.trees import call, sql
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.trees import call, sql
 from tests.behaviour.test_dedupe_tables import KINDS, TYPES
 from tests.model import dedupe as model
 from tests.support.compare import bag

@@ -138,7 +138,7 @@ def test_refusals_change_nothing(tmp_path):
         onerow.dedupe(folder, **RULE)
     (folder / "latest.csv").unlink()
     (folder / "_delta_log").mkdir()
-    with pytest.raises(onerow.InputError, match=r"(?i)delta"):
+    with pytest.raises(onerow.InputError, match=r"(?i)delta|no such table"):
         onerow.dedupe(folder, **RULE)
     assert contents(folder) == BEFORE
 

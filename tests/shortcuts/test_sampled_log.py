@@ -12,7 +12,7 @@ from onerow.commands.cdc import events, fractions
 from onerow.commands.cdc.changes import Request
 from onerow.core.errors import InputError
 from onerow.io.files.listing import list_files
-from onerow.sql.trees import sql
+from onerow.sqlgen.trees import sql
 from tests.behaviour.test_cdc import (
     test_any_order_batching_or_replay_gives_one_history,
     test_any_order_batching_or_replay_gives_one_table,

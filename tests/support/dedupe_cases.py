@@ -9,7 +9,7 @@ import pyarrow as pa
 from onerow.backends.duckdb import client
 from onerow.io import sources
 from onerow.ranking.by_hash import dedupe, narrow
-from onerow.sql.trees import call, sql
+from onerow.sqlgen.trees import call, sql
 
 NAN, INF = float("nan"), float("inf")
 WORDS = ["a", "A", " a", "b", "\xe9", "e\u0301", "n/a", " ", "x,y", 'q"', "a  b", "a b"]

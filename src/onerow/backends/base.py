@@ -9,11 +9,12 @@ from uuid import uuid4
 
 from sqlglot import exp
 
-from onerow.sql import trees
-from onerow.sql.dialect import Dialect, Layout
-from onerow.sql.schema import Column
-from onerow.sql.statements import create_table, insert
-from onerow.sql.trees import Expr
+from onerow.backends.capabilities import Capabilities
+from onerow.sqlgen import trees
+from onerow.sqlgen.dialect import Dialect, Layout
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.statements import create_table, insert
+from onerow.sqlgen.trees import Expr
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -109,10 +110,9 @@ class Database(ABC):
     """The stored tables that an engine reaches, and what its catalog says of them."""
 
     engine: Engine
+    capabilities = Capabilities()
     writable = True
     shared = True  # whether other clients can write between two of our statements
-    has_views = True
-    constraints_lag = False  # whether keys and new indexes still see the rows that the open transaction changed
 
     @abstractmethod
     def find(self, path: Sequence[str]) -> Stored:

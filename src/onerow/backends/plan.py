@@ -1,33 +1,32 @@
 """One all-or-nothing change to a table. A real run, --dry-run and --sql build the same plan."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from sqlglot import exp
 
+from onerow.backends.apply import statements_for
 from onerow.backends.state import LOADED_FILE, RUN, SETTINGS, SNAPSHOT, Document, State
 from onerow.backends.table import Table
 from onerow.core.errors import EngineError
 from onerow.core.options import PlanOptions
-from onerow.sql import statements
-from onerow.sql.dialect import Layout
-from onerow.sql.trees import Expr
+from onerow.sqlgen import statements
+from onerow.sqlgen.changes import ChangeSet, CreateIndex, CreateTable, DropTable
+from onerow.sqlgen.dialect import Layout
+from onerow.sqlgen.trees import Expr
 
 
 class Plan:
-    """Rows are staged and classified at once, with `hold`. What changes stored tables waits for the commit."""
+    """Rows are staged and classified at once, with `materialize`. What changes stored tables waits for the commit."""
 
     def __init__(self, target: Table) -> None:
         self.target, self.engine = target, target.engine
         self.state = State(target)
         self.run = self.state.revision + 1
         self.started = datetime.now(UTC)
-        self.definitions: list[Expr] = []  # CREATE and ALTER that the changes need; harmless without them
-        self.changes: list[Expr] = []  # INSERT, UPDATE and DELETE
-        self.finishing: list[Expr] = []  # indexes, views and drops, which follow the changes
-        # Where DDL is transactional, and on Delta, each of these can still undo the changes by raising.
-        self.checks: list[Callable[[], None]] = []
+        self.changes = ChangeSet()
         self._materialized: list[Expr] = []
         self.recorded = False
 
@@ -43,15 +42,14 @@ class Plan:
         self.engine.dialect.require_short_names([table.name.name, *natives])
         if private and self.target.exists:
             self.target.database.require_private_copies(self.target.name)
-        layout, dialect = layout or Layout(), self.engine.dialect
-        self.definitions += dialect.laid_out(statements.create_empty(table.name, natives), layout)
-        self.finishing += dialect.key_index(table.name, table.side_name("key"), layout.key)
-        self.definitions += table.database.made_private(table.name) if private else []
+        layout = layout or Layout()
+        self.changes.before.append(CreateTable(table.name, natives, layout, private))
+        self.changes.after.append(CreateIndex(table.name, table.side_name("key"), layout.key))
 
     def start_afresh(self) -> None:
         """Forget what loads remembered of a table that is new, or whose rows all come from elsewhere now."""
         for role in self.state.get(SETTINGS).get("side_tables", ()):
-            self.definitions.append(statements.drop(self.target.side(role).name))
+            self.changes.before.append(DropTable(self.target.side(role).name))
         for kind in (SETTINGS, LOADED_FILE, SNAPSHOT):
             self.state.forget(kind)
 
@@ -81,7 +79,7 @@ class Plan:
         if self.engine.dialect.transactional_ddl:
             for statement in during:
                 self.engine.execute(statement)
-            for check in self.checks:
+            for check in self.changes.checks:
                 check()
         elif during:
             with self.engine.transaction():
@@ -95,15 +93,21 @@ class Plan:
         for statement in after:
             self.engine.execute(statement)
 
-    def phases(self) -> tuple[list[Expr], list[Expr], list[Expr]]:
-        schema = [] if self.target.exists or not self.definitions else self.target.database.schema_for(self.target.name)
+    def with_state(self) -> ChangeSet:
+        """The changes, after those that record the run in the state table."""
         if not self.recorded:
-            return schema + self.definitions, self.changes, self.finishing
-        return (
-            schema + self.state.definitions() + self.definitions,
-            self.state.statements() + self.changes,
-            self.finishing,
+            return self.changes
+        before, rows = self.state.definitions() + self.changes.before, self.state.changes() + self.changes.rows
+        return replace(self.changes, before=before, rows=rows)
+
+    def phases(self) -> tuple[list[Expr], list[Expr], list[Expr]]:
+        database, changes = self.target.database, self.with_state()
+        schema = [] if self.target.exists or not self.changes.before else database.schema_for(self.target.name)
+        before, during, after = (
+            [statement for change in phase for statement in statements_for(database, change)]
+            for phase in (changes.before, changes.rows, changes.after)
         )
+        return schema + before, during, after
 
 
 def writes(options: PlanOptions) -> bool:

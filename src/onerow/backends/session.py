@@ -12,7 +12,7 @@ from onerow.backends.duckdb.client import DuckDBEngine, UnreadableFileError
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.options import SourceOptions, byte_size
 from onerow.core.progress import Progress
-from onerow.sql.trees import Expr
+from onerow.sqlgen.trees import Expr
 
 LEAST_MEMORY = 100_000_000
 

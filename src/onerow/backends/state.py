@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 
 from onerow.backends.table import Table
 from onerow.core.errors import InputError
-from onerow.sql import statements
-from onerow.sql.trees import Expr, alias, cast, sql
+from onerow.sqlgen import statements
+from onerow.sqlgen.changes import CreateTable, Delete, Insert, RowChange, SchemaChange, Update
+from onerow.sqlgen.trees import alias, cast, sql
 
 FORMAT = 1
 Document: TypeAlias = dict[str, Any]
@@ -19,7 +20,7 @@ _ROWS_PER_STATEMENT = 500
 
 
 class State:
-    """JSON documents, by kind and name. Changes are held until `statements` is asked for."""
+    """JSON documents, by kind and name. Changes are held until `changes` is asked for."""
 
     def __init__(self, target: Table) -> None:
         self._target = target
@@ -49,34 +50,34 @@ class State:
         """Oldest first. Each has `run`, `at`, `command` and `counts`."""
         return sorted(self.all(RUN).values(), key=lambda run: run["run"])
 
-    def definitions(self) -> list[Expr]:
+    def definitions(self) -> list[SchemaChange]:
         natives = {name: self.table.engine.dialect.native(native) for name, native in _COLUMNS.items()}
         if self.table.exists:
             return []
         if self.table.engine.dialect.transactional_ddl:
-            return [statements.create_empty(self.table.name, natives)]
+            return [CreateTable(self.table.name, natives)]
         # Born with its head row, so that even the first two writers have a row to collide on.
         head = [alias(cast(value, natives[name]), name) for name, value in zip(natives, _head(0), strict=True)]
-        return [statements.create_table(self.table.name, sql("SELECT $head", head=head))]
+        return [CreateTable(self.table.name, natives, rows=sql("SELECT $head", head=head))]
 
-    def statements(self) -> list[Expr]:
+    def changes(self) -> list[RowChange]:
         """They begin by updating the head row, on which two writers that took no lock collide."""
         table, head = self.table.name, _head(self.revision + 1)
         has_head = bool(self.revision) or not self.table.engine.dialect.transactional_ddl
         rows = [] if has_head else [head]
-        changes = [statements.update(table, {"document": head[-1]}, sql('t."kind" = $head', head=_HEAD))] * has_head
+        changes: list[RowChange] = []
+        if has_head:
+            changes.append(Update(table, {"document": head[-1]}, sql('t."kind" = $head', head=_HEAD)))
         for kind, documents in self._written.items():
             # A run's number is new unless the runs were read, and reading them all grows with their number.
             known = self._read.get(kind, {}) if kind == RUN else documents if self.table.exists else {}
             if replaced := [name for name in documents if name in known]:
                 changes.append(
-                    statements.delete(
-                        table, sql('t."kind" = $kind AND t."name" IN ($names)', kind=kind, names=replaced)
-                    )
+                    Delete(table, sql('t."kind" = $kind AND t."name" IN ($names)', kind=kind, names=replaced))
                 )
             rows += [(FORMAT, kind, name, json.dumps(body)) for name, body in documents.items() if body is not None]
         for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-            changes.append(statements.insert_values(table, list(_COLUMNS), rows[start : start + _ROWS_PER_STATEMENT]))
+            changes.append(Insert(table, list(_COLUMNS), statements.values(rows[start : start + _ROWS_PER_STATEMENT])))
         return changes
 
     def _fetch(self, kind: str) -> dict[str, Document]:

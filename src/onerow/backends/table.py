@@ -12,8 +12,8 @@ from onerow.backends.registry import open_database, require_known_scheme
 from onerow.backends.session import Session
 from onerow.core.errors import InputError, suggestion
 from onerow.core.locations import TableLocation, redacted, table_location
-from onerow.sql.schema import Schema
-from onerow.sql.trees import HELPER_PREFIX, sql
+from onerow.sqlgen.schema import Schema
+from onerow.sqlgen.trees import HELPER_PREFIX, sql
 
 _NAME_BYTES = 30  # of a table's name within the names of its side tables
 

@@ -16,7 +16,7 @@ from onerow.incremental.settings import Settings
 from onerow.incremental.staging import Batch
 from onerow.io.files.file_set import DataFile, EmptyFilesError
 from onerow.io.sources import Source, open_source
-from onerow.sql.trees import FILE, all_of, column, sql
+from onerow.sqlgen.trees import FILE, all_of, column, sql
 
 # Given the target's state, or None for a new target: the files to read, or None to read whatever there is.
 Pending: TypeAlias = Callable[[State | None], list[DataFile] | None]

@@ -14,8 +14,8 @@ from onerow.ranking.groups import DuplicateGroups
 from onerow.rules import edits
 from onerow.rules.classify import Rule
 from onerow.rules.identity import Identity, Order
-from onerow.sql import statements
-from onerow.sql.trees import Expr, all_of, cast, column, qualified, sql
+from onerow.sqlgen.changes import Insert
+from onerow.sqlgen.trees import Expr, all_of, cast, column, qualified, sql
 
 GUARDED_ROWS = 100
 
@@ -102,7 +102,7 @@ class Job:
         query = sql(
             "SELECT $values FROM $rows AS n ORDER BY $order", values=list(self.values.values()), rows=rows, order=order
         )
-        self.plan.changes.append(statements.insert(self.plan.target.name, list(self.values), query))
+        self.plan.changes.rows.append(Insert(self.plan.target.name, list(self.values), query))
 
 
 def guard_shrinking(place: str, before: int, after: int, max_shrink: str | float | None) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from onerow.incremental.job import Job
 from onerow.rules.upsert import BURIED, OUTCOME, TIED, Outcome, Upsert, having
-from onerow.sql.schema import NUMBERS
-from onerow.sql.trees import Expr, column, sql, union_all
+from onerow.sqlgen.schema import NUMBERS
+from onerow.sqlgen.trees import Expr, column, sql, union_all
 
 _TELLING_COLUMNS = 3
 _ALIKE = (Outcome.UNCHANGED, Outcome.ADVANCED)

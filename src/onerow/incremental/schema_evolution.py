@@ -9,8 +9,8 @@ from onerow.core.errors import EngineError, InputError, shown
 from onerow.io.sources import Source
 from onerow.io.types.conversion import Conversion, converted
 from onerow.rules.rounding import ASKED_BY, is_rounded
-from onerow.sql.schema import MOMENTS, NUMBERS, Column, Kind
-from onerow.sql.trees import Expr, any_of, cast, sql
+from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
+from onerow.sqlgen.trees import Expr, any_of, cast, sql
 
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 _TEXTUAL = (Kind.TEXT, Kind.JSON)

@@ -8,7 +8,7 @@ from onerow.backends.table import Table
 from onerow.core.errors import InputError, listed
 from onerow.core.options import Names, words
 from onerow.rules.identity import ALL_FILES, EACH_FILE
-from onerow.sql.schema import Schema, folded
+from onerow.sqlgen.schema import Schema, folded
 
 _REMEMBERED = (
     "mode", "key", "order_by", "keep", "ignore", "normalize", "blank_keys", "blank_values", "window",

@@ -15,10 +15,10 @@ from onerow.io.types.conversion import Conversion, converted, infer_types
 from onerow.rules.rounding import is_rounded
 from onerow.rules.timeline import omitted
 from onerow.rules.value_formats import Style
-from onerow.sql import statements
-from onerow.sql.dialect import Layout
-from onerow.sql.schema import Column, Kind, Schema
-from onerow.sql.trees import FILE, POSITION, Expr, alias, cast, column, sql
+from onerow.sqlgen.changes import AddColumn, DropTable, RetypeColumn
+from onerow.sqlgen.dialect import Layout
+from onerow.sqlgen.schema import Column, Kind, Schema
+from onerow.sqlgen.trees import FILE, POSITION, Expr, alias, cast, column, sql
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Batch:
         is_read_again = origin.engine.host is plan.engine.host  # to another engine the rows are copied once
         self._may_change = bool(is_read_again and origin.table and origin.table.may_change)
         if is_read_again and origin.files:
-            plan.checks.append(origin.files.require_unchanged)
+            plan.changes.checks.append(origin.files.require_unchanged)
         self.source = self._staged(self._conversions())
         self.key = tuple(self.column(part) for part in intake.key)
         # The columns that the batch gives the target, and those that the target will then have.
@@ -83,16 +83,17 @@ class Batch:
         plan, wanted = self._plan, self.schema.columns if columns is None else columns
         if not (table.exists and self._target.exists):
             layout = self.layout if columns is None else Layout(tuple(part for part in self.key if part in wanted))
-            plan.definitions += [statements.drop(table.name)] * table.exists  # left by a target that was dropped
+            if table.exists:  # left by a target that was dropped
+                plan.changes.before.append(DropTable(table.name))
             plan.create(table, {col.name: col.native for col in wanted}, private=columns is not None, layout=layout)
             return
         self._dialect.require_short_names(col.name for col in wanted)
         stored = {col.name: col for col in table.schema}
         for col in wanted:
             if col.name not in stored:
-                plan.definitions.append(statements.add_column(table.name, col.name, col.native))
+                plan.changes.before.append(AddColumn(table.name, col.name, col.native))
             elif stored[col.name].native != col.native:
-                plan.definitions += self._dialect.retyped(table.name, stored[col.name], col.native)
+                plan.changes.before.append(RetypeColumn(table.name, stored[col.name], col.native))
 
     def stored(
         self, table: Table, columns: Sequence[Column] | None = None, *more: Expr, near: Sequence[Column] = ()

@@ -6,8 +6,8 @@ from dataclasses import replace
 from onerow.core.errors import listed
 from onerow.incremental.job import Job
 from onerow.rules.timeline import Matcher
-from onerow.sql.schema import Kind
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.schema import Kind
+from onerow.sqlgen.trees import Expr, sql
 
 _SAMPLE_ROWS = 1000
 _PER_EVENT_NAME = r"(?i)time|stamp|(^|_)(at|ts|on)$|login|sync|load|extract|export"

@@ -16,8 +16,8 @@ from onerow.rules.classify import Rule
 from onerow.rules.identity import Order, Term
 from onerow.rules.timeline import Matcher, omitted
 from onerow.rules.upsert import FOUND, Outcome, Upsert, Writes
-from onerow.sql.schema import Kind, Schema
-from onerow.sql.trees import Expr, alias, all_of, any_of, cast, column, qualified, sql, union_all
+from onerow.sqlgen.schema import Kind, Schema
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, cast, column, qualified, sql, union_all
 
 TOMBSTONES = "tombstones"
 
@@ -61,10 +61,10 @@ def upsert_rows(job: Job) -> Counts:
         warn_of_unstable_key(job, classified)
 
     writes = Writes(plan.target.name, job.values, job.narrowed(is_row, found.outcomes), _updated_columns(job))
-    plan.changes += writes.statements(classified, found.outcomes, counts)
+    plan.changes.rows += writes.statements(classified, found.outcomes, counts)
     if were_buried or (terms and counts[Outcome.DELETED] + counts[Outcome.ALREADY_GONE]):
         job.settings.side_tables.add(TOMBSTONES)
-        plan.changes += step.write_tombstones(plan.target.side(TOMBSTONES).name, classified, batch.columns)
+        plan.changes.rows += step.write_tombstones(plan.target.side(TOMBSTONES).name, classified, batch.columns)
     if TOMBSTONES in job.settings.side_tables:
         batch.define(plan.target.side(TOMBSTONES), batch.schema.columns)
     job.settings.facts["unique"] = True

@@ -8,8 +8,8 @@ from sqlglot import exp
 from onerow.core.errors import InputError
 from onerow.io.sources import Source
 from onerow.rules.value_formats import UNITS, Style, ValueFormat
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, sql
 
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.In, exp.NullSafeEQ, exp.NullSafeNEQ)

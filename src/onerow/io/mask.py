@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from onerow.io.sources import Source
-from onerow.sql.trees import POSITION, Expr, call, cast, column, sql
+from onerow.sqlgen.trees import POSITION, Expr, call, cast, column, sql
 
 if TYPE_CHECKING:
     from onerow.core.arrays import Array

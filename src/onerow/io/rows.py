@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from onerow.io.sources import Source
-from onerow.sql.schema import Column, Kind, Schema
-from onerow.sql.trees import Expr, alias, sql
+from onerow.sqlgen.schema import Column, Kind, Schema
+from onerow.sqlgen.trees import Expr, alias, sql
 
 if TYPE_CHECKING:
     from onerow.io.mask import Mask

@@ -16,9 +16,9 @@ from onerow.core.locations import table_location
 from onerow.io.files.file_set import DataFile, FileSet
 from onerow.io.files.listing import open_files
 from onerow.io.types.detection import FormatDetector
-from onerow.sql.dialect import Dialect
-from onerow.sql.schema import Schema
-from onerow.sql.trees import FILE, POSITION, Expr, all_of, column, sql
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.schema import Schema
+from onerow.sqlgen.trees import FILE, POSITION, Expr, all_of, column, sql
 
 if TYPE_CHECKING:
     from onerow.backends.table import Table

@@ -12,8 +12,8 @@ from onerow.backends.table import Table, open_table
 from onerow.core.errors import InputError
 from onerow.core.locations import DELTA, TableLocation
 from onerow.io.sources import Source
-from onerow.sql.schema import Schema, require_usable_names
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.schema import Schema, require_usable_names
+from onerow.sqlgen.trees import Expr, sql
 
 
 def table_source(table: Table) -> Source:

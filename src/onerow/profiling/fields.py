@@ -11,7 +11,7 @@ from onerow.profiling import traits
 from onerow.profiling.names import Hint, hint_of
 from onerow.profiling.traits import Trait
 from onerow.rules.identity import EACH_FILE
-from onerow.sql.schema import Column, Kind
+from onerow.sqlgen.schema import Column, Kind
 
 MOST_DELIVERIES = 2000
 ISO_DAY = len("2026-01-31")

@@ -15,8 +15,8 @@ from onerow.profiling.model import Model, blank_rows, names, twins_of
 from onerow.profiling.names import Hint
 from onerow.profiling.sample import Row, Sample, columns_of, hash_of, neighbours
 from onerow.profiling.traits import IDS, RANDOM_IDS, Trait
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import FILE, column, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import FILE, column, sql
 
 MOST_PARTS = 6
 MOST_FIELDS = 24  # the likeliest columns, among which a key is sought

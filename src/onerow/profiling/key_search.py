@@ -14,7 +14,7 @@ import numpy as np
 from onerow.profiling import sample as sampling
 from onerow.profiling.fields import Field
 from onerow.profiling.sample import Sample, columns_of, hash_of, neighbours
-from onerow.sql.trees import sql
+from onerow.sqlgen.trees import sql
 
 _PAIRS_A_FAILURE = 8
 

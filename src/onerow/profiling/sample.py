@@ -10,8 +10,8 @@ from onerow.core.arrays import Array
 from onerow.io.sources import Source
 from onerow.profiling.fields import Field
 from onerow.rules.identity import Identity
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import FILE, POSITION, Expr, any_of, call, column, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import FILE, POSITION, Expr, any_of, call, column, sql
 
 MOST_ROWS = 24_000
 MOST_CELLS = 900_000

@@ -10,8 +10,8 @@ from onerow.rules import repeats
 from onerow.rules.classify import TIE, Rule, classify
 from onerow.rules.identity import Identity
 from onerow.rules.value_formats import Style, ValueFormat
-from onerow.sql.schema import MOMENTS
-from onerow.sql.trees import Expr, column, sql
+from onerow.sqlgen.schema import MOMENTS
+from onerow.sqlgen.trees import Expr, column, sql
 
 SAMPLES = 5
 

@@ -12,7 +12,7 @@ from onerow.rules import candidates
 from onerow.rules.classify import KEPT, Rule, classify, tally, with_outcome
 from onerow.rules.identity import Identity
 from onerow.rules.timeline import Matcher, completed
-from onerow.sql.trees import POSITION, Expr, alias, any_of, column, count_if, sql, union_all
+from onerow.sqlgen.trees import POSITION, Expr, alias, any_of, column, count_if, sql, union_all
 
 Materialize = Callable[[Expr, str], Expr]
 

@@ -7,7 +7,7 @@ from onerow.io.mask import MOST_ROWS, Mask
 from onerow.io.sources import Source
 from onerow.ranking.evidence import count_blank_keys
 from onerow.rules.classify import BLANK, KEPT, TIE, Rule, classify
-from onerow.sql.trees import POSITION, Expr, call, column, sql
+from onerow.sqlgen.trees import POSITION, Expr, call, column, sql
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from onerow.core.errors import InputError
 from onerow.rules.identity import ALL_FILES, EACH_FILE, TEXTUAL, sort_values
 from onerow.rules.source import SourceFacts
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import POSITION, Expr, column, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import POSITION, Expr, column, sql
 
 
 @dataclass(frozen=True)

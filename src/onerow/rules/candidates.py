@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from onerow.rules.classify import Rule
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.trees import Expr, sql
 
 HASH = "_onerow_hash"
 

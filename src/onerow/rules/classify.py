@@ -7,8 +7,8 @@ from onerow.core.options import Names
 from onerow.rules.batches import Batches, window_value
 from onerow.rules.identity import ROW, Identity, IdentityOptions, Order
 from onerow.rules.source import SourceFacts
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, alias, column, count_if, sorted_by, sql
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, alias, column, count_if, sorted_by, sql
 
 KEPT = "_onerow_kept"
 TIE = "_onerow_tie"  # true on one row of each identity whose best rows differ

@@ -6,9 +6,9 @@ from typing import Literal, TypeAlias
 
 from onerow.rules.fingerprint.primitives import chained
 from onerow.rules.identity import Identity
-from onerow.sql.dialect import Dialect
-from onerow.sql.schema import Column, Kind, folded
-from onerow.sql.trees import Expr, alias, all_of, any_of, column, count_if, sorted_by, sql
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.schema import Column, Kind, folded
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, count_if, sorted_by, sql
 
 CHANGE, CHANGED_COLUMNS = "_change", "_changed_columns"
 CHANGES = ("added", "removed", "changed")

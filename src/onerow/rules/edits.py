@@ -7,10 +7,10 @@ from sqlglot import exp
 
 from onerow.rules.classify import with_outcome
 from onerow.rules.survivorship import new_name
-from onerow.sql import statements
-from onerow.sql.dialect import Dialect
-from onerow.sql.schema import Column, Schema
-from onerow.sql.trees import Expr, alias, all_of, column, sql
+from onerow.sqlgen.changes import Delete, Insert, RowChange, Update
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.schema import Column, Schema
+from onerow.sqlgen.trees import Expr, alias, all_of, column, sql
 
 
 def row_ids(dialect: Dialect, schema: Schema, table: str | None = None) -> dict[str, Expr]:
@@ -47,12 +47,10 @@ class Editor:
         template = "SELECT $columns FROM $table AS r WHERE $selection"
         return sql(template, columns=[*self.schema.refs, *marks], table=self.table, selection=all_of([selection]))
 
-    def deletion(self, classified: Expr, selection: Expr | None) -> list[Expr]:
+    def deletion(self, classified: Expr, selection: Expr | None) -> list[RowChange]:
         """Remove the marked rows that are not KEPT."""
         if self.row_id():
-            return [
-                statements.delete_matching(self.table, with_outcome(classified, self.marks(), kept=False), self._is())
-            ]
+            return [Delete(self.table, self._is(), with_outcome(classified, self.marks(), kept=False))]
         # Values cannot tell copies apart, so all copies of a loser go, and those that stand come back.
         losers = with_outcome(classified, [*self.schema.refs], kept=False)
         has_lost = sql("EXISTS (SELECT 1 FROM $losers AS b WHERE $same)", losers=losers, same=self._is())
@@ -63,14 +61,14 @@ class Editor:
             has_lost=has_lost,
         )
         return [
-            statements.delete(self.table, all_of([selection, has_lost])),
-            statements.insert(self.table, [col.name for col in self.settable], standing),
+            Delete(self.table, all_of([selection, has_lost])),
+            Insert(self.table, [col.name for col in self.settable], standing),
         ]
 
-    def update(self, rows: Expr, changed: Sequence[Column]) -> Expr:
+    def update(self, rows: Expr, changed: Sequence[Column]) -> Update:
         """Give marked rows the new values that they carry."""
         values = {found.name: column(new_name(index), "b") for index, found in enumerate(changed)}
-        return statements.update(self.table, values, self._is(), rows)
+        return Update(self.table, values, self._is(), rows)
 
     def edited(self, saved: Expr, known_by: Sequence[Column], changed: Sequence[Column]) -> Expr:
         """Of `saved` rows, those still stored as an update left them: marked, and carrying their old values as new."""

@@ -7,9 +7,9 @@ from typing import Literal
 from onerow.core.errors import InputError
 from onerow.core.options import BatchOptions, KeyOptions, Names, OrderOptions, words
 from onerow.rules.source import SourceFacts
-from onerow.sql.dialect import SPACES, Dialect
-from onerow.sql.schema import Column, Kind, Schema
-from onerow.sql.trees import FILE, POSITION, Expr, all_of, any_of, column, sorted_by, sql
+from onerow.sqlgen.dialect import SPACES, Dialect
+from onerow.sqlgen.schema import Column, Kind, Schema
+from onerow.sqlgen.trees import FILE, POSITION, Expr, all_of, any_of, column, sorted_by, sql
 
 NORMALIZATIONS = ("unicode", "case", "space")
 ROW, EACH_FILE, ALL_FILES = ":row", ":file", ":all"

@@ -1,7 +1,7 @@
 """Counting and sampling the identities that repeat."""
 
 from onerow.rules.classify import Rule
-from onerow.sql.trees import Expr, alias, column, sorted_by, sql
+from onerow.sqlgen.trees import Expr, alias, column, sorted_by, sql
 
 
 def group_sizes(rows: Expr, rule: Rule, *, blanks: bool) -> Expr:

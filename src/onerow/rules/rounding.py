@@ -2,9 +2,9 @@
 
 import re
 
-from onerow.sql.dialect import Dialect
-from onerow.sql.schema import MOMENTS, Column, Kind
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.schema import MOMENTS, Column, Kind
+from onerow.sqlgen.trees import Expr, sql
 
 # The --types with which a user asks for it.
 ASKED_BY = {"DOUBLE": "float", "TIMESTAMP": "timestamp", "TIMESTAMPTZ": "timestamptz", "TIME": "time"}

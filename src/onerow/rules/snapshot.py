@@ -16,8 +16,8 @@ from onerow.rules.timeline import (
     is_current,
     versions,
 )
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, Part, alias, call, cast, column, count_if, sorted_by, sql, total, union_all
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, Part, alias, call, cast, column, count_if, sorted_by, sql, total, union_all
 
 IN_BATCH = "_onerow_in_batch"
 

@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from onerow.sql.dialect import Dialect
-from onerow.sql.schema import Column, Schema
-from onerow.sql.trees import Expr
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.schema import Column, Schema
+from onerow.sqlgen.trees import Expr
 
 
 class ColumnFormats(Protocol):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from onerow.core.errors import InputError
 from onerow.core.options import Names
 from onerow.rules.classify import Rule, classify, with_outcome
-from onerow.sql.schema import Column, Kind, Schema
-from onerow.sql.trees import Expr, alias, column, sorted_by, sql
+from onerow.sqlgen.schema import Column, Kind, Schema
+from onerow.sqlgen.trees import Expr, alias, column, sorted_by, sql
 
 _GROUP = "_onerow_group"
 

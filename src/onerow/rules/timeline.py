@@ -10,8 +10,8 @@ from enum import StrEnum
 from hashlib import sha256
 
 from onerow.rules.identity import Identity, Term
-from onerow.sql.schema import Column, Schema
-from onerow.sql.trees import Expr, alias, all_of, any_of, column, qualified, sorted_by, sql
+from onerow.sqlgen.schema import Column, Schema
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, qualified, sorted_by, sql
 
 DELETED = "_onerow_deleted"
 TIME = "_onerow_time"  # a UTC timestamp

@@ -8,9 +8,9 @@ from sqlglot import exp
 
 from onerow.rules.identity import Term
 from onerow.rules.timeline import DELETED, Matcher, omitted, outranks
-from onerow.sql import statements
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, alias, all_of, any_of, column, count_if, qualified, sql
+from onerow.sqlgen.changes import Delete, Insert, RowChange, Update
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, count_if, qualified, sql
 
 OUTCOME = "_onerow_outcome"
 FOUND = "_onerow_found"  # TRUE on each stored row and tombstone, so that a join shows whether it met one
@@ -99,7 +99,7 @@ class Upsert:
             template, older=older, newer=outranks(self.terms, "b", side), deleted=column(DELETED, "b"), differs=differs
         )
 
-    def write_tombstones(self, tombstones: exp.Table, classified: Expr, columns: Sequence[Column]) -> list[Expr]:
+    def write_tombstones(self, tombstones: exp.Table, classified: Expr, columns: Sequence[Column]) -> list[RowChange]:
         """Give each deleted key one tombstone, and take it from each key that is back.
 
         It keeps only the key and the order, unless the key is blank and so the whole row is its identity.
@@ -123,8 +123,8 @@ class Upsert:
             rows=having(classified, Outcome.DELETED, Outcome.ALREADY_GONE),
         )
         return [
-            statements.delete_matching(tombstones, outdated, self.matcher.joins("b", "t")),
-            statements.insert(tombstones, [col.name for col in columns], gone),
+            Delete(tombstones, self.matcher.joins("b", "t"), outdated),
+            Insert(tombstones, [col.name for col in columns], gone),
         ]
 
 
@@ -149,7 +149,7 @@ class Writes:
     is_row: Expr  # whether `t` is the stored row of `b`, a classified change
     updated: Sequence[str] | None  # the columns that an UPDATE sets; None to delete and insert instead
 
-    def statements(self, classified: Expr, brief: Expr, counts: Mapping[Outcome, int]) -> list[Expr]:
+    def statements(self, classified: Expr, brief: Expr, counts: Mapping[Outcome, int]) -> list[RowChange]:
         """`brief` has the same changes, with at least what `is_row` needs."""
         changed = [Outcome.UPDATED, Outcome.ADVANCED]
         replaced = changed if self.updated is None else []
@@ -157,13 +157,13 @@ class Writes:
         def rows(*outcomes: Outcome, of: Expr = classified) -> Expr | None:
             return having(of, *outcomes) if any(counts[outcome] for outcome in outcomes) else None
 
-        found = []
+        found: list[RowChange] = []
         if doomed := rows(Outcome.DELETED, *replaced, of=brief):
-            found.append(statements.delete_matching(self.table, doomed, self.is_row))
+            found.append(Delete(self.table, self.is_row, doomed))
         if self.updated and (newer := rows(*changed)):
             values = {name: qualified(self.values[name], "b") for name in self.updated}
-            found.append(statements.update(self.table, values, self.is_row, newer))
+            found.append(Update(self.table, values, self.is_row, newer))
         if new := rows(Outcome.INSERTED, *replaced):
             query = sql("SELECT $values FROM $rows AS n", values=list(self.values.values()), rows=new)
-            found.append(statements.insert(self.table, list(self.values), query))
+            found.append(Insert(self.table, list(self.values), query))
         return found

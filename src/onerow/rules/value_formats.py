@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal
 
-from onerow.sql.dialect import Dialect
-from onerow.sql.trees import Expr, any_of, call, sql
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.trees import Expr, any_of, call, sql
 
 
 class Style(Enum):

@@ -16,7 +16,7 @@ import onerow
 from onerow.backends.bigquery.dialect import BigQuery
 from onerow.backends.bigquery.types import column_of
 from onerow.backends.plan import Plan
-from onerow.sql import trees
+from onerow.sqlgen import trees
 from tests.behaviour.test_table_transfer import EVERY_KIND
 from tests.engines.bigquery.warehouse import RefusalError
 from tests.support.compare import bag

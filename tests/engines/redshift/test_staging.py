@@ -15,7 +15,7 @@ import pytest
 import onerow
 from onerow.backends.redshift.client import RedshiftEngine
 from onerow.backends.redshift.transfer import insert_rows
-from onerow.sql.trees import table
+from onerow.sqlgen.trees import table
 from tests.conftest import unavailable
 from tests.engines.redshift.conftest import REAL, Redshift
 from tests.support import warehouse_cases

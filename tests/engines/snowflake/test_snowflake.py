@@ -11,7 +11,7 @@ from snowflake.connector.cursor import ResultMetadata
 import onerow
 from onerow.backends.plan import Plan
 from onerow.backends.snowflake.client import SnowflakeEngine, _column
-from onerow.sql.schema import Column, Kind
+from onerow.sqlgen.schema import Column, Kind
 from tests.support.warehouse_cases import COLUMNS, ROWS
 from tests.support.warehouses import beyond_the_slice
 

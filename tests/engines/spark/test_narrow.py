@@ -13,7 +13,7 @@ from onerow.backends.spark.dialect import Spark
 from onerow.io.cluster import listing
 from onerow.io.cluster.files import ClusterFolder
 from onerow.ranking.cluster import survey as spark_survey
-from onerow.sql.trees import call, sql
+from onerow.sqlgen.trees import call, sql
 from tests.engines.spark.support import spark_case, take_way
 from tests.model import dedupe as model
 from tests.support.compare import bag, listed

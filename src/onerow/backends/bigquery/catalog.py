@@ -9,12 +9,13 @@ from sqlglot import exp
 
 from onerow.backends.base import Database, Stored
 from onerow.backends.bigquery import types
+from onerow.backends.bigquery.capabilities import CAPABILITIES
 from onerow.backends.bigquery.dialect import BigQuery
 from onerow.backends.bigquery.jobs import BRIEFLY, Jobs, applied
 from onerow.core.errors import EngineError, InputError
-from onerow.sql.dialect import Layout
-from onerow.sql.schema import Column
-from onerow.sql.trees import HELPER_PREFIX, Expr, sql, table
+from onerow.sqlgen.dialect import Layout
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, sql, table
 
 if TYPE_CHECKING:
     from onerow.backends.bigquery.client import BigQueryEngine
@@ -121,6 +122,7 @@ def has_column_policies(fields: Iterable[bigquery.SchemaField]) -> bool:
 
 
 class BigQueryDatabase(Database):
+    capabilities = CAPABILITIES
     engine: "BigQueryEngine"
 
     def __init__(self, engine: "BigQueryEngine") -> None:

@@ -20,8 +20,8 @@ from onerow.backends.session import Session
 from onerow.core.errors import InputError
 from onerow.core.locations import redacted
 from onerow.core.options import byte_size
-from onerow.sql.schema import Column
-from onerow.sql.trees import HELPER_PREFIX, Expr, sql
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, sql
 
 if TYPE_CHECKING:
     import pyarrow as pa

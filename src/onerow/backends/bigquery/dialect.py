@@ -7,9 +7,9 @@ from sqlglot import exp
 
 from onerow.backends.bigquery import rewrites, types
 from onerow.core.errors import InputError
-from onerow.sql.dialect import Dialect, Layout
-from onerow.sql.schema import MOMENTS, Column, Kind
-from onerow.sql.trees import Expr, call, cast, native_type, sql
+from onerow.sqlgen.dialect import Dialect, Layout
+from onerow.sqlgen.schema import MOMENTS, Column, Kind
+from onerow.sqlgen.trees import Expr, call, cast, native_type, sql
 
 # https://cloud.google.com/bigquery/docs/schemas#flexible-column-names
 _NOT_IN_NAMES = r'[!"$()*,./;?@\[\\\]^`{}~\x00-\x08\x0a-\x1f]'

@@ -6,8 +6,8 @@ from sqlglot import exp
 
 from onerow.backends.bigquery import types
 from onerow.rules.fingerprint.primitives import Primitives
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, Part, array, call, column, name, sql
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, Part, array, call, column, name, sql
 
 
 class BigQueryPrimitives(Primitives):

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from sqlglot import exp
 
 from onerow.backends.bigquery import types
-from onerow.sql.schema import Column
-from onerow.sql.trees import HELPER_PREFIX, Expr, all_of, call, cast, native_type, sql
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, all_of, call, cast, native_type, sql
 
 _LEAST = {"INT64": str(-(2**63)), "DATE": "0001-01-01", "DATETIME": "0001-01-01", "TIMESTAMP": "0001-01-01 00:00:00+00"}
 

@@ -13,8 +13,8 @@ from sqlglot import exp
 from onerow.backends.bigquery import types
 from onerow.backends.bigquery.dialect import json_text
 from onerow.backends.duckdb.client import DuckDBEngine
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, alias, call, cast, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, alias, call, cast, sql
 
 if TYPE_CHECKING:
     from onerow.backends.bigquery.client import BigQueryEngine

@@ -8,7 +8,7 @@ import re
 from sqlglot import exp
 
 from onerow.backends.duckdb import dialect
-from onerow.sql.schema import Column, Kind
+from onerow.sqlgen.schema import Column, Kind
 
 # Each scalar type's kind, and DuckDB's type for the same values.
 _SCALARS = {
@@ -109,5 +109,7 @@ def _struct_from_duckdb(native: str) -> str:
 
 
 def _spelt_as_duckdb(kind: exp.DataType) -> str:
+
+    import duckdb
 
     return str(duckdb.dtype(kind.sql("duckdb")))

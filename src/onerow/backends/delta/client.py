@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from onerow.backends.base import Database, Engine, Stored
 from onerow.backends.delta import rules
+from onerow.backends.delta.capabilities import CAPABILITIES
 from onerow.backends.delta.commit import Commit
 from onerow.backends.delta.dialect import DELTA
 from onerow.backends.delta.draft import Draft
@@ -20,8 +21,8 @@ from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.backends.session import Session
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import DELTA_ROWS, redacted
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, name, table
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, name, table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -81,9 +82,9 @@ class DeltaEngine(DuckDBEngine):
 class DeltaDatabase(Database):
     """One version of one table, with its side tables."""
 
+    capabilities = CAPABILITIES
     engine: DeltaEngine
     shared = False  # a version never changes
-    has_views = False
 
     def __init__(self, store: Store, label: str, session: Session) -> None:
         self.store, self._label, self._session = store, label, session
@@ -131,7 +132,7 @@ class DeltaDatabase(Database):
             for statement in steps:
                 version.apply(statement)
             commit = Commit(self.engine, version.log, version.manifest, self._session)
-            for warning in commit.make(version.table[DELTA_ROWS], version.sides, plan.checks):
+            for warning in commit.make(version.table[DELTA_ROWS], version.sides, plan.changes.checks):
                 self._session.warn(warning)
         except (OnerowError, OSError) as error:
             # The winner may have swept this run's drafts away, so any step can be the one that fails.

@@ -24,7 +24,7 @@ from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.backends.duckdb.parquet_repair import mend_short_pages
 from onerow.backends.session import Session
 from onerow.core.errors import OnerowError
-from onerow.sql.trees import Expr, name, node
+from onerow.sqlgen.trees import Expr, name, node
 
 FILE_BYTES = 128 << 20
 _INDEXED_COLUMNS = 32  # Delta's default for how many columns have statistics

@@ -11,8 +11,8 @@ from duckdb.sqltypes import DuckDBPyType
 
 from onerow.backends.duckdb.dialect import DuckDB
 from onerow.core.errors import InputError
-from onerow.sql.dialect import Layout
-from onerow.sql.trees import Expr, column, name
+from onerow.sqlgen.dialect import Layout
+from onerow.sqlgen.trees import Expr, column, name
 
 Field: TypeAlias = dict[str, Any]  # a column as the log has it: name, type, nullable and metadata
 DeltaType: TypeAlias = str | dict[str, Any]

@@ -11,7 +11,7 @@ from onerow.backends.delta.dialect import ADDRESS, PARTITION_BY, PLACE_BITS, Fie
 from onerow.backends.delta.scan import Files, TableFiles, without
 from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.core.errors import InputError, shown
-from onerow.sql.trees import Expr, alias, cast, column, name, sql, union_all
+from onerow.sqlgen.trees import Expr, alias, cast, column, name, sql, union_all
 
 
 class Draft:

@@ -16,7 +16,7 @@ from onerow.backends.delta.scan import File
 from onerow.backends.delta.store import OWN_FOLDER
 from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.core.errors import InputError, counted, listed
-from onerow.sql.trees import Expr, call, cast, column, count_if, sql
+from onerow.sqlgen.trees import Expr, call, cast, column, count_if, sql
 
 _READ = {"columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "variantType"}
 _WRITTEN = _READ | {"appendOnly", "changeDataFeed", "checkConstraints", "generatedColumns", "invariants"}

@@ -14,8 +14,8 @@ from onerow.backends.delta.log import Log
 from onerow.backends.delta.store import Store
 from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.core.errors import InputError
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, alias, all_of, array, call, column, sql, struct
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, alias, all_of, array, call, column, sql, struct
 
 _BOXES = 1024  # ranges that stand for a batch's keys when files are chosen
 # Statistics leave NaN out, and some writers round decimals.

@@ -9,19 +9,20 @@ import duckdb
 from sqlglot import exp
 
 from onerow.backends.base import Database, ForeignKey, Stored
+from onerow.backends.duckdb.capabilities import CAPABILITIES
 from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.backends.session import Session
 from onerow.core.errors import EngineError, InputError, OnerowError
-from onerow.sql.trees import Expr, call, name, node, sql, table
+from onerow.sqlgen.trees import Expr, call, name, node, sql, table
 
 OLDEST_READER = "v1.5.0"
 _RESERVED_CATALOGS = ("main", "memory", "system", "temp")
 
 
 class DuckDBDatabase(Database):
+    capabilities = CAPABILITIES
     engine: DuckDBEngine
     shared = False  # a file has one writer, or only readers
-    constraints_lag = True  # https://duckdb.org/docs/stable/sql/indexes#index-limitations
 
     def __init__(self, engine: DuckDBEngine, catalog: str, schema: str = "main", *, writable: bool = True) -> None:
         self.engine, self.catalog, self._schema, self.writable = engine, catalog, schema, writable

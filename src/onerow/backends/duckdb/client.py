@@ -13,8 +13,8 @@ from onerow.backends.base import Engine
 from onerow.backends.duckdb.dialect import DUCKDB, kind_of
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.interrupts import on_signal
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, call, sql
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, call, sql
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -2,8 +2,8 @@
 
 import re
 
-from onerow.sql.dialect import Dialect
-from onerow.sql.schema import Kind
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.schema import Kind
 
 _KINDS = {
     r".*\]|(STRUCT|MAP|UNION|TUPLE)\(.*|VARIANT": Kind.NESTED,

@@ -15,8 +15,8 @@ from onerow.rules.fingerprint.primitives import (
     chained,
     interval_text,
 )
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, Part, array, call, cast, column, name, sql, struct
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, Part, array, call, cast, column, name, sql, struct
 
 DEEPEST_JSON = 64
 _NODE = ("path", "value", "is_open")

@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlglot import exp
 
 from onerow.backends.session import Session
-from onerow.sql.trees import array, call, sql
+from onerow.sqlgen.trees import array, call, sql
 
 _PADDED_TO = 256
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from onerow.backends.base import Database, ForeignKey, Stored
+from onerow.backends.postgres.capabilities import CAPABILITIES
 from onerow.core.errors import InputError
-from onerow.sql.dialect import Layout
-from onerow.sql.statements import insert
-from onerow.sql.trees import Expr, name, node, table
+from onerow.sqlgen.dialect import Layout
+from onerow.sqlgen.statements import insert
+from onerow.sqlgen.trees import Expr, name, node, table
 
 if TYPE_CHECKING:
     from onerow.backends.postgres.client import PostgresEngine
@@ -43,6 +44,7 @@ END"""
 
 
 class PostgresDatabase(Database):
+    capabilities = CAPABILITIES
     engine: "PostgresEngine"
 
     def __init__(self, engine: "PostgresEngine") -> None:

@@ -15,8 +15,8 @@ from onerow.backends.postgres.dialect import Postgres, kind_of
 from onerow.backends.session import Session
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import redacted, secrets_in
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, sql
 
 if TYPE_CHECKING:
     import pyarrow as pa

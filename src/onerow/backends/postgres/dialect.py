@@ -6,9 +6,9 @@ from hashlib import sha256
 
 from sqlglot import exp
 
-from onerow.sql.dialect import Dialect, Layout
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import HELPER_PREFIX, Expr, array, call, cast, column, node, sql, table
+from onerow.sqlgen.dialect import Dialect, Layout
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, array, call, cast, column, node, sql, table
 
 # DuckDB's type -> the PostgreSQL type that holds all its values. Any other nested type is jsonb; the rest, text.
 _FROM_DUCKDB = {

@@ -13,8 +13,8 @@ from onerow.rules.fingerprint.primitives import (
     chained,
     interval_text,
 )
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, Part, array, call, cast, column, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, Part, array, call, cast, column, sql
 
 # How these print depends on the locale, the time zone or extra_float_digits.
 _UNSTEADY = r"money|time.* with time zone|(ts|tstz|date)(multi)?range|point|line|lseg|box|path|polygon|circle|record"

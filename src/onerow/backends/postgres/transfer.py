@@ -11,9 +11,9 @@ from sqlglot import exp
 
 from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.core.errors import InputError
-from onerow.sql.schema import Column, Kind
-from onerow.sql.statements import create_empty
-from onerow.sql.trees import Expr, alias, call, cast, sql, struct
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.statements import create_empty
+from onerow.sqlgen.trees import Expr, alias, call, cast, sql, struct
 
 if TYPE_CHECKING:
     from onerow.backends.postgres.client import PostgresEngine

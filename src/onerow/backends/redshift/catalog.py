@@ -11,9 +11,10 @@ import sqlglot
 from sqlglot import exp
 
 from onerow.backends.base import ForeignKey, Stored
+from onerow.backends.redshift.capabilities import CAPABILITIES
 from onerow.backends.warehouse.client import WarehouseDatabase
 from onerow.core.errors import InputError
-from onerow.sql.trees import Expr, column, name, node, sql, table
+from onerow.sqlgen.trees import Expr, column, name, node, sql, table
 
 if TYPE_CHECKING:
     from onerow.backends.plan import Plan
@@ -48,6 +49,7 @@ _PRIVATE = "onerow_private"  # in the `meta` of a REVOKE: its table
 
 
 class RedshiftDatabase(WarehouseDatabase):
+    capabilities = CAPABILITIES
     engine: "RedshiftEngine"
 
     def __init__(self, engine: "RedshiftEngine", *, allow_masked: bool = False) -> None:

@@ -17,8 +17,8 @@ from onerow.backends.session import Session
 from onerow.backends.warehouse.client import Address, Fault, WarehouseEngine, explained
 from onerow.core.errors import InputError, OnerowError, suggestion
 from onerow.core.locations import redacted
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, call, cast, node, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, call, cast, node, sql
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -9,9 +9,9 @@ from sqlglot import exp
 from onerow.backends.postgres.dialect import Postgres
 from onerow.backends.warehouse.dialect import NESTED_IN_DUCKDB, Warehouse, retyped_by_copy, sortable, with_property
 from onerow.core.errors import InputError
-from onerow.sql.dialect import Layout
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import HELPER_PREFIX, Expr, call, cast, name, node, sql
+from onerow.sqlgen.dialect import Layout
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, cast, name, node, sql
 
 _POSTGRES = Postgres()
 _KIND = "onerow_kind"  # in a comparable value's `meta`

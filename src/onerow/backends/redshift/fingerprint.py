@@ -2,8 +2,8 @@
 
 from onerow.rules.fingerprint.floats import without_zeros
 from onerow.rules.fingerprint.primitives import Primitives, chained
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, Part, call, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, Part, call, sql
 
 
 class RedshiftPrimitives(Primitives):

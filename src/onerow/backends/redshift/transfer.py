@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from onerow.backends.warehouse.client import Fault, WarehouseEngine, explained
 from onerow.core.errors import InputError, OnerowError
-from onerow.sql.trees import node
+from onerow.sqlgen.trees import node
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from onerow.backends.base import ForeignKey, Stored
+from onerow.backends.snowflake.capabilities import CAPABILITIES
 from onerow.backends.table import Table
 from onerow.backends.warehouse.client import WarehouseDatabase
 from onerow.backends.warehouse.dialect import with_property
 from onerow.core.errors import InputError
-from onerow.sql import statements
-from onerow.sql.dialect import Layout
-from onerow.sql.trees import HELPER_PREFIX, Expr, name, node, sql, table
+from onerow.sqlgen import statements
+from onerow.sqlgen.dialect import Layout
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, name, node, sql, table
 
 if TYPE_CHECKING:
     from onerow.backends.snowflake.client import SnowflakeEngine
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 class SnowflakeDatabase(WarehouseDatabase):
     """SHOW needs no running warehouse, and is quicker than the information schema."""
 
+    capabilities = CAPABILITIES
     engine: "SnowflakeEngine"
 
     def __init__(self, engine: "SnowflakeEngine", *, allow_masked: bool = False) -> None:

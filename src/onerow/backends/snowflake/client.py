@@ -16,8 +16,8 @@ from onerow.backends.snowflake.dialect import CLOCK, DAY, Snowflake
 from onerow.backends.warehouse.client import Address, Fault, WarehouseEngine, explained, typed
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import redacted
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, call, cast, name, node, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, call, cast, name, node, sql
 
 if TYPE_CHECKING:
     import pyarrow as pa

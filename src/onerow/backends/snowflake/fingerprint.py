@@ -3,7 +3,7 @@
 from onerow.backends.snowflake.dialect import CLOCK, DAY
 from onerow.rules.fingerprint.floats import without_zeros
 from onerow.rules.fingerprint.primitives import Primitives
-from onerow.sql.trees import Expr, call
+from onerow.sqlgen.trees import Expr, call
 
 
 class SnowflakePrimitives(Primitives):

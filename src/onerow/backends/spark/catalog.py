@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from onerow.backends.base import Database, Stored
+from onerow.backends.spark.capabilities import CAPABILITIES
 from onerow.core.errors import InputError
-from onerow.sql import statements, trees
+from onerow.sqlgen import statements, trees
 
 if TYPE_CHECKING:
     from onerow.backends.plan import Plan
@@ -22,6 +23,7 @@ _GUARDS = {"Row Filter": "a row filter", "# Column Masks": "column masks"}  # as
 
 
 class SparkDatabase(Database):
+    capabilities = CAPABILITIES
     engine: "SparkEngine"
     shared = False  # until a versioned table is met: Spark lists the files of any other only once
 

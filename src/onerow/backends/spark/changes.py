@@ -6,8 +6,8 @@ from sqlglot import exp
 
 from onerow.backends.spark.dialect import SPARK, merge
 from onerow.backends.spark.types import kind_of
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, alias, all_of, any_of, cast, column, sql, union_all
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, cast, column, sql, union_all
 
 _STAYS = "_onerow_stays"
 

@@ -22,8 +22,8 @@ from onerow.backends.spark.dialect import SPARK
 from onerow.backends.spark.types import kind_of, spelt
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import redacted, secrets_in
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, sql
 
 # What a statement means must not depend on the cluster's defaults.
 _SETTINGS = {

@@ -1,9 +1,11 @@
 """A plan on Spark, which commits one table at a time: one statement for each table, behind a journal."""
 
+from collections.abc import Sequence
 from uuid import uuid4
 
 from sqlglot import exp
 
+from onerow.backends.apply import statements_for
 from onerow.backends.plan import Plan
 from onerow.backends.spark import changes as spark_changes
 from onerow.backends.spark.catalog import VERSIONED, SparkDatabase
@@ -12,7 +14,8 @@ from onerow.backends.spark.journal import Action, Journal, Step, Writer, sweep
 from onerow.backends.state import RUN, State
 from onerow.backends.table import Table
 from onerow.core.errors import EngineError, InputError, OnerowError
-from onerow.sql.trees import Expr
+from onerow.sqlgen.changes import Insert, RowChange, SchemaChange
+from onerow.sqlgen.trees import Expr
 
 
 def begin(database: SparkDatabase, target: Table) -> None:
@@ -58,8 +61,8 @@ class Commit:
         self._refuse_a_second_append()
         if plan.recorded:
             plan.state.put(RUN, plan.state.get(RUN, str(plan.run)) | {"mark": self._mark}, str(plan.run))
-        views = [found for found in plan.finishing if found.args.get("kind") == "VIEW"]
-        is_only_view = not (plan.definitions or plan.changes)
+        views = [found for found in self._sql(plan.changes.after) if found.args.get("kind") == "VIEW"]
+        is_only_view = not (plan.changes.before or plan.changes.rows)
         if is_only_view:
             self._make_views(views)
         steps = self._steps()
@@ -70,16 +73,19 @@ class Commit:
         if not is_only_view:
             self._make_views(views)
 
+    def _sql(self, changes: Sequence[RowChange | SchemaChange]) -> list[Expr]:
+        return [statement for change in changes for statement in statements_for(self._database, change)]
+
     def _steps(self) -> list[tuple[Step, Expr | None]]:
         plan, state = self._plan, self._plan.state
         for statement in (
-            [] if self._target.exists or not plan.definitions else self._database.schema_for(self._target.name)
+            [] if self._target.exists or not plan.changes.before else self._database.schema_for(self._target.name)
         ):
             self._engine.execute(statement)
-        for statement in [*(state.definitions() if plan.recorded else ()), *plan.definitions, *plan.finishing]:
+        for statement in self._sql([*plan.with_state().before, *plan.changes.after]):
             self._define(statement)
         changes = {called: self._change(called) for called in self._created}
-        for statement in [*plan.changes, *(state.statements() if plan.recorded else ())]:
+        for statement in self._sql([*plan.changes.rows, *(state.changes() if plan.recorded else ())]):
             called = _table_of(statement).name
             changes[called] = changes.get(called) or self._change(called)
             changes[called].follow(statement)
@@ -188,10 +194,10 @@ class Commit:
     def _refuse_a_second_append(self) -> None:
         """Any other run finds its work done if it repeats the one that was just finished."""
         plan = self._plan
-        if self._target.name not in self._database.resumed or not (plan.recorded and plan.changes):
+        if self._target.name not in self._database.resumed or not (plan.recorded and plan.changes.rows):
             return
         *earlier, this = [(run["command"], run["counts"]) for run in plan.state.runs()]
-        if earlier[-1:] == [this] and all(isinstance(change, exp.Insert) for change in plan.changes):
+        if earlier[-1:] == [this] and all(isinstance(change, Insert) for change in plan.changes.rows):
             raise InputError(
                 f"{self._target.label}: an interrupted run that added as many rows has now been finished, "
                 "so these were not added. If they are other rows, run again."

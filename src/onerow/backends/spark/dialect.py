@@ -8,9 +8,9 @@ from sqlglot.dialects.dialect import Dialect as Printer
 
 from onerow.backends.spark import types
 from onerow.core.errors import InputError
-from onerow.sql.dialect import Dialect, Layout
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import HELPER_PREFIX, Expr, call, cast, name, node, sql, struct
+from onerow.sqlgen.dialect import Dialect, Layout
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, cast, name, node, sql, struct
 
 # https://spark.apache.org/docs/3.5.1/sql-ref-datetime-pattern.html
 _TIME_FIELDS = {

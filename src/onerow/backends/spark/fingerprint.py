@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from onerow.backends.spark import types
 from onerow.backends.spark.dialect import field, transformed
 from onerow.rules.fingerprint.primitives import Primitives, UnencodableError, chained
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, Part, call, cast, sql
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, Part, call, cast, sql
 
 
 class SparkPrimitives(Primitives):

@@ -15,8 +15,8 @@ from onerow.backends.spark.catalog import SparkDatabase
 from onerow.backends.state import require_known_format
 from onerow.backends.table import Table
 from onerow.core.errors import InputError, OnerowError
-from onerow.sql import statements
-from onerow.sql.trees import Expr, name, node
+from onerow.sqlgen import statements
+from onerow.sqlgen.trees import Expr, name, node
 
 FORMAT = 1
 _ROLE = "pending_"

@@ -14,8 +14,8 @@ from onerow.backends.spark import types
 from onerow.backends.spark.dialect import SPARK
 from onerow.core.arrays import standard
 from onerow.core.errors import InputError
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, alias, cast, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, alias, cast, sql
 
 if TYPE_CHECKING:
     from onerow.backends.spark.client import SparkEngine

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from onerow.sql.schema import Kind
+from onerow.sqlgen.schema import Kind
 
 _KINDS = {
     "(array|map|struct)<.*": Kind.NESTED,

@@ -14,10 +14,10 @@ from onerow.backends.session import Session
 from onerow.backends.warehouse.dialect import Warehouse
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import redacted, secrets_in
-from onerow.sql import statements
-from onerow.sql.dialect import Layout
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, alias, column, sql
+from onerow.sqlgen import statements
+from onerow.sqlgen.dialect import Layout
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, alias, column, sql
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from sqlglot import exp
 
 from onerow.core.errors import InputError
-from onerow.sql import statements
-from onerow.sql.dialect import Dialect, Layout
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import HELPER_PREFIX, Expr, cast, column, sql
+from onerow.sqlgen import statements
+from onerow.sqlgen.dialect import Dialect, Layout
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, cast, column, sql
 
 NESTED_IN_DUCKDB = r"JSON|.*\]|(STRUCT|MAP|UNION|TUPLE)\(.*|VARIANT"
 _TO_DUCKDB = {

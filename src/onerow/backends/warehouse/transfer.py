@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from onerow.backends.duckdb.client import DuckDBEngine
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, alias, call, cast, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, alias, call, cast, sql
 
 if TYPE_CHECKING:
     from onerow.backends.warehouse.client import WarehouseEngine

@@ -8,8 +8,8 @@ from onerow.commands.cdc.moves import with_moved_values
 from onerow.core.errors import listed
 from onerow.incremental.scd2.table import define_history
 from onerow.rules.timeline import DELETED, HISTORY_COLUMNS, TIME, completed, is_current, omitted, versions
-from onerow.sql import statements
-from onerow.sql.trees import Expr, Part, all_of, any_of, column, count_if, sql
+from onerow.sqlgen.changes import Delete, Insert, Update
+from onerow.sqlgen.trees import Expr, Part, all_of, any_of, column, count_if, sql
 
 OUTCOMES = ("inserted", "updated", "deleted", "unchanged", "stale", "truncated")
 _OUTCOME = "_onerow_outcome"
@@ -33,13 +33,13 @@ def apply_to_table(journal: Journal) -> Counter[str]:
     target, same, names = plan.target.name, journal.matcher.joins("t", "b"), [col.name for col in journal.columns]
     batch.define(plan.target)
     if counts["deleted"] or counts["truncated"]:
-        plan.changes.append(statements.delete_matching(target, having("deleted", "truncated"), same))
+        plan.changes.rows.append(Delete(target, same, having("deleted", "truncated")))
     if counts["updated"]:
         values = {col.name: column(col.name, "b") for col in journal.columns if col not in batch.key}
-        plan.changes.append(statements.update(target, values, same, having("updated")))
+        plan.changes.rows.append(Update(target, values, same, having("updated")))
     if counts["inserted"]:
         query = sql("SELECT $names FROM $rows AS n", names=[*map(column, names)], rows=having("inserted"))
-        plan.changes.append(statements.insert(target, names, query))
+        plan.changes.rows.append(Insert(target, names, query))
         _warn_of_unknown_values(having("inserted"), journal)
     journal.save(needed)
     return counts
@@ -64,7 +64,7 @@ def apply_to_history(journal: Journal) -> Counter[str]:
     journal.forget(plan.target.name)
     names += HISTORY_COLUMNS
     query = sql("SELECT $names FROM $history", names=[*map(column, names)], history=history)
-    plan.changes.append(statements.insert(plan.target.name, names, query))
+    plan.changes.rows.append(Insert(plan.target.name, names, query))
     journal.save(events)
     return counts
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from onerow.core.errors import InputError, counted
-from onerow.sql.schema import Column, Schema
-from onerow.sql.trees import Expr, Part, cast, column, node, sql
+from onerow.sqlgen.schema import Column, Schema
+from onerow.sqlgen.trees import Expr, Part, cast, column, node, sql
 
 OPERATION = "_onerow_operation"
 ARRIVAL = "_onerow_arrival"

@@ -21,8 +21,8 @@ from onerow.commands.cdc.formats.encodings import (
 )
 from onerow.core.errors import InputError
 from onerow.io.types.conversion import parse_types
-from onerow.sql import json_numbers
-from onerow.sql.trees import Expr, cast, sql
+from onerow.sqlgen import json_numbers
+from onerow.sqlgen.trees import Expr, cast, sql
 
 _UNIT = re.compile(r"(timestamptz|timestamp|time)_(ms|us|ns)")
 # Year 9999 in each unit. A count below 10^13 would, in microseconds, be within the first months of 1970.

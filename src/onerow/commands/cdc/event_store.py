@@ -13,9 +13,9 @@ from onerow.incremental.staging import Batch, Intake
 from onerow.io.sources import Source
 from onerow.rules.identity import Identity
 from onerow.rules.timeline import DELETED, HISTORY_COLUMNS, TIME, VALID_FROM, VALID_TO, Matcher, omitted
-from onerow.sql import statements
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, Part, alias, all_of, cast, column, count_if, sql, union_all
+from onerow.sqlgen.changes import Delete, Insert
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, Part, alias, all_of, cast, column, count_if, sql, union_all
 
 ROLE = "changes"
 GIVEN = "_onerow_given"  # a 1 or a 0 for each of the log's columns, in the order that they first appeared
@@ -224,11 +224,11 @@ class Journal:
             query = sql(
                 "SELECT $values FROM $rows AS e WHERE $own", values=values, rows=rows, own=has(ORIGIN, STORED, NEW)
             )
-            self.plan.changes.append(statements.insert(self.table.name, [c.name for c in self.stored_columns], query))
+            self.plan.changes.rows.append(Insert(self.table.name, [c.name for c in self.stored_columns], query))
 
     def forget(self, table: exp.Table) -> None:
         """Delete a table's rows of the batch's keys."""
         if self.keys is not None:
-            self.plan.changes.append(statements.delete_matching(table, self.keys, self.matcher.joins("t", "b")))
+            self.plan.changes.rows.append(Delete(table, self.matcher.joins("t", "b"), self.keys))
         elif not self.is_first:
-            self.plan.changes.append(statements.delete(table, sql("TRUE")))
+            self.plan.changes.rows.append(Delete(table))

@@ -27,9 +27,9 @@ from onerow.commands.cdc.typed import Typing
 from onerow.core.errors import InputError
 from onerow.io.files.file_set import DataFile
 from onerow.rules.timeline import TIME
-from onerow.sql import statements
-from onerow.sql.schema import Schema
-from onerow.sql.trees import Expr, Part, alias, all_of, cast, column, count_if, sql, union_all
+from onerow.sqlgen import statements
+from onerow.sqlgen.schema import Schema
+from onerow.sqlgen.trees import Expr, Part, alias, all_of, cast, column, count_if, sql, union_all
 
 ENVELOPES = {
     "debezium": debezium.envelope,

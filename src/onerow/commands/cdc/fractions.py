@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from onerow.core.parallel import CORES, in_order
-from onerow.sql import json_numbers
-from onerow.sql.trees import Expr, any_of, call, cast, sql
+from onerow.sqlgen import json_numbers
+from onerow.sqlgen.trees import Expr, any_of, call, cast, sql
 
 _LONG = 16  # digits, which a float may not hold; one side of the point then has half of them
 _FRACTION = "(" + "|".join(rf"\d{{{whole}}}\.\d{{{_LONG - whole},}}" for whole in range(1, _LONG)) + ")"

@@ -3,7 +3,7 @@
 from onerow.commands.cdc.changes import MOVED
 from onerow.commands.cdc.event_store import Journal
 from onerow.rules.timeline import DELETED, completed, omitted
-from onerow.sql.trees import Expr, alias, all_of, column, sql, union_all
+from onerow.sqlgen.trees import Expr, alias, all_of, column, sql, union_all
 
 _NEXT = "_onerow_next"
 

@@ -21,9 +21,9 @@ from onerow.commands.cdc.formats.envelope import Envelope
 from onerow.commands.cdc.records import Records
 from onerow.io.files.json.shape import pointer
 from onerow.rules.timeline import TIME
-from onerow.sql import statements
-from onerow.sql.schema import Column, Kind, Schema, require_usable_names
-from onerow.sql.trees import Expr, alias, all_of, any_of, array, call, cast, column, sql, struct, total
+from onerow.sqlgen import statements
+from onerow.sqlgen.schema import Column, Kind, Schema, require_usable_names
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, array, call, cast, column, sql, struct, total
 
 _SAMPLE = 500
 _ENVELOPE = ("file", "opens", "is_json", OPERATION, TIME, "verb", "origin", "types", "is_snapshot", "is_new")

@@ -18,8 +18,8 @@ from onerow.io.files.file_set import DataFile
 from onerow.io.files.listing import PIPE, list_files
 from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
-from onerow.sql.schema import Schema
-from onerow.sql.trees import sql
+from onerow.sqlgen.schema import Schema
+from onerow.sqlgen.trees import sql
 
 
 class Log:

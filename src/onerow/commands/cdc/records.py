@@ -18,7 +18,7 @@ from onerow.core.errors import InputError
 from onerow.io.files.file_set import DataFile
 from onerow.io.files.json.scan import LARGEST_RECORD
 from onerow.io.files.spool import plain_file, undecodable
-from onerow.sql.trees import Expr, Part, array, call, column, sql, struct, union_all
+from onerow.sqlgen.trees import Expr, Part, array, call, column, sql, struct, union_all
 
 _SAMPLE = 500
 _HEAD = 4096  # records

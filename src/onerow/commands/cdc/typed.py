@@ -25,8 +25,8 @@ from onerow.commands.cdc.parsing import Parsed
 from onerow.core.errors import InputError, listed
 from onerow.rules.rounding import too_fine
 from onerow.rules.timeline import TIME
-from onerow.sql.schema import Column, Kind, Schema, folded
-from onerow.sql.trees import Expr, Part, alias, all_of, any_of, call, cast, column, sql
+from onerow.sqlgen.schema import Column, Kind, Schema, folded
+from onerow.sqlgen.trees import Expr, Part, alias, all_of, any_of, call, cast, column, sql
 
 _BROKEN_TYPES = "the types that the event declares cannot be read"
 

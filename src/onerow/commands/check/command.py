@@ -11,7 +11,7 @@ from onerow.ranking import evidence
 from onerow.ranking.groups import DuplicateGroups
 from onerow.rules import repeats
 from onerow.rules.classify import Rule
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.trees import Expr, sql
 
 
 class CheckOptions(KeyOptions, BatchOptions, SourceOptions, total=False):

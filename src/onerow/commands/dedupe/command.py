@@ -10,7 +10,7 @@ from onerow.commands.dedupe.request import DedupeResult as DedupeResult
 from onerow.commands.dedupe.request import require_coherent
 from onerow.core.options import validated
 from onerow.io.sources import Source, open_source
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.trees import Expr, sql
 
 
 def dedupe(source: object, /, **options: Unpack[DedupeOptions]) -> DedupeResult:

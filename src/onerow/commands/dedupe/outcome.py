@@ -13,11 +13,11 @@ from onerow.ranking import evidence
 from onerow.ranking.strategy import decide
 from onerow.rules import repeats
 from onerow.rules.classify import Rule, with_outcome
-from onerow.sql.schema import Schema
-from onerow.sql.trees import POSITION, Expr, column, sql
+from onerow.sqlgen.schema import Schema
+from onerow.sqlgen.trees import POSITION, Expr, column, sql
 
 if TYPE_CHECKING:
-    from onerow.ranking.groups import Materialize
+    from onerow.ranking.groups import KeyStats, Materialize
     from onerow.rules.survivorship import Merge
 
 

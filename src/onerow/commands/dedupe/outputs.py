@@ -10,8 +10,8 @@ from onerow.core.options import flag
 from onerow.io.destinations.base import deliver, open_destination
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
-from onerow.sql.schema import Schema
-from onerow.sql.trees import column, sorted_by, sql
+from onerow.sqlgen.schema import Schema
+from onerow.sqlgen.trees import column, sorted_by, sql
 
 
 class Outputs:

@@ -6,8 +6,8 @@ from typing import Any
 from onerow.io.sources import Source
 from onerow.profiling.names import Hint, hint_of
 from onerow.rules.identity import Identity
-from onerow.sql.schema import MOMENTS, Kind
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.schema import MOMENTS, Kind
+from onerow.sqlgen.trees import Expr, sql
 
 _CELLS = 12_000
 _FEW_ROWS = 20

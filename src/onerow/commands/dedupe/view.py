@@ -13,9 +13,9 @@ from onerow.core.errors import InputError
 from onerow.incremental.undo.targets import stored_table
 from onerow.io.sources import open_source
 from onerow.rules.classify import Rule
-from onerow.sql import statements
-from onerow.sql.schema import Kind
-from onerow.sql.trees import Expr
+from onerow.sqlgen.changes import CreateView, DropView
+from onerow.sqlgen.schema import Kind
+from onerow.sqlgen.trees import Expr
 
 _VIEW = "view"  # the kind of state document that says which views are onerow's own
 
@@ -24,7 +24,7 @@ def create_view(place: object, session: Session, options: DedupeOptions) -> Dedu
     table = stored_table(place, session, write=writes(options))
     if table is None:
         raise InputError("--view needs a table as its source, such as wh.duckdb::orders. For files, use -o.")
-    if not table.database.has_views:
+    if not table.database.capabilities.views:
         raise InputError(f"{table.label}: there is no catalog to hold a view. Use -o or --in-place.")
     source, view = open_source(place, session), _view_beside(table, options["view"])
     outputs = Outputs(source, options)
@@ -63,9 +63,8 @@ def _planned(table: Table, view: Table, query: Expr, options: DedupeOptions) -> 
         raise InputError(f"{view.label}: the view exists. Pass --overwrite to replace it.")
     # Replacing a view keeps its grants, but PostgreSQL allows that only while its columns stay.
     if view.exists and list(view.schema) != table.engine.describe(query)[: len(view.schema)]:
-        plan.finishing.append(statements.drop(view.name, "VIEW"))
-    plan.finishing.append(statements.create_view(view.name, query, replace=True))
-    plan.finishing += table.database.with_readers_rights(view.name)
+        plan.changes.after.append(DropView(view.name))
+    plan.changes.after.append(CreateView(view.name, query))
     plan.state.put(_VIEW, {"run": plan.run}, view.name.name)
     plan.record("view", {}, view=view.name.name)
     return plan

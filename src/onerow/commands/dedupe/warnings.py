@@ -9,7 +9,7 @@ from onerow.ranking.evidence import likely_order_columns
 from onerow.rules import repeats
 from onerow.rules.classify import Rule
 from onerow.rules.identity import NORMALIZATIONS, ROW
-from onerow.sql.schema import Kind
+from onerow.sqlgen.schema import Kind
 
 if TYPE_CHECKING:
     from onerow.commands.dedupe.command import DedupeResult

@@ -15,8 +15,8 @@ from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
 from onerow.ranking.evidence import SAMPLES
 from onerow.rules import diff as ops
-from onerow.sql.schema import Column, Kind, Schema
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.schema import Column, Kind, Schema
+from onerow.sqlgen.trees import Expr, sql
 
 
 class DiffOptions(OutputOptions, MatchOptions, SourceOptions, total=False):

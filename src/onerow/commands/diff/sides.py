@@ -12,8 +12,8 @@ from onerow.ranking.groups import DuplicateGroups
 from onerow.rules.classify import Rule, classify, with_outcome
 from onerow.rules.diff import Pair, Role, Side, with_outputs
 from onerow.rules.identity import Identity, IdentityOptions, Order, Term
-from onerow.sql.schema import Column, Schema
-from onerow.sql.trees import Expr, alias, column, sql
+from onerow.sqlgen.schema import Column, Schema
+from onerow.sqlgen.trees import Expr, alias, column, sql
 
 _MOST_COLUMNS = 1000  # of both sides together; warehouses allow about 1,600 in a table
 

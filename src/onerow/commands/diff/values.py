@@ -8,9 +8,9 @@ from onerow.rules.fingerprint.encoding import Encoder
 from onerow.rules.fingerprint.floats import without_zeros
 from onerow.rules.identity import TEXTUAL
 from onerow.rules.value_formats import Style, ValueFormat
-from onerow.sql.dialect import Dialect
-from onerow.sql.schema import MOMENTS, NUMBERS, Column, Kind
-from onerow.sql.trees import Expr, call, cast, sql
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
+from onerow.sqlgen.trees import Expr, call, cast, sql
 
 _DOCUMENT = Column("", Kind.JSON, "JSON")
 _DOUBLE = Column("", Kind.FLOAT, "DOUBLE")

@@ -16,7 +16,7 @@ from onerow.ranking import evidence
 from onerow.rules import repeats
 from onerow.rules.classify import Rule
 from onerow.rules.identity import Identity, Order
-from onerow.sql.trees import sql
+from onerow.sqlgen.trees import sql
 
 
 class EnforceOptions(KeyOptions, TargetOptions, total=False):

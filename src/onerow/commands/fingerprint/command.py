@@ -15,8 +15,8 @@ from onerow.ranking import evidence
 from onerow.rules.classify import Rule
 from onerow.rules.fingerprint.encoding import VERSION
 from onerow.rules.fingerprint.query import Fingerprinting, Style
-from onerow.sql.schema import Column, Kind, Schema, require_usable_names
-from onerow.sql.trees import POSITION, column, sql
+from onerow.sqlgen.schema import Column, Kind, Schema, require_usable_names
+from onerow.sqlgen.trees import POSITION, column, sql
 
 
 class FingerprintOptions(OutputOptions, KeyOptions, BatchOptions, PlanOptions, SourceOptions, total=False):

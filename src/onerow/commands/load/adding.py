@@ -6,7 +6,7 @@ from onerow.ranking.groups import key_stats
 from onerow.rules.batches import Batches
 from onerow.rules.classify import Rule, classify, with_outcome
 from onerow.rules.identity import ALL_FILES
-from onerow.sql.trees import Expr, alias, column, sql
+from onerow.sqlgen.trees import Expr, alias, column, sql
 
 
 def append(job: Job) -> Counts:

@@ -21,8 +21,8 @@ from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
 from onerow.rules.identity import IdentityOptions, directions
 from onerow.rules.timeline import DELETED, omitted
-from onerow.sql import statements
-from onerow.sql.trees import FILE, Expr, column, sql
+from onerow.sqlgen.changes import Delete
+from onerow.sqlgen.trees import FILE, Expr, column, sql
 
 Mode = Literal["append", "distinct", "unseen", "upsert", "replace", "replace-window"]
 
@@ -148,7 +148,7 @@ def _batch(origin: Source, plan: Plan, settings: Settings) -> Batch:
     if rekeyed or options["mode"] != "upsert":
         settings.facts["unique"] = False
     if rekeyed and upsert.TOMBSTONES in settings.side_tables:
-        plan.changes.append(statements.delete(plan.target.side(upsert.TOMBSTONES).name, sql("TRUE")))
+        plan.changes.rows.append(Delete(plan.target.side(upsert.TOMBSTONES).name))
         settings.side_tables.remove(upsert.TOMBSTONES)
     return batch
 

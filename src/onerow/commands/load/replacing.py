@@ -2,8 +2,7 @@
 
 from onerow.core.errors import InputError
 from onerow.incremental.job import Counts, Job, guard_shrinking
-from onerow.sql import statements
-from onerow.sql.trees import sql
+from onerow.sqlgen.changes import Delete
 
 
 def replace_all(job: Job) -> Counts:
@@ -12,11 +11,9 @@ def replace_all(job: Job) -> Counts:
     guard_shrinking(job.batch.source.label, stored, incoming, job.settings.options.get("max_shrink"))
     if stored:
         refuse_if_referenced(job)
-        plan.changes.append(statements.delete(plan.target.name, sql("TRUE")))
+        plan.changes.rows.append(Delete(plan.target.name))
     job.insert(rows)
-    plan.changes += [
-        statements.delete(plan.target.side(role).name, sql("TRUE")) for role in sorted(job.settings.side_tables)
-    ]
+    plan.changes.rows += [Delete(plan.target.side(role).name) for role in sorted(job.settings.side_tables)]
     return Counts(inserted=incoming, replaced=stored)
 
 

@@ -11,9 +11,9 @@ from onerow.io.tables import table_source
 from onerow.rules.batches import Batches, window_value
 from onerow.rules.classify import Rule, classify, with_outcome
 from onerow.rules.identity import ALL_FILES, Order
-from onerow.sql import statements
-from onerow.sql.schema import Column, Kind, Schema
-from onerow.sql.trees import Expr, alias, all_of, any_of, cast, column, qualified, sorted_by, sql, union_all
+from onerow.sqlgen.changes import Delete, Insert
+from onerow.sqlgen.schema import Column, Kind, Schema
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, cast, column, qualified, sorted_by, sql, union_all
 
 RANGES = "ranges"  # the days that deliveries have stated, since a day they left empty holds no order value
 _FIRST, _LAST, _IS_NEW = "_onerow_first", "_onerow_last", "_onerow_is_new"
@@ -76,7 +76,7 @@ class _Window:
             guard_shrinking(self._source.label, replaced, inserted or 1, job.settings.options.get("max_shrink"))
         if replaced:
             refuse_if_referenced(job)
-            self._plan.changes.append(statements.delete_matching(self._plan.target.name, won, same))
+            self._plan.changes.rows.append(Delete(self._plan.target.name, same, won))
         job.insert(self._plan.materialize(fresh, "fresh") if kept > inserted else newest)
         self._remember_days()
         return Counts(inserted=inserted, stale=kept - inserted, repeated=total - kept, replaced=replaced)
@@ -96,7 +96,7 @@ class _Window:
         )
         if replaced:
             refuse_if_referenced(self._job)
-            self._plan.changes.append(statements.delete(target.name, self._days.include(qualified(day, "t"))))
+            self._plan.changes.rows.append(Delete(target.name, self._days.include(qualified(day, "t"))))
         return Counts(replaced=replaced)
 
     def _check_values(self) -> None:
@@ -214,7 +214,7 @@ class _Window:
         self._job.settings.side_tables.add(RANGES)
         self._job.batch.define(table, columns)
         row = sql("SELECT $bounds, * FROM $best AS o", bounds=self._days.bounds, best=self._best_row())
-        self._plan.changes.append(statements.insert(table.name, [col.name for col in columns], row))
+        self._plan.changes.rows.append(Insert(table.name, [col.name for col in columns], row))
 
 
 def _stated_days(first: object, last: object) -> _Days | None:

@@ -17,8 +17,8 @@ from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
 from onerow.rules import timeline
 from onerow.rules.identity import Identity
-from onerow.sql.schema import NUMBERS, Column, Kind, Schema
-from onerow.sql.trees import Expr, alias, all_of, cast, column, node, sql
+from onerow.sqlgen.schema import NUMBERS, Column, Kind, Schema
+from onerow.sqlgen.trees import Expr, alias, all_of, cast, column, node, sql
 
 RANK = "_rank"
 _VIEWS = ("as_of", "last_known", "all_versions")

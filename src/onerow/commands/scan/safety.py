@@ -14,7 +14,7 @@ from onerow.profiling.names import Hint
 from onerow.profiling.sample import columns_of, hash_of
 from onerow.profiling.traits import DAY_SECONDS, RANDOM_IDS, Trait
 from onerow.rules.identity import Identity
-from onerow.sql.trees import FILE, call, column, sql
+from onerow.sqlgen.trees import FILE, call, column, sql
 
 _LEAST_EXPECTED = 3  # with fewer clashes expected by chance, finding none says little
 

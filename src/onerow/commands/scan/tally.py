@@ -13,8 +13,8 @@ from onerow.profiling.sample import columns_of, hash_of
 from onerow.profiling.traits import number_style
 from onerow.rules.classify import KEPT, Rule, classify
 from onerow.rules.value_formats import Style, ValueFormat
-from onerow.sql.schema import MOMENTS, NUMBERS, Kind
-from onerow.sql.trees import FILE, Expr, alias, call, column, sql, union_all
+from onerow.sqlgen.schema import MOMENTS, NUMBERS, Kind
+from onerow.sqlgen.trees import FILE, Expr, alias, call, column, sql, union_all
 
 LARGEST_SIZE = 10  # groups of more rows are counted with those of this many
 _FLAGS = ("kept", "blank", "follows", "same", "together", "respelt")

@@ -20,7 +20,7 @@ from onerow.incremental.staging import Batch, Intake
 from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
 from onerow.rules.timeline import HISTORY_COLUMNS, TIME
-from onerow.sql.trees import cast
+from onerow.sqlgen.trees import cast
 
 
 class SnapshotOptions(KeyOptions, OrderOptions, PlanOptions, SourceOptions, total=False):

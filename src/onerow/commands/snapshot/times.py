@@ -8,8 +8,8 @@ from onerow.core.errors import InputError
 from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
 from onerow.rules.value_formats import Style, ValueFormat
-from onerow.sql.schema import MOMENTS, Column, Kind
-from onerow.sql.trees import FILE, Expr, array, call, cast, column, sql
+from onerow.sqlgen.schema import MOMENTS, Column, Kind
+from onerow.sqlgen.trees import FILE, Expr, array, call, cast, column, sql
 
 # 2026-01-31, 20260131, 2026/01/31 or year=2026/month=1/day=31, and then perhaps a time of day.
 _DATE = re.compile(

@@ -21,10 +21,10 @@ from onerow.core.results import Result
 from onerow.io.sources import Source, open_source
 from onerow.io.types.conversion import infer_types
 from onerow.rules.identity import Identity, Order
-from onerow.sql.dialect import Dialect
-from onerow.sql.schema import Column, Kind, Schema
-from onerow.sql.statements import create_view
-from onerow.sql.trees import name, table
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.schema import Column, Kind, Schema
+from onerow.sqlgen.statements import create_view
+from onerow.sqlgen.trees import name, table
 
 
 class SqlOptions(KeyOptions, OrderOptions, SourceOptions, total=False):

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from onerow.core.errors import InputError
-from onerow.sql.dialect import Dialect
-from onerow.sql.trees import HELPER_PREFIX, Expr, alias, column, sql, table
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, alias, column, sql, table
 
 RELATION = table(f"{HELPER_PREFIX}relation")  # stands where dbt puts a table's name
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from onerow.incremental.job import Job
 from onerow.rules import snapshot
 from onerow.rules.timeline import STATUS, VALID_FROM, VALID_TO, Matcher, is_current
-from onerow.sql import statements
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, alias, all_of, column, sql
+from onerow.sqlgen.changes import Delete, Insert, RowChange, Update
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, alias, all_of, column, sql
 
 
 class Scd2Append:
@@ -31,17 +31,17 @@ class Scd2Append:
         groups = sql(template, rows=self.arrivals, parts=self._matcher.parts())
         return bool(self.size - self.came != engine.count(self.current) - self.ending or engine.count(groups))
 
-    def closing(self, time: Expr, matcher: Matcher) -> list[Expr]:
+    def closing(self, time: Expr, matcher: Matcher) -> list[RowChange]:
         """Ends the versions that the snapshot does not bear out. `matcher` must fit the stored keys too."""
         job, table = self._job, self._job.plan.target.name
         is_row = job.narrowed(job.is_row or all_of([is_current("t"), matcher.joins("b", "t")]), self._ends)
         ends = {VALID_TO: time, STATUS: column(STATUS, "b")}
         if job.plan.engine.dialect.prefers_update:
-            return [statements.update(table, ends, is_row, self._ends)]
+            return [Update(table, ends, is_row, self._ends)]
         closed = sql(
             "SELECT $values FROM $ends AS b", values=[*map(column, self._names), *ends.values()], ends=self._ends
         )
         return [
-            statements.delete_matching(table, self._ends, is_row),
-            statements.insert(table, [*self._names, *ends], closed),
+            Delete(table, is_row, self._ends),
+            Insert(table, [*self._names, *ends], closed),
         ]

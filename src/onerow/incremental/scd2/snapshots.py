@@ -14,8 +14,8 @@ from onerow.rules import snapshot
 from onerow.rules.classify import TIE, Rule, classify
 from onerow.rules.snapshot import Scd2Backfill
 from onerow.rules.timeline import HISTORY_COLUMNS, TIME, Matcher, valid_at
-from onerow.sql import statements
-from onerow.sql.trees import Expr, alias, all_of, cast, column, sql
+from onerow.sqlgen.changes import Delete, Insert
+from onerow.sqlgen.trees import Expr, alias, all_of, cast, column, sql
 
 
 @dataclass
@@ -117,7 +117,7 @@ class Snapshotting:
         counts.new, counts.inactive = found.came - found.changed, found.ending - found.changed
         counts.changed, counts.versions_added = found.changed, found.came
         if found.ending:
-            self._plan.changes += found.closing(splice.at(time), splice.matcher)
+            self._plan.changes.rows += found.closing(splice.at(time), splice.matcher)
         if found.came:
             self._insert(splice.beginning(found.arrivals))
         if self._nearly_all_changed:
@@ -204,7 +204,7 @@ class Snapshotting:
         replaced = self._engine.count(affected)
         counts.versions_added = versions - replaced
         if replaced:
-            plan.changes.append(statements.delete(plan.target.name, splice.is_affected("t")))
+            plan.changes.rows.append(Delete(plan.target.name, splice.is_affected("t")))
         if versions:
             self._insert(current_apart(history) if has_past else history)
         if self._nearly_all_changed:
@@ -215,7 +215,7 @@ class Snapshotting:
         order = self._engine.dialect.insertion_order(self._job.batch.layout)
         template = "SELECT $names FROM $history AS h ORDER BY $order"
         query = sql(template, names=[*map(column, names)], history=history, order=order)
-        self._plan.changes.append(statements.insert(self._plan.target.name, names, query))
+        self._plan.changes.rows.append(Insert(self._plan.target.name, names, query))
 
     @property
     def _nearly_all_changed(self) -> bool:

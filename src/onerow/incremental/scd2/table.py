@@ -7,9 +7,9 @@ from onerow.backends.state import SETTINGS
 from onerow.core.errors import InputError
 from onerow.incremental.staging import Batch
 from onerow.rules.timeline import HISTORY_COLUMNS, is_current
-from onerow.sql import statements
-from onerow.sql.schema import Schema
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.changes import CreateIndex, CreateView, DropView
+from onerow.sqlgen.schema import Schema
+from onerow.sqlgen.trees import Expr, sql
 
 
 def source_columns(schema: Schema) -> Schema:
@@ -21,7 +21,7 @@ def define_history(plan: Plan, batch: Batch) -> None:
     target, dialect = plan.target, plan.engine.dialect
     if target.exists and not plan.state.get(SETTINGS):
         raise InputError(f"{target.label}: onerow did not make this table as a history. Name a new table.")
-    if not target.database.has_views:
+    if not target.database.capabilities.views:
         batch.define(target)
         return
     view = target.sibling(f"{target.name.name}_current")
@@ -29,16 +29,16 @@ def define_history(plan: Plan, batch: Batch) -> None:
     if view.stored.kind == "table" or (view.exists and not (target.exists or plan.state.revision)):
         raise InputError(f"{view.label} exists, and a history needs that name for its view. Name another target.")
     if batch.retyped:  # PostgreSQL cannot change a column under a view
-        plan.definitions.append(statements.drop(view.name, "VIEW"))
+        plan.changes.before.append(DropView(view.name))
     batch.define(target)
     if not target.exists:
-        plan.finishing += dialect.key_index(target.name, target.side_name("current"), batch.key, is_current())
+        plan.changes.after.append(CreateIndex(target.name, target.side_name("current"), batch.key, is_current()))
     if batch.retyped or batch.added_columns or not (target.exists and view.exists):
         columns = source_columns(batch.schema).refs
         current = sql(
             "SELECT $columns FROM $table WHERE $current", columns=columns, table=target.name, current=is_current()
         )
-        plan.finishing.append(statements.create_view(view.name, current, replace=True))
+        plan.changes.after.append(CreateView(view.name, current))
 
 
 def current_apart(versions: Expr) -> Expr:

@@ -17,7 +17,6 @@ from onerow.core import atomic
 from onerow.core.errors import EngineError, InputError
 from onerow.core.locations import is_glob
 from onerow.incremental.undo.runs import RESTORABLE, Run, run_to_undo
-from onerow.io.files.listing import is_glob
 
 FORMAT = 1
 _WAIT_SECONDS = 60

@@ -9,9 +9,9 @@ from onerow.backends.table import Table
 from onerow.incremental.undo.runs import RESTORABLE
 from onerow.rules.edits import Editor
 from onerow.rules.survivorship import new_name
-from onerow.sql import statements
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, column, sql
+from onerow.sqlgen.changes import DropTable, Insert
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, column, sql
 
 
 def editor_of(table: Table) -> Editor:
@@ -47,7 +47,7 @@ class UndoLog:
             "changed": [col.name for col in changed],
         }
         self._save(step, rows, natives | {new_name(index): col.native for index, col in enumerate(changed)})
-        self.plan.changes.append(editor.update(rows, changed))
+        self.plan.changes.rows.append(editor.update(rows, changed))
 
     def note_index(self, name: str) -> None:
         self._steps.append({"step": "index", "name": name})
@@ -66,7 +66,7 @@ class UndoLog:
             side = self.plan.target.side(f"aside_{self.plan.run}_{len(self._steps) + 1}")
             self.plan.create(side, natives, private=True)
             copied = sql("SELECT $columns FROM $rows AS r", columns=[*map(column, natives)], rows=rows)
-            self.plan.changes.append(statements.insert(side.name, list(natives), copied))
+            self.plan.changes.rows.append(Insert(side.name, list(natives), copied))
             step = step | {"aside": side.name.name}
         self._steps.append(step)
 
@@ -78,5 +78,5 @@ def backup_tables(run: Document) -> list[str]:
 
 def close(plan: Plan, run: Document, status: str) -> None:
     """Drop what a run set aside."""
-    plan.finishing += [statements.drop(plan.target.sibling(name).name) for name in backup_tables(run)]
+    plan.changes.after += [DropTable(plan.target.sibling(name).name) for name in backup_tables(run)]
     plan.state.put(RUN, run | {"status": status}, str(run["run"]))

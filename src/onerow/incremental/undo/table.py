@@ -9,8 +9,8 @@ from onerow.core.errors import InputError, counted
 from onerow.incremental.undo.log import backup_tables, close, editor_of
 from onerow.incremental.undo.runs import Run, run_to_undo
 from onerow.incremental.undo.targets import table_beside
-from onerow.sql import statements
-from onerow.sql.trees import column, name, sql
+from onerow.sqlgen.changes import DropIndex, Insert
+from onerow.sqlgen.trees import column, sql
 
 
 class TableHistory:
@@ -24,7 +24,7 @@ class TableHistory:
 
     def undo(self, number: int | None) -> Run:
         """Returns the run as it was before."""
-        if self._write and self._table.database.constraints_lag:
+        if self._write and self._table.database.capabilities.constraints_lag:
             self._drop_index_first(number)
         with planning(self._table, write=self._write) as plan:
             run = run_to_undo(_runs(plan.state), number, self.label)
@@ -43,7 +43,7 @@ class TableHistory:
             document = plan.state.get(RUN, str(run.run))
             if run.status != "undone" and any(step["step"] == "index" for step in document["steps"]):
                 _reverse(plan, document)  # whole, so that it refuses now if it is going to
-                plan.changes.clear()
+                plan.changes.rows.clear()
 
     def purge(self) -> list[int]:
         with planning(self._table, write=self._write) as plan:
@@ -64,9 +64,7 @@ def _reverse(plan: Plan, run: Document) -> None:
     touched: list[exp.Table] = []
     for step in reversed(run["steps"]):
         if step["step"] == "index":
-            index = plan.target.name.copy()
-            index.set("this", name(step["name"]))
-            plan.definitions.append(statements.drop(index, "INDEX"))
+            plan.changes.before.append(DropIndex(plan.target.name, step["name"]))
             continue
         table = table_beside(plan.target, step["table"]) if "table" in step else plan.target
         saved = plan.target.sibling(step["aside"]) if "aside" in step else None
@@ -90,7 +88,7 @@ def _restore(plan: Plan, saved: Table) -> None:
     target = plan.target
     names = [col.name for col in editor_of(target).settable if col.name in saved.schema.names]
     rows = sql("SELECT $columns FROM $saved AS s", columns=[*map(column, names)], saved=saved.name)
-    plan.changes.append(target.database.restoring(target.name, names, rows))
+    plan.changes.rows.append(Insert(target.name, names, rows, restores=True))
 
 
 def _revert(plan: Plan, table: Table, saved: Table, step: Document, *, is_current: bool) -> None:
@@ -98,6 +96,6 @@ def _revert(plan: Plan, table: Table, saved: Table, step: Document, *, is_curren
     editor = editor_of(table)
     known_by, changed = (table.schema.pick(step[part], "undo") for part in ("known_by", "changed"))
     rows = editor.edited(saved.name, known_by, changed)
-    plan.changes.append(editor.update(rows, changed))
+    plan.changes.rows.append(editor.update(rows, changed))
     if is_current and (missing := plan.engine.count(saved.name) - plan.engine.count(rows)):
         table.session.warn(f"{table.label}: {counted(missing, 'row')} changed again after that run, and stayed so.")

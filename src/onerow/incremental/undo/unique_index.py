@@ -6,8 +6,9 @@ from onerow.backends.table import Table
 from onerow.core.errors import InputError
 from onerow.incremental.undo.log import UndoLog
 from onerow.rules.identity import Identity
-from onerow.sql.schema import Kind
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.changes import CreateUniqueIndex
+from onerow.sqlgen.schema import Kind
+from onerow.sqlgen.trees import sql
 
 
 class UniqueIndex:
@@ -22,8 +23,8 @@ class UniqueIndex:
             covered = sql("NOT $blank", blank=identity.is_blank())
         rule = [sorted(col.name for col in identity.key), sorted(identity.normalize), sorted(identity.blank_values)]
         self.name = table.side_name("one_" + sha256(ascii([*rule, covered is None]).encode()).hexdigest()[:8])
-        self._statements: list[Expr] = table.database.unique_index(table.name, self.name, parts, covered)
-        if not self._statements:
+        self._change = CreateUniqueIndex(table.name, self.name, parts, covered)
+        if not table.database.unique_index(table.name, self.name, parts, covered):
             raise InputError(f"{table.label}: this engine does not enforce keys. Run `onerow check` after each load.")
         if identity.blank_keys == "error":
             table.session.warn("The index lets blank keys in. NOT NULL or CHECK on the key would keep them out.")
@@ -33,5 +34,5 @@ class UniqueIndex:
         return self._table.database.has_index(self._table.name, self.name)
 
     def create(self, undo_log: UndoLog) -> None:
-        undo_log.plan.finishing += self._statements
+        undo_log.plan.changes.after.append(self._change)
         undo_log.note_index(self.name)

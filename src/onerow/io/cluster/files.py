@@ -19,8 +19,8 @@ from onerow.io.destinations.base import Destination
 from onerow.io.files.file_set import DataFile
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
-from onerow.sql.schema import Kind, Schema, require_usable_names
-from onerow.sql.trees import Expr, any_of, call, sql
+from onerow.sqlgen.schema import Kind, Schema, require_usable_names
+from onerow.sqlgen.trees import Expr, any_of, call, sql
 
 _CSV = {"header": True, "escape": '"', "multiLine": True}
 _READING_CSV = _CSV | {"mode": "FAILFAST", "enforceSchema": False, "unescapedQuoteHandling": "RAISE_ERROR"}

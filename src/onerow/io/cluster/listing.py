@@ -7,7 +7,7 @@ from pyspark.errors import AnalysisException
 
 from onerow.backends.spark.client import CHANGED, SparkEngine
 from onerow.io.rows import Rows
-from onerow.sql.trees import POSITION, Expr, call, column, sql, union_all
+from onerow.sqlgen.trees import POSITION, Expr, call, column, sql, union_all
 
 _ROW_BITS = 27  # which is also about as many bits as a driver with Spark's default memory can broadcast
 _FILE_START = f"(xxhash64(_metadata.file_path) & -{1 << _ROW_BITS})"

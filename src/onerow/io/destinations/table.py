@@ -8,10 +8,10 @@ from onerow.core.options import OutputOptions
 from onerow.io.destinations.base import Destination
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
-from onerow.sql import statements
-from onerow.sql.dialect import Layout
-from onerow.sql.schema import Schema
-from onerow.sql.trees import alias, column, sql
+from onerow.sqlgen.changes import Delete, DropTable, Insert, ReplaceTable
+from onerow.sqlgen.dialect import Layout
+from onerow.sqlgen.schema import Schema
+from onerow.sqlgen.trees import alias, column, sql
 
 
 class TableOutput(Destination):
@@ -49,20 +49,21 @@ class TableOutput(Destination):
             natives = {col.name: col.native for col in columns}
             order = plan.engine.dialect.insertion_order(layout)
             rows = sql("SELECT * FROM $rows AS r ORDER BY $order", rows=self._rows, order=order)
-            filling = statements.insert(target.name, list(natives), rows)
+            filling = Insert(target.name, list(natives), rows)
             if list(natives.items()) == [(col.name, col.native) for col in target.schema]:
                 # Emptying the table keeps its grants, its indexes and the views on it.
                 if target.database.is_referenced(target.name):
                     raise InputError(
                         f"{self.label}: a foreign key refers to it, so it is not overwritten. Use load --mode upsert."
                     )
-                plan.changes += [statements.delete(target.name, sql("TRUE")), filling]
-            elif target.exists and (replacing := target.database.replacing(target.name, rows, layout)):
-                plan.definitions += replacing
+                plan.changes.rows += [Delete(target.name), filling]
+            elif target.exists and target.database.replacing(target.name, rows, layout):
+                plan.changes.before.append(ReplaceTable(target.name, rows, layout))
             else:
-                plan.definitions += [statements.drop(target.name)] * target.exists
+                if target.exists:
+                    plan.changes.before.append(DropTable(target.name))
                 plan.create(target, natives, layout=layout)
-                plan.changes.append(filling)
+                plan.changes.rows.append(filling)
             if plan.state.revision:  # what was remembered was about other rows
                 plan.start_afresh()
                 plan.record("overwrite", {})

@@ -15,8 +15,8 @@ from onerow.backends.duckdb.dialect import DUCKDB
 from onerow.backends.session import Session
 from onerow.core.errors import InputError, counted, listed
 from onerow.core.formats import Format
-from onerow.sql.schema import Column, Kind, Schema, folded
-from onerow.sql.trees import FILE, POSITION, Expr, Part, alias, array, call, cast, column, sql
+from onerow.sqlgen.schema import Column, Kind, Schema, folded
+from onerow.sqlgen.trees import FILE, POSITION, Expr, Part, alias, array, call, cast, column, sql
 
 if TYPE_CHECKING:
     from onerow.io.files.object_store.buckets import StoredObject

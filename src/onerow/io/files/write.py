@@ -11,9 +11,9 @@ from onerow.backends.duckdb.parquet_repair import mend_short_pages
 from onerow.core.formats import DELIMITERS, Format
 from onerow.core.options import FormatName
 from onerow.io.rows import Rows
-from onerow.sql import json_numbers
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, Part, alias, call, cast, column, name, node, sql
+from onerow.sqlgen import json_numbers
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, Part, alias, call, cast, column, name, node, sql
 
 
 def write_file(rows: Rows, format: Format, path: Path, delimiter: str | None = None) -> None:

@@ -14,8 +14,8 @@ from onerow.core.arrays import rows_where, to_arrow, viewless
 from onerow.core.errors import InputError
 from onerow.io.frames.pandas_objects import from_series
 from onerow.io.mask import Mask
-from onerow.sql.schema import require_usable_names
-from onerow.sql.trees import POSITION, column
+from onerow.sqlgen.schema import require_usable_names
+from onerow.sqlgen.trees import POSITION, column
 
 
 class Frame:

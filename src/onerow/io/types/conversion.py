@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from onerow.backends.duckdb.dialect import kind_of
 from onerow.core.errors import InputError, shown
 from onerow.io.sources import Source
-from onerow.sql.dialect import Dialect
-from onerow.sql.schema import MOMENTS, NUMBERS, Column, Kind
-from onerow.sql.trees import Expr, alias, all_of, call, cast, sql
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
+from onerow.sqlgen.trees import Expr, alias, all_of, call, cast, sql
 
 _TYPE_NAMES = {
     "VARCHAR": ("text", "string", "str", "varchar"),

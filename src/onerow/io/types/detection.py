@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from onerow.core.errors import InputError, shown
 from onerow.core.options import SourceOptions
 from onerow.rules.value_formats import CLOCKS, DATE_FAMILIES, PATTERNS, TIMES, UNITS, Style, ValueFormat, with_clocks
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, sql
 
 if TYPE_CHECKING:
     from onerow.io.sources import Source

@@ -20,8 +20,8 @@ from onerow.ranking.by_hash.ties import Beaten, differing_winners
 from onerow.ranking.evidence import count_blank_keys
 from onerow.ranking.window import Decision, rank
 from onerow.rules.classify import Rule
-from onerow.sql.schema import Kind
-from onerow.sql.trees import POSITION, Expr, alias, all_of, cast, column, sql
+from onerow.sqlgen.schema import Kind
+from onerow.sqlgen.trees import POSITION, Expr, alias, all_of, cast, column, sql
 
 DEFAULT_BUDGET = 2_000_000_000
 LEAST_SAMPLED = 1_000_000

@@ -6,8 +6,8 @@ from sqlglot import exp
 
 from onerow.io.sources import Source
 from onerow.rules.identity import Identity, Term
-from onerow.sql.schema import MOMENTS, Column, Kind
-from onerow.sql.trees import Expr, call, cast, sql
+from onerow.sqlgen.schema import MOMENTS, Column, Kind
+from onerow.sqlgen.trees import Expr, call, cast, sql
 
 _MOST_MEASURED_FILES = 500  # opening more to learn their ranges, or parsing text twice, costs more than packing saves
 _LOWEST = str(-(2**63))

@@ -7,7 +7,7 @@ import numpy as np
 from onerow.core.arrays import Array, to_numpy
 from onerow.io.mask import Mask
 from onerow.io.sources import Source
-from onerow.sql.trees import POSITION, Expr, call, column, sql
+from onerow.sqlgen.trees import POSITION, Expr, call, column, sql
 
 Beaten: TypeAlias = tuple[Array, Array]  # the positions that lost by position alone, and for each the one that won
 

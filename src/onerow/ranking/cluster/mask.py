@@ -8,7 +8,7 @@ from dataclasses import replace
 from onerow.backends.spark.client import SparkEngine
 from onerow.commands.dedupe.outcome import Outcome
 from onerow.rules.classify import KEPT, TIE, Rule, classify
-from onerow.sql.trees import POSITION, Expr, alias, all_of, array, call, cast, column, sql, union_all
+from onerow.sqlgen.trees import POSITION, Expr, alias, all_of, array, call, cast, column, sql, union_all
 
 _WORDS = 8  # of 64 bits, in a block
 _POSITION = column(POSITION)

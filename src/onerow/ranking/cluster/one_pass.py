@@ -11,7 +11,7 @@ from onerow.io.sources import Source
 from onerow.ranking import evidence
 from onerow.rules.classify import BLANK, KEPT, TIE, Rule, tally, with_outcome
 from onerow.rules.identity import TEXTUAL, directions
-from onerow.sql.trees import Expr, alias, all_of, call, column, count_if, sql
+from onerow.sqlgen.trees import Expr, alias, all_of, call, column, count_if, sql
 
 _NEED_MORE_PASSES = ("removed", "map", "fill", "collect", "batch_col", "window", "dry_run", "sql")
 _CONTENTS, _LOW, _HIGH = (column(f"_onerow_{name}") for name in ("contents", "low", "high"))

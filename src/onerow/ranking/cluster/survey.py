@@ -15,7 +15,7 @@ from onerow.rules import candidates as rivals
 from onerow.rules.classify import Rule
 from onerow.rules.identity import Identity
 from onerow.rules.timeline import Matcher
-from onerow.sql.trees import Expr, count_if, sql
+from onerow.sqlgen.trees import Expr, count_if, sql
 
 FEWEST_BYTES = 250 << 20  # for each core; with fewer, the extra jobs cost more than the shuffle that they save
 _MOST_BYTES = 100 << 30  # more would seldom leave little enough to broadcast

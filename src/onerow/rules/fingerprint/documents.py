@@ -2,7 +2,7 @@
 
 from onerow.rules.fingerprint.floats import float_text
 from onerow.rules.fingerprint.primitives import Primitives, chained, escaped
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.trees import Expr, sql
 
 
 def json_text(document: Expr, primitives: Primitives) -> Expr:

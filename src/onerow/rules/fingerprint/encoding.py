@@ -8,9 +8,9 @@ from onerow.core.errors import InputError
 from onerow.rules.fingerprint.documents import json_text
 from onerow.rules.fingerprint.floats import float_text
 from onerow.rules.fingerprint.primitives import Primitives, UnencodableError, chained, escaped, primitives_for
-from onerow.sql.dialect import Dialect
-from onerow.sql.schema import Column, Kind, folded
-from onerow.sql.trees import Expr, Part, column, sql
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.schema import Column, Kind, folded
+from onerow.sqlgen.trees import Expr, Part, column, sql
 
 VERSION = 1
 NULL_MARK = r"\N"

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from onerow.sql.trees import Expr, Part, call, sql
+from onerow.sqlgen.trees import Expr, Part, call, sql
 
 if TYPE_CHECKING:
     from onerow.rules.fingerprint.primitives import Primitives

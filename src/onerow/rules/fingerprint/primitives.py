@@ -8,9 +8,9 @@ from typing import TypeAlias
 from sqlglot import exp
 
 from onerow.rules.fingerprint import floats
-from onerow.sql.dialect import Dialect
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, Part, call, node, sql
+from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, Part, call, node, sql
 
 JsonStep: TypeAlias = Callable[[Expr, Expr], Expr]  # from the parent's JSON type, and a key or an index as text
 JsonEntry: TypeAlias = Callable[[Expr, Expr, Expr], Expr]  # from a node's path, JSON type and unquoted text

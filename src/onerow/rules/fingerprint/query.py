@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias
 from onerow.rules.classify import Rule
 from onerow.rules.fingerprint.encoding import Encoder, Field, as_uuid
 from onerow.rules.fingerprint.primitives import chained
-from onerow.sql.schema import Kind, Schema
-from onerow.sql.trees import POSITION, Expr, alias, column, sorted_by, sql
+from onerow.sqlgen.schema import Kind, Schema
+from onerow.sqlgen.trees import POSITION, Expr, alias, column, sorted_by, sql
 
 Style: TypeAlias = Literal["hex", "uuid", "text"]
 

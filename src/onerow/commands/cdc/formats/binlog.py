@@ -5,7 +5,7 @@ from typing import Any
 from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE
 from onerow.commands.cdc.formats.encodings import Encoding, declared
 from onerow.commands.cdc.formats.envelope import ROW, Envelope, file_number, from_milliseconds
-from onerow.sql.trees import cast, sql
+from onerow.sqlgen.trees import cast, sql
 
 _TABLE = """concat_ws('.', m.database, m."table")"""
 _MAXWELL_ASIDES = [

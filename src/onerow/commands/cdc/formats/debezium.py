@@ -13,7 +13,7 @@ from sqlglot import exp
 from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE
 from onerow.commands.cdc.formats.encodings import Encoding, decimal_type
 from onerow.commands.cdc.formats.envelope import ROW, Envelope, file_number, from_milliseconds, hexadecimal
-from onerow.sql.trees import Expr, call, cast, name, sql
+from onerow.sqlgen.trees import Expr, call, cast, name, sql
 
 _VERBS = {"u": PUT, "c": PUT, "r": PUT, "d": DELETE, "t": TRUNCATE, "m": SKIP, "": SKIP}
 _UNAVAILABLE = "__debezium_unavailable_value"

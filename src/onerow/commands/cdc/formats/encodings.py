@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from onerow.sql.trees import Expr, call, cast, sql
+from onerow.sqlgen.trees import Expr, call, cast, sql
 
 MOST_DIGITS = 38
 MEASURED = "DECIMAL"  # a decimal whose scale only its values show

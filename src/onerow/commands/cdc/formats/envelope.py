@@ -7,7 +7,7 @@ from typing import Any
 from sqlglot import exp
 
 from onerow.commands.cdc.formats.encodings import Encoding
-from onerow.sql.trees import Expr, sql
+from onerow.sqlgen.trees import Expr, sql
 
 ROW = "JSON"  # an object as DuckDB writes it. A struct would hide omitted and new columns, and a map is slow
 

@@ -7,8 +7,8 @@ from pathlib import PurePath
 from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE, Request, first_of, operation_of
 from onerow.core.errors import InputError
 from onerow.io.sources import Source
-from onerow.sql.schema import Column
-from onerow.sql.trees import FILE, Expr, cast, column, sql
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import FILE, Expr, cast, column, sql
 
 _WORDS = {
     PUT: "i u c r +i +u insert update upsert create read replace load update_postimage",

@@ -23,8 +23,8 @@ from onerow.core.errors import InputError
 from onerow.io.files.json.scan import RECORD
 from onerow.io.sources import Source
 from onerow.rules.timeline import TIME
-from onerow.sql.schema import MOMENTS, NUMBERS, Column, Kind
-from onerow.sql.trees import FILE, POSITION, Expr, Part, alias, all_of, call, cast, column, count_if, sql, struct
+from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
+from onerow.sqlgen.trees import FILE, POSITION, Expr, Part, alias, all_of, call, cast, column, count_if, sql, struct
 
 _LOWEST = -(2**63) + 1  # what a NULL is ordered as
 _HEXADECIMAL_LSN = "[0-9A-Fa-f]{1,8}/[0-9A-Fa-f]{1,8}"

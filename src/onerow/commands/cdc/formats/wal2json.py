@@ -5,7 +5,7 @@ from typing import Any
 from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE
 from onerow.commands.cdc.formats.encodings import Encoding, declared
 from onerow.commands.cdc.formats.envelope import Envelope, lsn_number
-from onerow.sql.trees import Expr, call, cast, sql
+from onerow.sqlgen.trees import Expr, call, cast, sql
 
 _TYPES = {
     "smallint|integer|bigint|int[248]|oid": Encoding("BIGINT"),

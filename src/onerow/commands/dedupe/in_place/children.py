@@ -14,8 +14,8 @@ from onerow.incremental.undo.log import editor_of
 from onerow.incremental.undo.targets import table_beside
 from onerow.ranking.groups import Materialize
 from onerow.rules.survivorship import new_name, successions
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, alias, all_of, any_of, column, sql
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, sql
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Children:
             raise InputError(f"{table.label}: a survivor has NULL in the column that {name} refers to. Fill it in.")
         if not (editor_of(table).row_id() or table.database.primary_key(table.name)):
             raise InputError(f"{table.label}: undo could not tell its rows apart. Give {name} a primary key.")
-        for key in table.database.foreign_keys(table.name) if table.database.constraints_lag else ():
+        for key in table.database.foreign_keys(table.name) if table.database.capabilities.constraints_lag else ():
             if self._are_referred_to(key):
                 raise InputError(
                     f"{table.label}: {key.child[1]} refers to rows that --repoint would move, and this engine cannot "

@@ -19,7 +19,7 @@ from onerow.incremental.undo.file_journal import Journal, Stamp, stamp
 from onerow.io.files.listing import PIPE, list_files
 from onerow.io.files.parquet.scan import ParquetFiles
 from onerow.io.sources import Source, open_source
-from onerow.sql.trees import FILE, column, sql
+from onerow.sqlgen.trees import FILE, column, sql
 
 _FOR_TABLES = ("repoint", "enforce", "fill", "collect", "sql")
 _REWRITTEN = ("csv", "json", "parquet")

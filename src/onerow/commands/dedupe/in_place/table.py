@@ -19,9 +19,9 @@ from onerow.ranking.groups import Materialize
 from onerow.rules.identity import Identity
 from onerow.rules.survivorship import is_list, new_name
 from onerow.rules.timeline import is_history
-from onerow.sql import statements
-from onerow.sql.schema import Column
-from onerow.sql.trees import Expr, any_of, column, sql
+from onerow.sqlgen.changes import Delete
+from onerow.sqlgen.schema import Column
+from onerow.sqlgen.trees import Expr, any_of, column, sql
 
 _MOST_ROUNDS = 20  # of repointing, which in a table that refers to itself can make new duplicates
 
@@ -41,7 +41,9 @@ def dedupe_table(place: object, table: Table, options: DedupeOptions) -> DedupeR
     if options.get("dry_run") and not options.get("sql"):
         return cleaning.preview()
     # Where constraints lag behind, each plan commits by itself, and leaves the table whole.
-    at_once = writes(options) and table.engine.dialect.transactional_ddl and not table.database.constraints_lag
+    at_once = (
+        writes(options) and table.engine.dialect.transactional_ddl and not table.database.capabilities.constraints_lag
+    )
     with table.engine.transaction() if at_once else nullcontext():
         return cleaning.run()
 
@@ -115,9 +117,9 @@ class _Cleaning:
             undo_log.back_up(outcome.lost.relation, plan.target.schema.columns)
             editor = editor_of(plan.target)
             if has_lost := outcome.has_lost(editor.row_id("t")):
-                plan.changes.append(statements.delete(plan.target.name, has_lost))
+                plan.changes.rows.append(Delete(plan.target.name, has_lost))
             else:
-                plan.changes += editor.deletion(outcome.rivals, outcome.source.selection)
+                plan.changes.rows += editor.deletion(outcome.rivals, outcome.source.selection)
             undo_log.counts.update(rows_in=result.rows_in, rows_out=result.rows_out, removed=result.removed)
         if result.filled:  # after the deletion, which frees a value that must be unique
             undo_log.edit(plan.target, survivors, changed)

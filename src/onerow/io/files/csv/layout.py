@@ -14,7 +14,7 @@ from onerow.core.errors import InputError, counted, shown
 from onerow.core.options import SourceOptions
 from onerow.io.files.extra_rows import Row, extra_rows, stripped, unwanted
 from onerow.io.files.spool import undecodable
-from onerow.sql.schema import require_usable_names
+from onerow.sqlgen.schema import require_usable_names
 
 LONGEST_CELL = 64 << 20
 _LONGEST_LINE = 128 << 20

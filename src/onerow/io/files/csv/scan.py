@@ -10,8 +10,8 @@ from onerow.core.errors import counted, shown
 from onerow.core.formats import DELIMITERS
 from onerow.io.files.csv.layout import Layout, read_layout, records
 from onerow.io.files.file_set import DataFile, FileSet, with_positions
-from onerow.sql.schema import Column, Kind, folded
-from onerow.sql.trees import Expr, any_of, column, sql, struct, union_all
+from onerow.sqlgen.schema import Column, Kind, folded
+from onerow.sqlgen.trees import Expr, any_of, column, sql, struct, union_all
 
 _USUAL_LINE_BYTES = 2 << 20
 _BUFFER_BYTES = 16 << 20

@@ -17,9 +17,9 @@ from onerow.core.parallel import CORES
 from onerow.io.files.file_set import DataFile, FileSet, with_positions
 from onerow.io.files.json.shape import pointer, telling_records
 from onerow.io.files.spool import undecodable
-from onerow.sql import json_numbers
-from onerow.sql.schema import Column, Schema, folded, require_usable_names
-from onerow.sql.trees import POSITION, Expr, alias, array, call, cast, column, sql
+from onerow.sqlgen import json_numbers
+from onerow.sqlgen.schema import Column, Schema, folded, require_usable_names
+from onerow.sqlgen.trees import POSITION, Expr, alias, array, call, cast, column, sql
 
 RECORD = "_onerow_record"  # the object as it was written
 LARGEST_RECORD = 64 << 20

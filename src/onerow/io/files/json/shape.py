@@ -4,7 +4,7 @@ import json
 import re
 
 from onerow.backends.base import Engine
-from onerow.sql.trees import Expr, array, call, column, sql
+from onerow.sqlgen.trees import Expr, array, call, column, sql
 
 SAMPLE = 2048  # records
 _MOST_FIELDS = 64  # a longer pattern outgrows the memory that makes matching quick

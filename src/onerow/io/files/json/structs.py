@@ -4,8 +4,8 @@ import json
 
 from onerow.io.sources import Source
 from onerow.io.types.conversion import parse_types
-from onerow.sql.schema import Column, Kind
-from onerow.sql.trees import Expr, call, sql
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, call, sql
 
 # json_group_structure's names for what it found. Any other means that the values are mixed.
 _LEAVES = dict.fromkeys(("BIGINT", "UBIGINT", "HUGEINT"), "BIGINT") | {

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from onerow.core.arrays import rows_where, without_views
 from onerow.core.errors import InputError
-from onerow.sql.schema import Schema, folded
-from onerow.sql.trees import sql
+from onerow.sqlgen.schema import Schema, folded
+from onerow.sqlgen.trees import sql
 
 if TYPE_CHECKING:
     from onerow.io.files.parquet.scan import ParquetFiles

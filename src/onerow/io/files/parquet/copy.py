@@ -13,7 +13,7 @@ from onerow.io.files.parquet.encode import Encoder, StoredGroups
 from onerow.io.files.parquet.scan import ParquetFiles
 from onerow.io.files.parquet.splice import RowGroup
 from onerow.io.mask import Mask
-from onerow.sql.schema import folded
+from onerow.sqlgen.schema import folded
 
 GROUP_ROWS = 120_000  # of the row groups written
 LEAST_COPIED_ROWS = 20_000  # smaller row groups are worth merging

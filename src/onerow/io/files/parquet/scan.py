@@ -10,8 +10,8 @@ from sqlglot import exp
 from onerow.backends.session import Session
 from onerow.core.errors import InputError, OnerowError
 from onerow.io.files.file_set import DataFile, FileSet, per_file
-from onerow.sql.schema import folded, require_usable_names
-from onerow.sql.trees import POSITION, Expr, alias, call, cast, column, name, sql, union_all
+from onerow.sqlgen.schema import folded, require_usable_names
+from onerow.sqlgen.trees import POSITION, Expr, alias, call, cast, column, name, sql, union_all
 
 if TYPE_CHECKING:
     from onerow.io.files.parquet.arrow import ArrowFiles

@@ -13,7 +13,7 @@ from onerow.io.files.parquet.encode import Encoder, StoredGroups
 from onerow.io.files.parquet.scan import ParquetFiles
 from onerow.io.files.parquet.splice import RowGroup
 from onerow.io.rows import Rows
-from onerow.sql.trees import sql
+from onerow.sqlgen.trees import sql
 
 _MOST_EXTENDED_ROWS = 1 << 24  # in one row group, whose new column is held whole
 

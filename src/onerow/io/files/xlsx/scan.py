@@ -14,8 +14,8 @@ from onerow.io.files.csv.layout import HEAD_LINES, header_row
 from onerow.io.files.extra_rows import Row, extra_rows, stripped, unwanted
 from onerow.io.files.file_set import DataFile, FileSet, with_positions
 from onerow.io.files.xlsx.cells import CELL, KINDS, Sheet
-from onerow.sql.schema import Column, Kind, folded, require_usable_names
-from onerow.sql.trees import Expr, column, sql
+from onerow.sqlgen.schema import Column, Kind, folded, require_usable_names
+from onerow.sqlgen.trees import Expr, column, sql
 
 # JSON has no dates. In a mixed column one is a string whose first digit is escaped, which reads as the same text
 # everywhere, and which tells the writer of a workbook that it was a date.

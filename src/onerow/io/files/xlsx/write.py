@@ -12,8 +12,8 @@ from onerow.core.errors import InputError
 from onerow.core.optional import library
 from onerow.io.files.xlsx.scan import DATE_MARK, Workbooks
 from onerow.io.rows import Rows
-from onerow.sql.schema import MOMENTS, NUMBERS, Column, Kind
-from onerow.sql.trees import Expr, call, cast, sql
+from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
+from onerow.sqlgen.trees import Expr, call, cast, sql
 
 MOST_ROWS = 1_048_575  # under the header
 LONGEST_TEXT = 32_767  # UTF-16 units

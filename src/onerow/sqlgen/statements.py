@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from sqlglot import exp
 
-from onerow.sql.trees import Expr, Part, name, native_type, node
+from onerow.sqlgen.trees import Expr, Part, name, native_type, node
 
 
 def create_table(table: exp.Table, query: Expr, *, temporary: bool = False) -> Expr:
@@ -45,18 +45,14 @@ def insert(table: exp.Table, columns: Sequence[str], query: Expr) -> Expr:
     return exp.Insert(this=exp.Schema(this=table.copy(), expressions=[*map(name, columns)]), expression=query.copy())
 
 
-def insert_values(table: exp.Table, columns: Sequence[str], rows: Sequence[Sequence[Part]]) -> Expr:
-    return insert(table, columns, exp.Values(expressions=[exp.Tuple(expressions=[*map(node, row)]) for row in rows]))
+def values(rows: Sequence[Sequence[Part]]) -> Expr:
+    return exp.Values(expressions=[exp.Tuple(expressions=[*map(node, row)]) for row in rows])
 
 
-def delete(table: exp.Table, condition: Expr) -> Expr:
-    """`condition` knows the table as `t`."""
-    return exp.Delete(this=_as(table, "t"), where=exp.Where(this=condition.copy()))
-
-
-def delete_matching(table: exp.Table, rows: Expr, condition: Expr) -> Expr:
-    """Delete the rows of `t`, the table, that meet a condition with some row of `b`, the other rows."""
-    return exp.Delete(this=_as(table, "t"), using=[_as(rows, "b")], where=exp.Where(this=condition.copy()))
+def delete(table: exp.Table, condition: Expr, rows: Expr | None = None) -> Expr:
+    """`condition` knows the table as `t`, and `rows` as `b`."""
+    using = None if rows is None else [_as(rows, "b")]
+    return exp.Delete(this=_as(table, "t"), using=using, where=exp.Where(this=condition.copy()))
 
 
 def update(table: exp.Table, values: Mapping[str, Part], condition: Expr, rows: Expr | None = None) -> Expr:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from sqlglot import ErrorLevel, exp
 
 from onerow.core.errors import InputError
-from onerow.sql import json_numbers
-from onerow.sql.schema import Column, Kind
-from onerow.sql.statements import retype_column
-from onerow.sql.trees import Expr, call, cast, column, sql
+from onerow.sqlgen import json_numbers
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.statements import retype_column
+from onerow.sqlgen.trees import Expr, call, cast, column, sql
 
 # Unicode's White_Space, spelt out because each engine's \s means something else.
 SPACES = " \t\n\v\f\r\x85\xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u2028\u2029\u202f\u205f\u3000"

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from sqlglot import exp
 
 from onerow.core.errors import InputError, suggestion
-from onerow.sql import trees
+from onerow.sqlgen import trees
 
 
 class Kind(Enum):

@@ -1,6 +1,6 @@
 """DuckDB's JSON functions round fractions to doubles. Disguised as strings, longer numbers pass through whole."""
 
-from onerow.sql.trees import HELPER_PREFIX, Expr, call, cast, sql
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, cast, sql
 
 MARK = HELPER_PREFIX + "number:"
 _GUARDED = '"{}([0-9.eE+-]+)"'

@@ -1,0 +1,5 @@
+"""What Delta can do."""
+
+from onerow.backends.capabilities import Capabilities
+
+CAPABILITIES = Capabilities()

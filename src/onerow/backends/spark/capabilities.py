@@ -1,0 +1,5 @@
+"""What Spark can do."""
+
+from onerow.backends.capabilities import Capabilities
+
+CAPABILITIES = Capabilities(views=True)
