@@ -8,6 +8,7 @@ from onerow.backends.duckdb.dialect import kind_of
 from onerow.core.errors import EngineError, InputError, shown
 from onerow.io.sources import Source
 from onerow.io.types.conversion import Conversion, converted
+from onerow.io.types.misfit import MisfitError
 from onerow.rules.rounding import ASKED_BY, is_rounded
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
 from onerow.sqlgen.trees import Expr, any_of, cast, sql
@@ -16,7 +17,7 @@ _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUG
 _TEXTUAL = (Kind.TEXT, Kind.JSON)
 
 
-class _RoundedError(InputError):
+class _RoundedError(MisfitError):
     pass
 
 
@@ -52,13 +53,12 @@ class Fit:
                 raise
             if wanted == held or self._holds_stored_values(wanted):
                 return conversion, None if wanted == held else wanted
-        fault = str(misfits[0]).partition(" does not fit ")[0].partition(" is not a ")[0]
-        if fault == str(misfits[0]):
+        if not isinstance(misfits[0], MisfitError):
             raise misfits[0]
         name = self.column.name
         may_round = held in ASKED_BY and isinstance(misfits[0], _RoundedError)
         raise InputError(
-            f"{fault} does not fit {self.stored.native}, that column's type in {self.target.label}, without loss. "
+            f"{misfits[0].evidence} does not fit {self.stored.native}, that column's type in {self.target.label}, without loss. "
             f"Correct the value, or pass --types '{name}=text' to make it a text column"
             + (f", or '{name}={ASKED_BY[held]}' to keep what fits." if may_round else ".")
         )
@@ -111,7 +111,7 @@ class Fit:
             return reprinted
         return dialect.matches(text, " *[+-]?0[0-9].*") if kind in NUMBERS else sql("FALSE")
 
-    def _refuse(self, lost: Expr, wanted: str, error: type[InputError] = InputError) -> None:
+    def _refuse(self, lost: Expr, wanted: str, error: type[MisfitError] = MisfitError) -> None:
         query = sql(
             "SELECT $value FROM $rows AS r WHERE $lost LIMIT 1",
             value=self.column.ref,
@@ -119,7 +119,8 @@ class Fit:
             lost=lost,
         )
         for (value,) in self.source.engine.fetch(query):
-            raise error(f"{self.source.place_of(lost)}: {self.column.name} {shown(value)} does not fit {wanted}")
+            evidence = f"{self.source.place_of(lost)}: {self.column.name} {shown(value)}"
+            raise error(f"{evidence} does not fit {wanted}", evidence)
 
     def _holds_stored_values(self, wanted: str) -> bool:
         if wanted == "VARCHAR":

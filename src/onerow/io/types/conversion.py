@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from onerow.backends.duckdb.dialect import kind_of
 from onerow.core.errors import InputError, shown
 from onerow.io.sources import Source
+from onerow.io.types.misfit import MisfitError
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
 from onerow.sqlgen.trees import Expr, alias, all_of, call, cast, sql
@@ -107,9 +108,9 @@ def converted(source: Source, column: Column, native: str) -> Conversion:
     lost = sql("$old IS NOT NULL AND NOT coalesce($whole, FALSE)", old=column.ref, whole=whole)
     query = sql("SELECT $old FROM $rows AS r WHERE $lost LIMIT 1", old=column.ref, rows=source.rows(), lost=lost)
     for (misfit,) in source.engine.fetch(query):
-        raise InputError(
-            f"{source.place_of(lost)}: {column.name} {shown(misfit)} does not fit {native} without loss. "
-            "Correct the value, or give --types a wider type."
+        evidence = f"{source.place_of(lost)}: {column.name} {shown(misfit)}"
+        raise MisfitError(
+            f"{evidence} does not fit {native} without loss. Correct the value, or give --types a wider type.", evidence
         )
     return Conversion(target, value)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from onerow.core.errors import InputError, shown
 from onerow.core.options import SourceOptions
+from onerow.io.types.misfit import MisfitError
 from onerow.rules.value_formats import CLOCKS, DATE_FAMILIES, PATTERNS, TIMES, UNITS, Style, ValueFormat, with_clocks
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, sql
@@ -142,7 +143,7 @@ class FormatDetector:
             unknown = sample
         if unknown and not any(re.fullmatch(_VERSION, value) for value in sample):
             cause = f"looks like a date or an amount in a form that {option} cannot read"
-            raise self._unreadable(column, unknown[0], cause)
+            raise InputError(*self._unreadable(column, unknown[0], cause).args)
         for notation in (ValueFormat(Style.FLOAT), ValueFormat(Style.ISO_NANOSECONDS)):
             if parsed := self._values(column, sql("$value IS NOT NULL", value=self._value(column, notation))):
                 cause = f"is not a {notation.meaning} like {shown(parsed[0])}, so {option} cannot use it"
@@ -161,10 +162,12 @@ class FormatDetector:
         return bool(self._source.engine.one(query)[0])
 
     def _unreadable(self, column: Column, value: str, cause: str) -> InputError:
-        return InputError(
-            f"{self._source.place_of(self._equals(column, value))}: {column.name} {shown(value)} {cause}. "
+        evidence = f"{self._source.place_of(self._equals(column, value))}: {column.name} {shown(value)}"
+        return MisfitError(
+            f"{evidence} {cause}. "
             f"Correct the value, describe it with --date-format, or pass --types '{column.name}=text' "
-            "to sort the column as plain text."
+            "to sort the column as plain text.",
+            evidence,
         )
 
     def _equals(self, column: Column, value: str) -> Expr:
