@@ -218,7 +218,7 @@ def test_errors_are_one_line_with_no_secret(s3, cli, monkeypatch):
 @pytest.mark.parametrize(("scheme", "driver", "extra"), [("s3", "s3fs", "s3"), ("gs", "gcsfs", "gcs")])
 def test_a_missing_extra_is_named(scheme, driver, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, driver, None)
-    with pytest.raises(onerow.OnerowError, match=rf"pip install 'onerow\[{extra}\]'"):
+    with pytest.raises(onerow.OnerowError, match=rf"pip install '\.\[{extra}\]'"):
         rows(f"{scheme}://bucket/a.csv")
 
 
