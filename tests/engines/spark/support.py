@@ -10,7 +10,6 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 from sqlglot import exp
 
-from onerow.ranking.cluster import survey
 from tests.behaviour.test_dedupe_tables import KINDS
 from tests.support.dedupe_cases import typed_case
 from tests.support.warehouses import Warehouse
@@ -88,13 +87,6 @@ def spark_case(seed):
     if "unicode" in options.get("normalize", ()):
         options["normalize"] = ["case", "space"]
     return table, options
-
-
-def take_way(way, monkeypatch):
-    """Make `dedupe --engine` treat small Parquet files as it would large ones of some shape."""
-    monkeypatch.setattr(survey, "FEWEST_BYTES", 0)
-    monkeypatch.setattr(survey.Survey, "has_few_rivals", way == "rivals")
-    monkeypatch.setattr(survey.Survey, "has_few_ties", way == "mask")
 
 
 def quoted(name):

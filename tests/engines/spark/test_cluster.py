@@ -29,9 +29,8 @@ def cluster(tmp_path_factory):
     spark.stop()
 
 
-@pytest.mark.parametrize("way", ["one pass", "rivals", "mask", "frame"])
-def test_one_key_holds_half_the_table(cluster, tmp_path, monkeypatch, way):
-    support.take_way(way, monkeypatch)
+@pytest.mark.parametrize("way", ["files", "frame"])
+def test_one_key_holds_half_the_table(cluster, tmp_path, way):
     key = "CASE WHEN i % 2 = 0 THEN 0 ELSE i % 150001 END"
     rows = f"SELECT {key} AS id, i * 7919 % {ROWS} AS seen, md5(i::text) AS v, i % 4 AS part FROM range({ROWS}) t(i)"
     duckdb.execute(f"COPY ({rows}) TO '{tmp_path}/in' (FORMAT parquet, PARTITION_BY part, WRITE_PARTITION_COLUMNS)")

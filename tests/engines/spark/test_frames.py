@@ -21,15 +21,15 @@ ORDER = {"key": ["id"], "order_by": ["at"]}
 @pytest.fixture
 def once(spark, tmp_path, monkeypatch):
     """A frame that cannot be computed a second time."""
-    path, settled = tmp_path / "in.parquet", SparkEngine.settled
+    path, checkpoint = tmp_path / "in.parquet", SparkEngine.checkpoint
     pq.write_table(pa.Table.from_pylist(ROWS), path)
 
     def then_gone(engine, frame):
-        copy = settled(engine, frame)
+        copy = checkpoint(engine, frame)
         path.unlink(missing_ok=True)
         return copy
 
-    monkeypatch.setattr(SparkEngine, "settled", then_gone)
+    monkeypatch.setattr(SparkEngine, "checkpoint", then_gone)
     return spark.read.parquet(str(path))
 
 
@@ -84,7 +84,13 @@ def test_a_cached_frame_stays_cached(spark):
     frame.unpersist()
 
 
-def test_no_hash_hides_a_tie_that_must_stop_the_run(once, monkeypatch):
-    monkeypatch.setattr("onerow.backends.spark.dialect.Spark.hashed", lambda *_: 0)
-    with pytest.raises(onerow.InputError, match="nothing says which to keep"):
-        onerow.dedupe(once, key="id")
+def test_files_agree_with_the_model(plain, tmp_path):
+    for seed in range(settings().max_examples):
+        table, options = spark_case(seed)
+        options = {"key": ["k2"], "order_by": ["o2"], **options}
+        options = {name: value for name, value in options.items() if name not in ("batch_col", "window")}
+        pq.write_table(table, path := tmp_path / f"{seed}.parquet")
+        expected = model.dedupe(table.to_pylist(), ordered=False, **options)
+        result = onerow.dedupe(path, engine=plain.address, output=f"{tmp_path}/{seed}/", **options)
+        kept = pq.read_table(tmp_path / str(seed), schema=table.schema).to_pylist()
+        assert (listed(bag(kept)), counts(result)) == (listed(bag(expected.kept)), expected_counts(expected)), options

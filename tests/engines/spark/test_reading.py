@@ -196,11 +196,11 @@ def test_a_broken_file_stops_the_run_on_a_cluster_that_would_skip_it(plain, tmp_
 def test_one_pass_sizes_its_shuffle_unless_the_user_has(plain, tmp_path, monkeypatch):
     if plain.address.startswith("sc:"):
         pytest.skip("Spark Connect does not tell the size of files")
-    from onerow.io.cluster.files import ClusterFolder
+    from onerow.backends.spark.files import Folder
 
     pq.write_table(pa.table({"id": [1, 1, 2], "at": [1, 2, 1]}), tmp_path / "in.parquet")
-    conf, name, publish, used = plain.spark.conf, "spark.sql.shuffle.partitions", ClusterFolder.publish, []
-    monkeypatch.setattr(ClusterFolder, "publish", lambda folder: (used.append(conf.get(name)), publish(folder)))
+    conf, name, write, used = plain.spark.conf, "spark.sql.shuffle.partitions", Folder.write, []
+    monkeypatch.setattr(Folder, "write", lambda *given: (used.append(conf.get(name)), write(*given)))
     options, users = {"engine": plain.address, "key": "id", "order_by": "at"}, conf.get(name)
     onerow.dedupe(tmp_path / "in.parquet", output=f"{tmp_path}/set/", **options)
     conf.unset(name)

@@ -53,7 +53,7 @@ def sail(tmp_path_factory):
         spark.conf.set("spark.sql.sources.default", "delta")
         patch.setattr("onerow.backends.spark.client._remote", lambda *_: spark)  # each session has a catalog of its own
         # Its checkpoints fail on some plans.
-        patch.setattr(SparkEngine, "settled", lambda _, frame: spark.createDataFrame(frame.toArrow(), frame.schema))
+        patch.setattr(SparkEngine, "checkpoint", lambda _, frame: spark.createDataFrame(frame.toArrow(), frame.schema))
         patch.setattr(SparkEngine, "run", _with_deltas_commands(SparkEngine.run))
         yield spark, address
         spark.stop()

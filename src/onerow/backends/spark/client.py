@@ -3,10 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from importlib import import_module
-from threading import Thread
 from typing import Any
 
 import pyarrow as pa
@@ -40,13 +38,11 @@ _SETTINGS = {
 _CALENDARS = [
     f"spark.sql.parquet.{kind}RebaseModeIn{way}" for kind in ("datetime", "int96") for way in ("Read", "Write")
 ]
-MOST_BROADCAST = 2_000_000
-CHANGED = "changed while it was read"
-_PATIENCE = 60  # seconds
+_MAX_BROADCAST_ROWS = 2_000_000
 _PARTITIONS = "spark.sql.shuffle.partitions"
 _PARTITION_BYTES = 25 << 20  # of files, which may be well compressed; Spark joins small partitions but splits none
 _UNKNOWN_SIZE = 1 << 62
-_USERS_FAULTS = (
+_INPUT_ERRORS = (
     errors.AnalysisException,
     errors.ArithmeticException,
     errors.DateTimeException,
@@ -56,7 +52,7 @@ _USERS_FAULTS = (
 # An executor's error arrives as a plain SparkException, whatever its cause.
 _BAD_DATA = (
     "non-nullable field|NOT_NULL|DELTA_VIOLATE|CAST_INVALID|CAST_OVERFLOW|MALFORMED_|CSV header|not a Parquet file|"
-    f"CANNOT_MERGE|Cannot change column type|{CHANGED}"
+    "CANNOT_MERGE|Cannot change column type"
 )
 
 
@@ -69,7 +65,7 @@ class SparkEngine(Engine):
         self.label = redacted(address) or "Spark"
         self.gives_frames = not address or "engine" in session.options
         self._address = address
-        self._is_remote = ".connect." in type(spark).__module__
+        self.is_remote = ".connect." in type(spark).__module__
         self._views: dict[str, Any] = {}  # Connect frees a checkpoint once no one holds its frame
         self._counts: dict[Expr, int] = {}  # of the views whose rows have been counted
         with self.translated():
@@ -88,11 +84,6 @@ class SparkEngine(Engine):
             if self.spark.conf.get(name, None) is None:
                 self._previous[name] = None
                 self.spark.conf.set(name, value)
-
-    def reader(self) -> Any:
-        """For files. A cluster may be set to pass over those that it cannot read, and their rows would be lost."""
-        with self.translated():
-            return self.spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
 
     def frame(self, query: Expr) -> Any:
         """A query as a frame, which has yet to run; any other statement runs now."""
@@ -127,60 +118,36 @@ class SparkEngine(Engine):
         return self.view_of(transfer.uploaded(self, rows))
 
     def fill(self, temporary: exp.Table, query: Expr) -> None:
-        rows = self.settled(self.frame(query))
+        rows = self.frame(query)
         with self.translated():
+            with self.shuffles_sized_for(rows) if query.find(exp.Window) else nullcontext():
+                rows = self.checkpoint(rows)
             if [kind for _, kind in rows.dtypes] == ["bigint"]:
                 self._counts[temporary] = rows.count()
                 # Spark does not know a checkpoint's size, and would shuffle a whole table to meet a few hashes.
-                rows = rows.hint("broadcast") if self._counts[temporary] <= MOST_BROADCAST else rows
+                rows = rows.hint("broadcast") if self._counts[temporary] <= _MAX_BROADCAST_ROWS else rows
         self.view_of(rows, temporary)
 
     def count(self, rows: Expr) -> int:
         return self._counts[rows] if rows in self._counts else super().count(rows)
 
-    def settled(self, frame: Any) -> Any:
+    def checkpoint(self, frame: Any) -> Any:
         """A frame's rows, kept on the executors. A cache would be computed again once its tables had changed."""
-        with self.translated(), _as_active(self.spark) if self._is_remote else nullcontext():
+        with self.translated(), _as_active(self.spark) if self.is_remote else nullcontext():
             return frame.localCheckpoint()
 
-    def observed(self, frame: Any, totals: Expr) -> tuple[Any, Callable[[], tuple[Any, ...]]]:
-        """The frame, which now adds up a query's aggregates as it runs; and what gives them once it has."""
-        package = "pyspark.sql.connect" if self._is_remote else "pyspark.sql"
-        observation, parsed = (
-            import_module(f"{package}.observation").Observation(),
-            import_module(f"{package}.functions").expr,
-        )
-        named = {f"n{index}": self.dialect.render(total) for index, total in enumerate(totals.expressions)}
-
-        def values() -> tuple[Any, ...]:
-            # They come in an event, which a busy driver may drop; PySpark would then wait for ever.
-            found: dict[str, Any] = {}
-            waiter = Thread(target=lambda: found.update(observation.get), daemon=True)
-            waiter.start()
-            waiter.join(_PATIENCE)
-            return tuple(map(found.get, named)) if found else self.one(totals)
-
-        with self.translated():
-            return frame.observe(observation, *(parsed(text).alias(name) for name, text in named.items())), values
-
-    @property
-    def cores(self) -> int:
-        return int(self.spark.sparkContext.defaultParallelism)
-
-    def size_of(self, rows: Expr) -> int | None:
-        """The bytes of the files that hold the rows. Connect does not tell, and other sizes are wild guesses."""
-        if self._is_remote:
-            return None
-        frame = self.frame(rows)
-        with self.translated():
-            leaves = frame._jdf.queryExecution().optimizedPlan().collectLeaves()
-            size = int(str(leaves.head().stats().sizeInBytes()))
-            return size if leaves.size() == 1 and size < _UNKNOWN_SIZE and frame.inputFiles() else None
-
-    def size_shuffles_for(self, size: int | None) -> None:
-        """Spark's 200 partitions are slow to write for a gigabyte, and spill for a terabyte. A user's number stands."""
-        if size:
-            self.prefer(_PARTITIONS, self.cores * (1 + size // (self.cores * _PARTITION_BYTES)))
+    @contextmanager
+    def shuffles_sized_for(self, frame: Any) -> Iterator[None]:
+        """Spark's 200 partitions are slow for a gigabyte and spill for a terabyte. A number set by the user is kept."""
+        if self.is_remote or self.spark.conf.get(_PARTITIONS, None) or not (size := _file_bytes(frame)):
+            yield
+            return
+        cores = self.spark.sparkContext.defaultParallelism
+        self.spark.conf.set(_PARTITIONS, cores * (1 + size // (cores * _PARTITION_BYTES)))
+        try:
+            yield
+        finally:
+            self.spark.conf.unset(_PARTITIONS)
 
     def view_of(self, frame: Any, view: exp.Table | None = None) -> exp.Table:
         view = view or self.temporary("frame")
@@ -193,7 +160,7 @@ class SparkEngine(Engine):
         if not self.gives_frames:
             return None
         # Connect reads a query only when it runs, by which time our views and settings are gone.
-        return self.settled(self.frame(query)) if self._is_remote else self.frame(query)
+        return self.checkpoint(self.frame(query)) if self.is_remote else self.frame(query)
 
     def transaction(self) -> nullcontext[None]:
         return nullcontext()  # SparkDatabase.commit stands in for one
@@ -238,6 +205,13 @@ def database_on(spark: Any, session: Session, address: str = "") -> SparkDatabas
     database = session.databases[key]
     assert isinstance(database, SparkDatabase)
     return database
+
+
+def _file_bytes(frame: Any) -> int | None:
+    """The size of a frame's input, if that is one set of files. Spark only guesses at other sizes."""
+    leaves = frame._jdf.queryExecution().optimizedPlan().collectLeaves()
+    size = int(str(leaves.head().stats().sizeInBytes()))
+    return size if leaves.size() == 1 and size < _UNKNOWN_SIZE and frame.inputFiles() else None
 
 
 def _classic(master: str) -> Any:
@@ -296,6 +270,6 @@ def _explained(error: Exception, address: str) -> OnerowError:
     message = f"{redacted(address) or 'Spark'}: {cause.rstrip('.')}."
     if "JAVA_GATEWAY_EXITED" in cause:
         return InputError(f"{message} Spark needs Java 17 or later: install it, or set JAVA_HOME.")
-    if isinstance(error, _USERS_FAULTS) or re.search(_BAD_DATA, text):
+    if isinstance(error, _INPUT_ERRORS) or re.search(_BAD_DATA, text):
         return InputError(message)
     return EngineError(f"{message} The target is as before or as after this run; run again to finish.")

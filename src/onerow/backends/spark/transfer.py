@@ -127,7 +127,7 @@ def _frame_of(engine: "SparkEngine", batch: pa.RecordBatch, schema: Any) -> Any:
     rows = standard(pa.Table.from_batches([batch]))
     with engine.translated():
         sent = rows if _TAKES_ARROW else rows.to_pylist(maps_as_pydicts="strict")
-        return engine.settled(engine.spark.createDataFrame(sent, schema))
+        return engine.checkpoint(engine.spark.createDataFrame(sent, schema))
 
 
 def _no_rows(natives: Mapping[str, str]) -> Expr:
