@@ -29,6 +29,10 @@ class Mask:
         position = sql("CASE WHEN $condition THEN $position END", condition=condition, position=column(POSITION))
         return cast(call("bitstring_agg", position, 0, length | 7), "BLOB")
 
+    @property
+    def count(self) -> int:
+        return int.from_bytes(self.bits).bit_count()
+
     def flags(self, length: int = 0) -> "Array":
         """One for each row, or for each of a longer source."""
         import numpy as np

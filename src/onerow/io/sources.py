@@ -1,5 +1,6 @@
 """A source of rows, wherever it lives, as a relation on an engine."""
 
+import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -28,11 +29,29 @@ if TYPE_CHECKING:
 LARGE_BYTES = 16_000_000
 LARGE_ROWS = 200_000
 
+# A condition with any of these may pick other rows each time it is evaluated. Anonymous is any unknown function.
+_VOLATILE = (
+    exp.Rand,
+    exp.Randn,
+    exp.Uuid,
+    exp.CurrentDate,
+    exp.CurrentDatetime,
+    exp.CurrentTime,
+    exp.CurrentTimestamp,
+    exp.Localtime,
+    exp.Localtimestamp,
+    exp.Query,
+    exp.Anonymous,
+)
+
 Done = TypeVar("Done")
 
 
 class Source:
-    """`rows()` has the schema's columns. Files and frames add POSITION, and files add FILE."""
+    """`rows()` has the schema's columns. Files and frames add POSITION, and files add FILE.
+
+    A source always stands for the same rows. Only where they are read from changes, as they are copied.
+    """
 
     def __init__(
         self,
@@ -44,18 +63,25 @@ class Source:
         files: FileSet | None = None,
         frame: "Frame | None" = None,
         table: "Table | None" = None,
+        ordered: bool = False,
+        staged: bool = False,
     ) -> None:
+        """`ordered` says that other rows than those of files and frames have POSITION.
+
+        `staged` says that `relation` is derived from the `files`, and cannot be replaced by a scan of them.
+        """
         self.session, self.engine, self.schema = session, engine, schema
         self.files, self.frame, self.table = files, frame, table
         self.label = schema.label
-        self.is_frame = frame is not None  # Spark's too, which has no `frame` here
+        self.is_frame = frame is not None  # true of a cluster's frame too, which has no `frame` here
         self.relation = relation  # every row, before --where
-        self.ordered = files is not None or (frame is not None and frame.ordered)
-        self.streaming = files is not None  # each query reads the files again
-        self._conversions: list[Expr] = []  # every column, if --types changed any values
+        self.ordered = ordered or files is not None or (frame is not None and frame.ordered)
+        self.streaming = files is not None and not staged  # each query reads the files again
         self.where: Expr | None = None
-        self._has_cells: Expr | None = None
         self.formats = FormatDetector(self, session.options)
+        self._conversions: list[Expr] = []  # every column, if --types changed any values
+        self._has_cells: Expr | None = None
+        self._frozen: Expr | None = None  # a copy of `rows()`
 
     @property
     def dialect(self) -> Dialect:
@@ -77,15 +103,15 @@ class Source:
 
     def every_row_for(self, values: Sequence[Expr]) -> Expr:
         """`every_row`, with no more columns than it takes to work out these values."""
-        names = {found.name for value in values for found in value.find_all(exp.Column)}
+        names = {col.name for value in values for col in value.find_all(exp.Column)}
         return self.files.scan_of(names, numbered=POSITION in names) if self.files and self.streaming else self.relation
 
     def rows(self, *, numbered: bool = True) -> Expr:
-        return self._selected(self.every_row(numbered=numbered))
+        return self._frozen or self._selected(self.every_row(numbered=numbered))
 
     def standalone_rows(self) -> Expr:
         """`rows` for a query that is printed, which cannot use this run's temporary tables."""
-        return self._selected(self._converted(self.files.standalone())) if self.files else self.rows()
+        return self._selected(self._converted(self.files.standalone()) if self.files else self.relation)
 
     def _selected(self, rows: Expr) -> Expr:
         if self.selection is None:
@@ -97,20 +123,40 @@ class Source:
         """Whether --types changed values, so that the stored form cannot be passed through."""
         return bool(self._conversions)
 
-    def declare_types(self, types: str | Mapping[str, str]) -> None:
+    def with_types(self, types: str | Mapping[str, str]) -> "Source":
+        """The source with the columns that --types names converted."""
         from onerow.io.types.conversion import Conversion, declared_types
 
         declared = declared_types(self, types)
         conversions = [declared.get(old.name, Conversion(old)) for old in self.schema]
-        self.schema = Schema((conversion.column for conversion in conversions), self.label)
+        typed = self._derived()
+        typed.schema = Schema((conversion.column for conversion in conversions), self.label)
         if any(conversion.value is not None for conversion in conversions):
-            self._conversions = [conversion.aliased for conversion in conversions]
-            self.relation, self.streaming = self._converted(self.relation), False
+            typed._conversions = [conversion.aliased for conversion in conversions]
+            typed.relation, typed.streaming = typed._converted(self.relation), False
+        return typed
+
+    def filtered(self, condition: Expr) -> "Source":
+        """The rows of this source that meet a condition."""
+        if self.ordered and condition.find(*_VOLATILE) and not self.session.options.get("sql"):
+            # Evaluated once, so that every query sees the same rows.
+            template = "SELECT _onerow_position FROM $rows AS r WHERE $condition"
+            picked = self.engine.materialize(sql(template, rows=self.relation, condition=condition))
+            condition = sql("_onerow_position IN (SELECT _onerow_position FROM $picked AS p)", picked=picked)
+        narrowed = self._derived()
+        narrowed.where = condition if self.where is None else all_of([self.where, condition])
+        return narrowed
+
+    def _derived(self) -> "Source":
+        derived = copy.copy(self)
+        derived.formats = FormatDetector(derived, self.session.options)
+        derived.formats.known.update(self.formats.known)
+        return derived
 
     def _converted(self, rows: Expr) -> Expr:
         if not self.retyped:
             return rows
-        helpers = [column(name) for name in [POSITION] * self.ordered + [FILE] * bool(self.files)]
+        helpers = [column(name) for name, exists in ((POSITION, self.ordered), (FILE, self.files)) if exists]
         return sql("SELECT $values FROM $rows AS r", values=self._conversions + helpers, rows=rows)
 
     @property
@@ -137,8 +183,24 @@ class Source:
         self.streaming = False
         self.skip_empty_lines()
 
+    @property
+    def may_change(self) -> bool:
+        """Whether two queries could see different rows. Files are not copied, but checked for changes at the end."""
+        is_volatile = not self.ordered and self.where is not None and self.where.find(*_VOLATILE) is not None
+        return self._frozen is None and (is_volatile or bool(self.table and self.table.may_change))
+
+    def freeze(self) -> None:
+        """Make every later query see the same rows. Call it before reading a source twice."""
+        self.materialize()
+        if self.may_change:
+            self.read_from(self.engine.materialize(sql("SELECT * FROM $rows AS r", rows=self.rows())))
+
+    def read_from(self, copy: Expr) -> None:
+        """From now on, take `rows()` from this copy of them."""
+        self._frozen = copy
+
     def streamed(self, work: Callable[[], Done]) -> Done:
-        """Do work that may be the first to read text files through. If they need mending, it is done again."""
+        """Do work that may be the first to read text files through. If they need repair, it is done again."""
         try:
             return work()
         except UnreadableFileError:
@@ -162,9 +224,7 @@ class Source:
 
     def part(self, rows: Expr) -> "Source":
         """Some of these rows, or all with more helper columns, which are no longer tied to their files or frame."""
-        part = Source(self.session, self.engine, self.schema, rows)
-        part.ordered = self.ordered
-        return part
+        return Source(self.session, self.engine, self.schema, rows, ordered=self.ordered)
 
     def on_embedded_engine(self) -> "Source":
         session = self.session
@@ -173,8 +233,10 @@ class Source:
         query = sql("SELECT $columns FROM $rows AS r", columns=self.schema.refs, rows=self.rows())
         rows = session.moved(query, self.engine, session.local)
         columns = zip(session.local.describe(sql("SELECT * FROM $rows AS r", rows=rows)), self.schema, strict=True)
-        schema = Schema((replace(moved, literal=col.literal) for moved, col in columns), self.label)
-        return Source(session, session.local, schema, rows, table=self.table)
+        schema = Schema((replace(local, literal=col.literal) for local, col in columns), self.label)
+        moved = Source(session, session.local, schema, rows, table=self.table)
+        moved.read_from(rows)
+        return moved
 
     def place_of(self, condition: Expr) -> str:
         """Where the first row that meets a condition is, for an error."""
@@ -193,10 +255,10 @@ class Source:
 def open_source(
     place: object, session: Session, *, stream: bool = False, lazy: bool = False, only: list[DataFile] | None = None
 ) -> Source:
-    """Open anything that a verb takes as its source.
+    """Open anything that a command takes as its source.
 
     With `stream`, large text files are left where they are, and the caller must work within `Source.streamed`.
-    With `lazy`, a Spark frame is left uncomputed, and the caller must settle it before reading it twice.
+    With `lazy`, a Spark frame is left uncomputed, and the caller must materialize it before reading it twice.
     `only` picks some of a folder's files.
     """
     options = session.options
@@ -230,9 +292,9 @@ def open_source(
         schema = Schema((col for col in columns if col.name != POSITION), frame.label)
         source = Source(session, session.local, schema, view, frame=frame)
     if "types" in options:
-        source.declare_types(options["types"])
+        source = source.with_types(options["types"])
     if "where" in options:
         from onerow.io.conditions import condition
 
-        source.where = condition(source, options["where"], "--where")
+        source = source.filtered(condition(source, options["where"], "--where"))
     return source

@@ -17,7 +17,7 @@ SAMPLES = 5
 
 
 def count_blank_keys(source: Source, identity: Identity) -> int:
-    """Rows with a blank key, of which there must be none under `--blank-keys error`."""
+    """How many rows have a blank key. Under `--blank-keys error`, any such row is refused."""
     if not identity.key:
         return 0
     query = sql("SELECT 1 FROM $rows AS r WHERE $blank", rows=source.rows(numbered=False), blank=identity.is_blank())
@@ -33,8 +33,8 @@ def count_blank_keys(source: Source, identity: Identity) -> int:
 
 def largest_groups(source: Source, rule: Rule, sizes: Expr) -> list[Group]:
     names = [part.name for part in rule.window or rule.identity.columns]
-    found = source.engine.fetch(repeats.largest(sizes, rule, SAMPLES))
-    return [Group(dict(zip(names, key, strict=True)), int(size)) for size, *key in found]
+    largest = source.engine.fetch(repeats.largest(sizes, rule, SAMPLES))
+    return [Group(dict(zip(names, key, strict=True)), int(size)) for size, *key in largest]
 
 
 def key_text(values: Sequence[object]) -> str:
@@ -42,37 +42,58 @@ def key_text(values: Sequence[object]) -> str:
     return texts[0] if len(texts) == 1 else f"({listed(texts, 6)})"
 
 
-def tie_error(source: Source, rule: Rule, ties: int) -> InputError:
-    """For `--on-tie error`, and for differing rows that nothing orders."""
-    key = rule.identity.columns
-    texts = [rule.identity.dialect.text(part.ref) for part in key]
-    tied = sql(
-        "SELECT $texts FROM $rows AS c WHERE $tie ORDER BY $key LIMIT $most",
-        texts=texts,
-        rows=classify(source.rows(), rule, [part.ref for part in key]),
-        tie=column(TIE),
-        key=rule.identity.key_parts(),
+def sample_keys(source: Source, identity: Identity, rows: Expr, condition: Expr, snapshot: Sequence[Expr] = ()) -> str:
+    """The first keys among `rows` that meet a condition, as in "id 1, 2". `snapshot` is their time, if any."""
+    query = sql(
+        "SELECT $texts FROM $rows AS c WHERE $condition ORDER BY $order LIMIT $most",
+        texts=[source.dialect.text(value) for value in (*(part.ref for part in identity.columns), *snapshot)],
+        rows=rows,
+        condition=condition,
+        order=[*snapshot, *identity.key_parts()],
         most=SAMPLES + 1,
     )
-    samples = f"{', '.join(part.name for part in key)} {listed(map(key_text, source.engine.fetch(tied)), SAMPLES)}"
-    found = f"{source.label}: {counted(ties, 'key has', 'keys have')} differing rows"
+    samples, as_of = source.engine.fetch(query), ""
+    if snapshot and samples:
+        time = samples[0][-1]
+        samples, as_of = [row[:-1] for row in samples if row[-1] == time], f", as of {time}"
+    return f"{', '.join(part.name for part in identity.columns)} {listed(map(key_text, samples), SAMPLES)}{as_of}"
+
+
+def refuse_ties(source: Source, rule: Rule, ties: int, *, by_position: bool) -> None:
+    """Refuse differing rows of one key under `--on-tie error`, or where nothing says which to keep.
+
+    `by_position` says whether the order of the rows may decide where there is no --order-by.
+    """
+    if not (ties and rule.order.forbids_ties(by_position=by_position)):
+        return
+    classified = classify(source.rows(), rule, [*rule.within, *(part.ref for part in rule.identity.columns)])
+    samples = sample_keys(source, rule.identity, classified, column(TIE), rule.within)
+    problem = f"{source.label}: {counted(ties, 'key has', 'keys have')} differing rows"
     if rule.order.terms:
-        fallback = "keep one by its " + ("position" if source.ordered else "values")
-        return InputError(
-            f"{found} and the same {', '.join(rule.order.names)} ({samples}).\n"
-            f"Add another --order-by column, or drop --on-tie error to {fallback}."
+        raise InputError(
+            f"{problem} and the same {', '.join(rule.order.names)} ({samples}).\nAdd another --order-by column, "
+            f"or drop --on-tie error to keep one by its {'position' if source.ordered else 'values'}."
         )
+    problem += " within one snapshot" if rule.within else ", and nothing says which to keep"
     likely = likely_order_columns(source, rule.identity)
     example = f" (perhaps {' or '.join(likely)})" if likely else ""
-    by_position = ", or --order-by :row to keep the later row" if source.ordered else ""
-    return InputError(
-        f"{found}, and nothing says which to keep ({samples}).\n"
-        f"Add --order-by with the column that says which row is newer{example}{by_position}."
+    later_row = ", or --order-by :row to keep the later row" if source.ordered else ""
+    raise InputError(
+        f"{problem} ({samples}).\nAdd --order-by with the column that says which row is newer{example}{later_row}. "
+        "If they are different things, add the column that tells them apart to --key."
     )
+
+
+def tie_error(source: Source, rule: Rule, ties: int) -> InputError:
+    try:
+        refuse_ties(source, rule, ties, by_position=False)
+    except InputError as error:
+        return error
+    raise AssertionError
 
 
 def likely_order_columns(source: Source, identity: Identity) -> list[str]:
-    """Columns that hold times, or whose names speak of versions, the likeliest first."""
+    """Columns that hold times, or whose names suggest a version, the likeliest first."""
     others = source.schema.without(identity.key)
     if not others.columns:
         return []
@@ -81,9 +102,9 @@ def likely_order_columns(source: Source, identity: Identity) -> list[str]:
         sql("SELECT $texts FROM $rows AS r LIMIT 20", texts=texts, rows=source.rows(numbered=False))
     )
     scores = {}
-    for index, found in enumerate(others):
+    for index, col in enumerate(others):
         values = [row[index] for row in sample if row[index]]
-        is_time = found.kind in MOMENTS or (bool(values) and all(map(ValueFormat(Style.ISO_NANOSECONDS).fits, values)))
-        named = re.search("(?i)updat|modif|chang|sync|load|extract|export|version|revision|seq", found.name)
-        scores[found.name] = is_time + 2 * bool(named)
+        is_time = col.kind in MOMENTS or (bool(values) and all(map(ValueFormat(Style.ISO_NANOSECONDS).fits, values)))
+        named = re.search("(?i)updat|modif|chang|sync|load|extract|export|version|revision|seq", col.name)
+        scores[col.name] = is_time + 2 * bool(named)
     return sorted((name for name in scores if scores[name]), key=lambda name: -scores[name])[:3]

@@ -1,28 +1,125 @@
-"""Chooses, from the data, how to decide on the rows of a file or a frame."""
+"""Chooses how to rank the rows of a source. Every strategy applies `rules.classify`, and keeps the same rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
+from onerow.io.rows import Rows
 from onerow.io.sources import Source
-from onerow.ranking.window import Decision, decide_exactly
-from onerow.rules.classify import Rule
+from onerow.ranking.evidence import count_blank_keys
+from onerow.ranking.result import Counts, Ranking
+from onerow.ranking.window import Masks, rank_in_sql
+from onerow.rules.classify import Rule, RuleOptions, tally, with_outcome
+from onerow.rules.identity import TEXTUAL, directions
+from onerow.sqlgen.trees import Expr, sql
+
+if TYPE_CHECKING:
+    from onerow.ranking.groups import Materialize
+
+Strategy: TypeAlias = Callable[[Source, RuleOptions], Ranking]
 
 
-def decide(source: Source, make_rule: Callable[[], Rule]) -> tuple[Rule, Decision]:
-    """`make_rule` is called again if a guess at how some text is ordered cannot be proved on the way."""
-    if source.is_large and (sifted := _sifted(source, make_rule)):
-        return sifted
+def choose_strategy(source: Source, *, rows_needed: bool) -> Strategy:
+    """Without `rows_needed` the caller wants only counts, so a live table is not worth copying."""
+    if source.ordered:
+        return _by_hash if source.is_large else _by_window
+    if source.engine.is_cluster and (source.is_frame or (rows_needed and source.may_change)):
+        return _by_ranked_copy
+    return _by_frozen_candidates if rows_needed else _by_live_candidates
+
+
+def rank(source: Source, options: RuleOptions, *, rows_needed: bool = True) -> Ranking:
+    return choose_strategy(source, rows_needed=rows_needed)(source, options)
+
+
+def _by_window(source: Source, options: RuleOptions) -> Ranking:
+    """One SQL window over all the rows of a file or a frame."""
     source.materialize()
-    rule = make_rule()
-    return rule, decide_exactly(source, rule)
+    rule = _rule(source, options)
+    source.session.step("Ranking rows")
+    length = source.engine.count(source.every_row(numbered=False))
+    blanks = count_blank_keys(source, rule.identity) > 0
+    return _masked(source, rule, rank_in_sql(source, rule, source.rows(), length, blanks=blanks))
 
 
-def _sifted(source: Source, make_rule: Callable[[], Rule]) -> tuple[Rule, Decision] | None:
+def _by_hash(source: Source, options: RuleOptions) -> Ranking:
+    """The fast path for large files and frames. It falls back on the window where it cannot decide."""
     from onerow.ranking.by_hash.dedupe import dedupe_by_hash
 
+    # The format of a text order column is guessed from a sample, and the pass that parses every row proves it.
     with source.formats.guessing() as guessed:
-        rule = make_rule()
-    decision = dedupe_by_hash(source, rule, guessed)
-    if decision is None and guessed:
-        rule = make_rule()
-        decision = dedupe_by_hash(source, rule)
-    return (rule, decision) if decision else None
+        rule = _rule(source, options)
+    masks = dedupe_by_hash(source, rule, guessed)
+    if masks is None and guessed:
+        rule = _rule(source, options)
+        masks = dedupe_by_hash(source, rule)
+    return _masked(source, rule, masks) if masks else _by_window(source, options)
+
+
+def _by_ranked_copy(source: Source, options: RuleOptions) -> Ranking:
+    """On a cluster, rows that must be copied anyway are ranked on their way into the copy."""
+    from onerow.ranking.one_pass import ranked_copy
+
+    ordering = (source.schema.get(name) for name, _ in directions(source.schema, options.get("order_by")))
+    if "batch_col" in options or any(col and col.kind in TEXTUAL for col in ordering):
+        source.freeze()  # building the rule reads these columns, to learn their format
+    rule = _rule(source, options)
+    source.session.step("Finding duplicates")
+    copy = ranked_copy(source, rule)
+    source.read_from(sql("SELECT $columns FROM $copy AS c", columns=source.schema.refs, copy=copy))
+    total, kept, ties, blank_keys = source.engine.one(tally(copy))
+    if blank_keys and rule.identity.blank_keys == "error":
+        count_blank_keys(source, rule.identity)
+    kept_rows, dropped_rows = (
+        Rows(source, source.schema, with_outcome(copy, [*source.schema.refs], kept=is_kept), key=rule.identity.key)
+        for is_kept in (True, False)
+    )
+    return Ranking(rule, kept_rows, dropped_rows, copy, Counts(kept, total - kept, ties, blank_keys))
+
+
+def _by_frozen_candidates(source: Source, options: RuleOptions) -> Ranking:
+    source.freeze()
+    return _by_live_candidates(source, options)
+
+
+def _by_live_candidates(source: Source, options: RuleOptions) -> Ranking:
+    table, materialize = source.table, source.engine.materialize
+    if table is None or source.may_change or source.retyped or not source.session.embeds(source.engine):
+        return by_candidates(source, options, source.rows(), materialize)
+    from onerow.rules.edits import Editor
+
+    # With row ids, the embedded engine leaves whole rows unread until it has decided.
+    editor = Editor(source.dialect, table.name, source.schema, frozenset())
+    return by_candidates(source, options, editor.marked(source.selection), materialize, editor.marks())
+
+
+def by_candidates(
+    source: Source, options: RuleOptions, rows: Expr, materialize: "Materialize", marks: Sequence[Expr] = ()
+) -> Ranking:
+    """For a table: rank only the rows whose key's hash repeats.
+
+    `rows` are read more than once, so they must be locked or frozen. `marks` are the columns that hold their row ids.
+    """
+    from onerow.ranking.groups import DuplicateGroups
+
+    rule, schema = _rule(source, options), source.schema
+    source.session.progress.step("Finding duplicates")
+    groups = DuplicateGroups(source, rule, rows, materialize, marks)
+    dropped = with_outcome(groups.ranked, [*schema.refs, *marks], kept=False)
+    return Ranking(
+        rule,
+        Rows(source, schema, groups.kept(schema.names), key=rule.identity.key),
+        Rows(source, schema, dropped, key=rule.identity.key),
+        groups.ranked,
+        Counts(groups.stats.rows - groups.lost, groups.lost, groups.ties, groups.stats.blank_keys),
+        groups.is_dropped,
+    )
+
+
+def _rule(source: Source, options: RuleOptions) -> Rule:
+    return Rule.of(source, options, options.get("window"))
+
+
+def _masked(source: Source, rule: Rule, masks: Masks) -> Ranking:
+    kept, dropped = (Rows.masked(source, mask, source.schema, rule.identity.key) for mask in masks[:2])
+    counts = Counts(masks.kept.count, masks.dropped.count, masks.ties, masks.blank_keys)
+    return Ranking(rule, kept, dropped, source.rows(), counts)

@@ -15,9 +15,13 @@ TIE = "_onerow_tie"  # true on one row of each identity whose best rows differ
 BLANK = "_onerow_blank"
 
 
+class RuleOptions(IdentityOptions, total=False):
+    window: Names
+
+
 @dataclass(frozen=True)
 class Rule:
-    """One row of each identity stands; with `deliveries`, one delivery's rows of each identity or window."""
+    """One row of each identity is kept. With --batch-col, one batch's rows of each identity or window are."""
 
     identity: Identity
     order: Order

@@ -1,4 +1,4 @@
-"""What a survivor takes from the rows that it beat, and which survivor each of those gave way to."""
+"""Survivorship: what a kept row takes from its duplicates, and which kept row replaces each dropped one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from onerow.core.errors import InputError
 from onerow.core.options import Names
 from onerow.rules.classify import Rule, classify, with_outcome
 from onerow.sqlgen.schema import Column, Kind, Schema
-from onerow.sqlgen.trees import Expr, alias, column, sorted_by, sql
+from onerow.sqlgen.trees import POSITION, Expr, alias, column, sorted_by, sql
 
 _GROUP = "_onerow_group"
 
@@ -17,24 +17,33 @@ def new_name(index: int) -> str:
     return f"_onerow_new_{index}"
 
 
+def kept_columns(schema: Schema, drop: Names | None) -> Schema:
+    kept = schema.without(schema.matching(drop, "--drop"))
+    if not kept.columns:
+        raise InputError(f"{schema.label}: --drop leaves no column. Drop fewer.")
+    return kept
+
+
 def is_list(col: Column) -> bool:
     return col.native.endswith("[]") or col.native.startswith("array<")
 
 
 @dataclass(frozen=True)
 class Merge:
+    """A rule with its --fill and --collect columns."""
+
     rule: Rule
-    fill: tuple[Column, ...]
-    collect: tuple[Column, ...]
+    fill: tuple[Column, ...] = ()
+    collect: tuple[Column, ...] = ()
 
     @classmethod
     def of(cls, schema: Schema, rule: Rule, fill: Names | None, collect: Names | None) -> "Merge":
         key = rule.identity.key
         merge = cls(rule, schema.matching(fill, "--fill"), schema.matching(collect, "--collect"))
-        if both := [found.name for found in merge.collect if found in merge.fill or found in key]:
+        if both := [col.name for col in merge.collect if col in merge.fill or col in key]:
             raise InputError(f"--collect {both[0]}: that column is also in --key or --fill. Name it once.")
         # A key's parts are already equal, and filling a blank one would change which thing the row is.
-        return replace(merge, fill=tuple(found for found in merge.fill if found not in key))
+        return replace(merge, fill=tuple(col for col in merge.fill if col not in key))
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -46,19 +55,37 @@ class Merge:
 
     def values(self, schema: Schema) -> list[Expr]:
         """The schema's columns from `survivors`, with the new values in place of the old."""
-        new = {found.name: alias(column(new_name(index)), found.name) for index, found in enumerate(self.columns)}
+        new = {col.name: alias(column(new_name(index)), col.name) for index, col in enumerate(self.columns)}
         return [new.get(col.name, col.ref) for col in schema]
 
     def survivors(self, rows: Expr, carried: list[Expr], *, blanks: bool) -> Expr:
         """The `carried` columns of the kept rows, and a new value for each of `columns`."""
         groups = self.rule.groups(blanks=blanks)
-        values = [self._filled(found, groups) for found in self.fill]
+        values = [self._filled(col, groups) for col in self.fill]
         if self.collect:
             rows = self._with_lists(rows, groups)
             values += [column(f"_onerow_list_{index}") for index in range(len(self.collect))]
         new = [alias(value, new_name(index)) for index, value in enumerate(values)]
         classified = classify(rows, self.rule, carried + new, blanks=blanks, ties=False)
         return with_outcome(classified, carried + [column(value.alias) for value in new], kept=True)
+
+    def query(self, rows: Expr, schema: Schema, *, blanks: bool, ordered: bool) -> Expr:
+        """The kept rows, filled and collected, as one query that needs no temporary table."""
+        position: list[Expr] = [column(POSITION)] if ordered else []
+        return sql(
+            "SELECT $values FROM $rows AS s ORDER BY $position",
+            values=self.values(schema),
+            rows=self.survivors(rows, [*schema.refs, *position], blanks=blanks),
+            position=position,
+        )
+
+    def view_query(self, rows: Expr, schema: Schema) -> Expr:
+        """`query` for a view, whose future rows may have blank keys, and whose filters should prune partitions."""
+        rule, identity = self.rule, self.rule.identity
+        if not (rule.window or identity.blank_keys == "merge" or identity.normalize):
+            # An engine moves a filter below a window only for columns that appear bare in its PARTITION BY.
+            rule = replace(rule, within=tuple(part.ref for part in identity.columns if part.kind is Kind.TEXT))
+        return replace(self, rule=rule).query(rows, schema, blanks=True, ordered=False)
 
     def _filled(self, col: Column, groups: list[Expr]) -> Expr:
         terms = self.rule.order.terms + self.rule.order.tiebreak
@@ -95,7 +122,7 @@ def successions(rows: Expr, rule: Rule, columns: Sequence[Column], *, blanks: bo
     """For each dropped row: its `columns` as old_0, old_1, ..., and its survivor's as new_0, new_1, ..."""
     groups, best = rule.groups(blanks=blanks), rule.order.ranking()
     values = [alias(col.ref, f"old_{index}") for index, col in enumerate(columns)]
-    values += [alias(_first(found, groups, best), f"new_{index}") for index, found in enumerate(columns)]
+    values += [alias(_first(col, groups, best), f"new_{index}") for index, col in enumerate(columns)]
     classified = classify(rows, rule, values, blanks=blanks, ties=False)
     return with_outcome(classified, [column(value.alias) for value in values], kept=False)
 

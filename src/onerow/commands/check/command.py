@@ -78,7 +78,7 @@ def _surveyed(source: Source, rule: Rule) -> tuple[int | None, int, Expr]:
         blank_keys = evidence.count_blank_keys(source, rule.identity)
         return None, blank_keys, repeats.group_sizes(source.rows(numbered=False), rule, blanks=blank_keys > 0)
     duplicates = DuplicateGroups(source, rule, source.streamed(lambda: _narrow_rows(source, rule)), engine.materialize)
-    sizes = repeats.group_sizes(duplicates.rivals, rule, blanks=duplicates.stats.blank_keys > 0)
+    sizes = repeats.group_sizes(duplicates.candidates, rule, blanks=duplicates.stats.blank_keys > 0)
     held = engine.materialize(sql("SELECT * FROM $sizes AS s WHERE extra > 0", sizes=sizes))
     return duplicates.stats.rows, duplicates.stats.blank_keys, held
 

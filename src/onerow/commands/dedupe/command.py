@@ -1,16 +1,24 @@
 """Keep one row of each identity."""
 
+from dataclasses import replace
 from typing import Unpack
 
+from onerow.backends.plan import writes
 from onerow.backends.session import Session
-from onerow.commands.dedupe.outcome import Outcome, by_position, by_value, kept_query, merged, reported
 from onerow.commands.dedupe.outputs import Outputs
 from onerow.commands.dedupe.request import DedupeOptions as DedupeOptions
 from onerow.commands.dedupe.request import DedupeResult as DedupeResult
-from onerow.commands.dedupe.request import require_coherent
+from onerow.commands.dedupe.request import merge_of, require_coherent
+from onerow.commands.dedupe.summary import reported, summarize
 from onerow.core.options import validated
 from onerow.io.sources import Source, open_source
-from onerow.sqlgen.trees import Expr, sql
+from onerow.ranking.result import Counts
+from onerow.ranking.strategy import rank
+from onerow.rules.classify import Rule
+from onerow.rules.survivorship import kept_columns
+from onerow.sqlgen.schema import Schema
+
+_NEED_MORE_PASSES = ("removed", "map", "fill", "collect", "batch_col", "window", "dry_run", "sql")
 
 
 def dedupe(source: object, /, **options: Unpack[DedupeOptions]) -> DedupeResult:
@@ -34,7 +42,6 @@ def dedupe(source: object, /, **options: Unpack[DedupeOptions]) -> DedupeResult:
 
 
 def _in_place(place: object, session: Session, options: DedupeOptions) -> DedupeResult:
-    from onerow.backends.plan import writes
     from onerow.incremental.undo.targets import stored_table
 
     if table := stored_table(place, session, write=writes(options)):
@@ -47,44 +54,40 @@ def _in_place(place: object, session: Session, options: DedupeOptions) -> Dedupe
 
 
 def _copy(source: Source, options: DedupeOptions) -> DedupeResult:
-    outputs = Outputs(source, options)
-    outcome = None
-    if source.engine.is_cluster:
-        from onerow.ranking.cluster.one_pass import by_ranked_copy, in_one_pass
-        from onerow.ranking.cluster.survey import without_shuffle
-
-        if not (outcome := without_shuffle(source, options)) and (written := in_one_pass(source, options)):
-            return written
-        if source.is_frame or _is_live(source, options):
-            outcome = by_ranked_copy(source, options)
-    if source.ordered:
-        outcome = by_position(source, options)
-    elif not outcome:
-        outcome = by_value(source, options, _steady_rows(source, options), source.engine.materialize)
-    result, kept = reported(outcome, options), merged(outcome, options)
+    outputs, columns = Outputs(source, options), kept_columns(source.schema, options.get("drop"))
+    if source.engine.is_cluster and (result := _written_on_cluster(source, options, outputs, columns)):
+        return result
+    merges = bool(options.keys() & {"fill", "collect"})
+    if merges or "map" in options:  # these query the rows again
+        source.materialize()
+    ranking = rank(source, options, rows_needed=writes(options))
+    result, merge = reported(ranking, options), merge_of(ranking, options)
     outputs.name_in(result)
     if options.get("sql"):
-        result.statements = [_statement(outcome, options)]
+        query = merge.query(source.standalone_rows(), columns, blanks=ranking.blanks, ordered=source.ordered)
+        result.statements = [source.dialect.render(query, pretty=True)]
     elif not result.dry_run:
-        outputs.write(outcome, kept)
+        kept = replace(ranking.kept, schema=columns)
+        if merges:
+            query = merge.query(source.rows(), columns, blanks=ranking.blanks, ordered=source.ordered)
+            kept = replace(kept, schema=merge.schema(columns), relation=query, mask=None)
+        outputs.write(ranking, kept)
         result.data = None if result.output else kept.data()
     return result
 
 
-def _is_live(source: Source, options: DedupeOptions) -> bool:
-    """Whether it is a table that others could change under a run that gives rows."""
-    return bool(source.table and source.table.may_change and not options.get("dry_run"))
+def _written_on_cluster(
+    source: Source, options: DedupeOptions, outputs: Outputs, columns: Schema
+) -> DedupeResult | None:
+    """Rank and write in one pass, if the rows are needed only once. Otherwise None, with nothing done."""
+    from onerow.ranking.one_pass import can_write_directly, write_directly
 
-
-def _steady_rows(source: Source, options: DedupeOptions) -> Expr:
-    """The input, copied first if it could change between two readings of it."""
-    source.materialize()
-    if _is_live(source, options):
-        return source.engine.materialize(sql("SELECT * FROM $rows AS r", rows=source.rows()))
-    return source.rows()
-
-
-def _statement(outcome: Outcome, options: DedupeOptions) -> str:
-    source = outcome.source
-    query = kept_query(outcome, options, source.standalone_rows(), blanks=outcome.blanks)
-    return source.engine.dialect.render(query, pretty=True)
+    if "engine" not in options or source.is_frame or not outputs.output or any(map(options.get, _NEED_MORE_PASSES)):
+        return None
+    rule = Rule.of(source, options)
+    if not can_write_directly(source, rule, outputs.output):
+        return None
+    total, kept, ties, blank_keys = write_directly(source, rule, columns, outputs.output)
+    result = summarize(source, rule, Counts(kept, total - kept, ties, blank_keys), options)
+    outputs.name_in(result)
+    return result

@@ -3,19 +3,19 @@
 from dataclasses import replace
 from itertools import combinations
 
-from onerow.commands.dedupe.outcome import Outcome
 from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
 from onerow.core.errors import InputError
 from onerow.core.options import flag
-from onerow.io.destinations.base import deliver, open_destination
+from onerow.io.destinations.base import Destination, deliver, open_destination
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
+from onerow.ranking.result import Ranking
 from onerow.sqlgen.schema import Schema
 from onerow.sqlgen.trees import column, sorted_by, sql
 
 
 class Outputs:
-    """Checked before any work is done."""
+    """The destinations are checked when this is built, before any work is done."""
 
     def __init__(self, source: Source, options: DedupeOptions) -> None:
         self._id = source.schema.find(options["id"], "--id") if "id" in options else None
@@ -35,32 +35,36 @@ class Outputs:
                     f"{one.label}: {flag(option)} and {flag(other_option)} would both go here. Name two places."
                 )
 
+    @property
+    def output(self) -> Destination | None:
+        return self._destinations.get("output")
+
     def name_in(self, result: DedupeResult) -> None:
         labels = {option: destination.label for option, destination in self._destinations.items()}
         result.output, result.removed_to, result.map_to = map(labels.get, ("output", "removed", "map"))
 
-    def write(self, outcome: Outcome, kept: Rows | None = None) -> None:
-        rows = {"removed": outcome.lost, "map": self._successions(outcome), "output": kept or outcome.kept}
+    def write(self, ranking: Ranking, kept: Rows | None = None) -> None:
+        rows = {"removed": ranking.dropped, "map": self._successions(ranking), "output": kept or ranking.kept}
         deliver([(destination, rows[option]) for option, destination in self._destinations.items()])
         self._written = True
 
-    def write_losers(self, outcome: Outcome, result: DedupeResult) -> None:
-        """For a run in place. Its rerun drops nothing, and must not wipe out what the first run wrote."""
+    def write_losers(self, ranking: Ranking, result: DedupeResult) -> None:
+        """For a run in place. A second run drops nothing, and must not overwrite what the first one wrote."""
         if result.removed:
             self.name_in(result)
             if not (result.dry_run or self._written):
-                self.write(outcome)
+                self.write(ranking)
 
-    def _successions(self, outcome: Outcome) -> Rows:
+    def _successions(self, ranking: Ranking) -> Rows:
         if self._id is None:
-            return outcome.lost
+            return ranking.dropped
         from onerow.rules.survivorship import successions
 
-        exact = outcome.rule.identity.dialect.comparable
+        exact = ranking.rule.identity.dialect.comparable
         pairs = sql(
             "SELECT old_0 AS loser_id, new_0 AS survivor_id FROM $rows AS s ORDER BY $order",
-            rows=successions(outcome.rivals, outcome.rule, [self._id], blanks=outcome.blanks),
+            rows=successions(ranking.candidates, ranking.rule, [self._id], blanks=ranking.blanks),
             order=[sorted_by(exact(column(name), self._id), descending=False) for name in ("new_0", "old_0")],
         )
         columns = (replace(self._id, name=name, untyped=False) for name in ("loser_id", "survivor_id"))
-        return Rows(outcome.source, Schema(columns, outcome.source.label), pairs)
+        return Rows(ranking.source, Schema(columns, ranking.source.label), pairs)

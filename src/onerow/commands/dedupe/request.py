@@ -6,7 +6,9 @@ from typing import Annotated
 from onerow.core.errors import InputError
 from onerow.core.options import Names, OutputOptions, Place, PlanOptions, SourceOptions, flag
 from onerow.core.results import Group, Result
+from onerow.ranking.result import Ranking
 from onerow.rules.identity import IdentityOptions
+from onerow.rules.survivorship import Merge
 
 
 class DedupeOptions(OutputOptions, IdentityOptions, PlanOptions, SourceOptions, total=False):
@@ -70,6 +72,10 @@ _CLASHES = {
         (option, "batch_col") for option in ("fill", "collect", "map", "repoint")
     ],
 }
+
+
+def merge_of(ranking: Ranking, options: DedupeOptions) -> Merge:
+    return Merge.of(ranking.source.schema, ranking.rule, options.get("fill"), options.get("collect"))
 
 
 def require_coherent(options: DedupeOptions) -> None:

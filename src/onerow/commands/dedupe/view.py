@@ -1,20 +1,19 @@
 """`dedupe --view`: the kept rows as a view beside their table."""
 
 from contextlib import nullcontext
-from dataclasses import replace
 
 from onerow.backends.plan import Plan, writes
 from onerow.backends.session import Session
 from onerow.backends.table import Table
-from onerow.commands.dedupe.outcome import Outcome, by_value, kept_query, reported
 from onerow.commands.dedupe.outputs import Outputs
-from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
+from onerow.commands.dedupe.request import DedupeOptions, DedupeResult, merge_of
+from onerow.commands.dedupe.summary import reported
 from onerow.core.errors import InputError
 from onerow.incremental.undo.targets import stored_table
 from onerow.io.sources import open_source
-from onerow.rules.classify import Rule
+from onerow.ranking.strategy import rank
+from onerow.rules.survivorship import kept_columns
 from onerow.sqlgen.changes import CreateView, DropView
-from onerow.sqlgen.schema import Kind
 from onerow.sqlgen.trees import Expr
 
 _VIEW = "view"  # the kind of state document that says which views are onerow's own
@@ -27,12 +26,12 @@ def create_view(place: object, session: Session, options: DedupeOptions) -> Dedu
     if not table.database.capabilities.views:
         raise InputError(f"{table.label}: there is no catalog to hold a view. Use -o or --in-place.")
     source, view = open_source(place, session), _view_beside(table, options["view"])
-    outputs = Outputs(source, options)
-    outcome = by_value(source, options, source.rows(), source.engine.materialize)
-    result = reported(outcome, options)
+    outputs, columns = Outputs(source, options), kept_columns(source.schema, options.get("drop"))
+    ranking = rank(source, options, rows_needed=False)
+    result = reported(ranking, options)
     result.view = view.label
     outputs.name_in(result)
-    query = view_query(outcome, options)
+    query = merge_of(ranking, options).view_query(source.standalone_rows(), columns)
     if result.dry_run:
         plan = _planned(table, view, query, options)
         result.statements = plan.text() if options.get("sql") else []
@@ -40,13 +39,8 @@ def create_view(place: object, session: Session, options: DedupeOptions) -> Dedu
     with table.engine.transaction() if table.engine.dialect.transactional_ddl else nullcontext():
         table.database.lock(view.stored)
         _planned(table.again(), view.again(), query, options).commit()
-    outputs.write(outcome)
+    outputs.write(ranking)
     return result
-
-
-def view_query(outcome: Outcome, options: DedupeOptions) -> Expr:
-    # Rows yet to come may have blank keys.
-    return kept_query(replace(outcome, rule=_prunable(outcome)), options, outcome.source.rows(), blanks=True)
 
 
 def _view_beside(table: Table, name: str) -> Table:
@@ -68,12 +62,3 @@ def _planned(table: Table, view: Table, query: Expr, options: DedupeOptions) -> 
     plan.state.put(_VIEW, {"run": plan.run}, view.name.name)
     plan.record("view", {}, view=view.name.name)
     return plan
-
-
-def _prunable(outcome: Outcome) -> Rule:
-    """An engine moves a filter below a window only for columns that stand bare in its PARTITION BY."""
-    rule, identity = outcome.rule, outcome.rule.identity
-    if rule.window or identity.blank_keys == "merge" or identity.normalize:
-        return rule
-    bare = [part.ref for part in identity.columns if part.kind is Kind.TEXT]
-    return replace(rule, within=(*bare,))

@@ -72,8 +72,7 @@ def side_of(
     view, rule, originals = _in_common_form(source, pairs, options, is_old=is_old)
     carried: list[Expr] = [*map(column, dict.fromkeys([*originals.values(), *view.schema.names]))]
     duplicates = DuplicateGroups(view, rule, view.rows(), view.engine.materialize)
-    if duplicates.ties and rule.order.forbids_ties(by_position=False):
-        raise evidence.tie_error(view, rule, duplicates.ties)
+    evidence.refuse_ties(view, rule, duplicates.ties, by_position=False)
     if duplicates.ties:
         tied = counted(duplicates.ties, "key has", "keys have")
         source.session.warn(f"{source.label}: {tied} differing rows that tie in order; one of each was compared.")
@@ -116,6 +115,5 @@ def _in_common_form(
     identity = replace(_identity(source, options), key=tuple(key), compared=tuple(compared))
     origin = source.standalone_rows() if options.get("sql") else source.rows()
     rows = sql("SELECT $values FROM $rows AS r", values=values, rows=origin)
-    view = Source(source.session, source.engine, Schema([*key, *compared], source.label), rows)
-    view.ordered = source.ordered
+    view = Source(source.session, source.engine, Schema([*key, *compared], source.label), rows, ordered=source.ordered)
     return view, Rule(identity, order), originals

@@ -5,22 +5,21 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from inspect import getmembers, isclass
 from pathlib import Path
-from typing import Annotated, Literal, Unpack
+from typing import Annotated, Literal, Unpack, cast
 
 from sqlglot import exp
 
 from onerow.backends.session import Session
-from onerow.commands.dedupe.outcome import undecided
-from onerow.commands.dedupe.request import DedupeOptions
-from onerow.commands.dedupe.view import view_query
 from onerow.commands.sql import dbt
 from onerow.core.errors import InputError
 from onerow.core.locations import table_location
-from onerow.core.options import KeyOptions, Names, OrderOptions, Place, SourceOptions, declared, flag, validated
+from onerow.core.options import KeyOptions, Names, OrderOptions, Place, SourceOptions, flag, validated
 from onerow.core.results import Result
 from onerow.io.sources import Source, open_source
 from onerow.io.types.conversion import infer_types
-from onerow.rules.identity import Identity, Order
+from onerow.rules.classify import Rule
+from onerow.rules.identity import Identity, IdentityOptions, Order
+from onerow.rules.survivorship import Merge, kept_columns
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.schema import Column, Kind, Schema
 from onerow.sqlgen.statements import create_view
@@ -67,14 +66,16 @@ def sql(source: object, /, **options: Unpack[SqlOptions]) -> SqlResult:
     view.set("this", name(dialect.stored_name(view_name)))
     if view == stored:
         raise InputError(f"--view {view.name!r}: that is the table's name. Give another.")
-    rule: DedupeOptions = validated({k: v for k, v in options.items() if k in declared(DedupeOptions)}, DedupeOptions)
+    rule_options = cast(IdentityOptions, options)
     with Session(options) as session:
-        shaped = _shaped(open_source(source, session), dialect, dbt.RELATION if options.get("dbt") else stored, rule)
-        outcome = undecided(shaped, rule)
-        identity, order = outcome.rule.identity, outcome.rule.order
-        if outcome.rule.can_tie and not order.terms:
+        shaped = _shaped(
+            open_source(source, session), dialect, dbt.RELATION if options.get("dbt") else stored, rule_options
+        )
+        rule, columns = Rule.of(shaped, rule_options), kept_columns(shaped.schema, options.get("drop"))
+        identity, order = rule.identity, rule.order
+        if rule.can_tie and not order.terms:
             raise InputError("A table's rows have no order, so nothing says which of a key's to keep. Add --order-by.")
-        query = view_query(outcome, rule)
+        query = Merge(rule).view_query(shaped.rows(), columns)
         result = SqlResult(
             dialect=options["dialect"],
             table=options["table"],
@@ -86,7 +87,7 @@ def sql(source: object, /, **options: Unpack[SqlOptions]) -> SqlResult:
         if not options.get("dbt"):
             result.statements = [dialect.render(create_view(view, query, replace=True), pretty=True)]
             return result
-        parts = _tested(identity, outcome.kept.schema)
+        parts = _tested(identity, columns)
         result.files = dbt.model_files(view_name, stored, query, parts, dialect)
         if "output" in options:
             result.output = str(options["output"])
@@ -120,7 +121,7 @@ def _path(text: str) -> tuple[str, ...]:
     return location.path
 
 
-def _shaped(sample: Source, dialect: Dialect, relation: exp.Table, options: DedupeOptions) -> Source:
+def _shaped(sample: Source, dialect: Dialect, relation: exp.Table, options: IdentityOptions) -> Source:
     """The table that loading the sample would make. How its text writes numbers and times is learnt from the sample."""
     earned = infer_types(sample, Identity.of(sample, options).key)
     columns = []

@@ -18,7 +18,7 @@ from onerow.ranking.by_hash.bucket_ranker import SCRAMBLER, BucketRanker, Outcom
 from onerow.ranking.by_hash.narrow import NarrowKey, narrow_key, narrow_rank
 from onerow.ranking.by_hash.ties import Beaten, differing_winners
 from onerow.ranking.evidence import count_blank_keys
-from onerow.ranking.window import Decision, rank
+from onerow.ranking.window import Masks, rank_in_sql
 from onerow.rules.classify import Rule
 from onerow.sqlgen.schema import Kind
 from onerow.sqlgen.trees import POSITION, Expr, alias, all_of, cast, column, sql
@@ -28,7 +28,7 @@ LEAST_SAMPLED = 1_000_000
 _PACKED_SCRAMBLER = np.uint64((SCRAMBLER << (64 - buckets.HASH_BITS)) % 2**64)
 
 
-def dedupe_by_hash(source: Source, rule: Rule, guessed: Set[str] = frozenset()) -> Decision | None:
+def dedupe_by_hash(source: Source, rule: Rule, guessed: Set[str] = frozenset()) -> Masks | None:
     """None where SQL must decide on every row, or if the notation of the `guessed` columns stays unproved."""
     if rule.deliveries:
         return None
@@ -91,7 +91,7 @@ class _Sieve:
         """The columns whose every value is parsed by a run."""
         return {found.name for found in self._rank.find_all(exp.Column)} if self._rank else set()
 
-    def run(self) -> Decision | None:
+    def run(self) -> Masks | None:
         """None if some order value has no rank: it may be extreme, or text that does not parse."""
         with ExitStack() as cleanup:
             held = buckets.Buckets(self._budget, self._session.scratch_file, cleanup)
@@ -194,13 +194,13 @@ class _Sieve:
         outcomes += (outcomes == Outcome.PENDING.value) * np.uint8(usual[0])
         return beaten
 
-    def _finish(self, outcomes: Array, ties: int, odd_rows: bool) -> Decision:
+    def _finish(self, outcomes: Array, ties: int, odd_rows: bool) -> Masks:
         source, identity = self._source, self._rule.identity
         kept, lost, unsettled = (
             outcomes == outcome.value for outcome in (Outcome.KEPT, Outcome.LOST, Outcome.UNSETTLED)
         )
         if not unsettled.any():
-            return Decision(Mask.of(kept), Mask.of(lost), ties, 0)
+            return Masks(Mask.of(kept), Mask.of(lost), ties, 0)
         self._session.step("Comparing rows")
         if odd_rows and source.unchecked_text:
             source.skip_empty_lines()
@@ -214,10 +214,10 @@ class _Sieve:
         rest = None
         if self._key.is_deferred:
             rest = dedupe_by_hash(source.part(rows), self._rule)
-        rest = rest or rank(source, self._rule, rows, len(outcomes), blanks=odd_rows)
-        return Decision(
+        rest = rest or rank_in_sql(source, self._rule, rows, len(outcomes), blanks=odd_rows)
+        return Masks(
             Mask.of(kept | rest.kept.flags(len(kept))),
-            Mask.of(lost | rest.lost.flags(len(lost))),
+            Mask.of(lost | rest.dropped.flags(len(lost))),
             ties + rest.ties,
             rest.blank_keys,
         )

@@ -1,21 +1,53 @@
-"""What a person should hear about a dedupe that did as it was told."""
+"""The result of a `dedupe`, with its warnings."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
 from onerow.core.errors import counted, listed
 from onerow.io.sources import Source
-from onerow.ranking.evidence import likely_order_columns
+from onerow.ranking import evidence
+from onerow.ranking.result import Counts, Ranking
 from onerow.rules import repeats
 from onerow.rules.classify import Rule
 from onerow.rules.identity import NORMALIZATIONS, ROW
 from onerow.sqlgen.schema import Kind
 
-if TYPE_CHECKING:
-    from onerow.commands.dedupe.command import DedupeResult
+
+def reported(ranking: Ranking, options: DedupeOptions) -> DedupeResult:
+    """The result, unless ties stop the run."""
+    source, rule = ranking.source, ranking.rule
+    evidence.refuse_ties(source, rule, ranking.counts.ties, by_position=source.ordered and not options.get("in_place"))
+    result = summarize(source, rule, ranking.counts, options)
+    if result.removed and options.get("dry_run"):
+        rows = source.rows(numbered=False) if source.ordered else ranking.candidates
+        result.largest_groups = evidence.largest_groups(
+            source, rule, repeats.group_sizes(rows, rule, blanks=ranking.blanks)
+        )
+    return result
 
 
-def warn_of_suspicions(source: Source, rule: Rule, result: "DedupeResult") -> None:
+def summarize(source: Source, rule: Rule, counts: Counts, options: DedupeOptions) -> DedupeResult:
+    result = DedupeResult(
+        rows_in=counts.kept + counts.dropped,
+        rows_out=counts.kept,
+        removed=counts.dropped,
+        ties=counts.ties,
+        blank_keys=counts.blank_keys,
+        key=[part.name for part in rule.identity.key],
+        order_by=list(rule.order.names),
+        keep=options.get("keep", "last"),
+        batch_col=rule.deliveries.name if rule.deliveries else None,
+        window=[part.name for part in rule.window],
+        source=source.label,
+        in_place=bool(options.get("in_place")),
+        dry_run=bool(options.get("dry_run") or options.get("sql")),
+        warnings=source.session.warnings,
+    )
+    _add_warnings(source, rule, result)
+    return result
+
+
+def _add_warnings(source: Source, rule: Rule, result: DedupeResult) -> None:
     warn = source.session.warn
     if result.ties:
         warn(_ties(source, rule, result.ties))
@@ -26,10 +58,10 @@ def warn_of_suspicions(source: Source, rule: Rule, result: "DedupeResult") -> No
     if result.removed and not rule.deliveries and "collect" not in source.session.options:
         from onerow.commands.dedupe.real_repeats import real_repeats_warning
 
-        if thought := real_repeats_warning(
+        if warning := real_repeats_warning(
             source, rule.identity, unordered=bool(result.ties) or rule.order.names == (ROW,)
         ):
-            warn(thought)
+            warn(warning)
     if not result.rows_in:
         warn(f"{source.label} has no rows{' that meet --where' if source.where else ''}.")
     # A second pass over large input would cost more than the hint is worth; `scan` gives it there.
@@ -46,12 +78,12 @@ def _ties(source: Source, rule: Rule, ties: int) -> str:
     if rule.order.terms:
         winner = f"the {winner}" if source.ordered else "their values picked one"
         return f"{keys} differing rows with the same {', '.join(rule.order.names)}; {winner}."
-    likely = likely_order_columns(source, rule.identity)
+    likely = evidence.likely_order_columns(source, rule.identity)
     hint = f" Likely --order-by columns: {listed(likely)}." if likely else ""
     return f"{keys} differing rows. With no --order-by, position alone decided: the {winner}.{hint}"
 
 
-def _spelling_variants(source: Source, rule: Rule, result: "DedupeResult") -> int:
+def _spelling_variants(source: Source, rule: Rule, result: DedupeResult) -> int:
     identity = rule.identity
     if identity.normalize or rule.deliveries or not any(part.kind is Kind.TEXT for part in identity.key):
         return 0

@@ -1,1 +1,0 @@
-"""Ranking on a cluster."""
