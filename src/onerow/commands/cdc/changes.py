@@ -12,6 +12,7 @@ from onerow.sqlgen.trees import Expr, Part, cast, column, node, sql
 OPERATION = "_onerow_operation"
 ARRIVAL = "_onerow_arrival"
 MOVED = "_onerow_moved"  # the row comes from the key that is deleted at the same log position
+EPOCH = "_onerow_position_0"  # how often the log's positions had restarted before the event
 FAULT = "_onerow_fault"  # why an event cannot be read; NULL if it can
 
 # SKIP is a heartbeat, a transaction's bounds, DDL, or an event of another table.
@@ -63,6 +64,14 @@ class Changes:
     table: str | None = None  # the table that the log names
     other_tables: Sequence[str] = ()
     bound: str = "TIMESTAMP"  # the type of TIME
+    # For some parts of a position: how to bring a stored one up to date, over a row of the event store.
+    revised: Mapping[str, Expr] = field(default_factory=dict)
+    restarted: bool = False  # whether positions begin with EPOCH
+
+    @property
+    def positions(self) -> list[str]:
+        """The columns of a position, the most significant first."""
+        return [EPOCH, *position_names(self.width)] if self.restarted else position_names(self.width)
 
     @property
     def usable(self) -> int:
