@@ -26,7 +26,7 @@ class Plan:
         self.state = State(target)
         self.run = self.state.revision + 1
         self.started = datetime.now(UTC)
-        self.changes = ChangeSet()
+        self.changes = ChangeSet(checks=[target.session.inputs.require_unchanged])
         self._materialized: list[Expr] = []
         self.recorded = False
 
@@ -71,6 +71,7 @@ class Plan:
 
     def commit(self) -> None:
         self.target.session.step("Writing")
+        self.target.session.inputs.require_unchanged()
         if self.target.database.commit(self):
             return
         before, during, after = self.phases()

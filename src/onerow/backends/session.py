@@ -10,6 +10,7 @@ from types import TracebackType
 from onerow.backends.base import Database, Engine
 from onerow.backends.duckdb.client import DuckDBEngine, UnreadableFileError
 from onerow.core.errors import EngineError, InputError, OnerowError
+from onerow.core.inputs import InputFiles
 from onerow.core.options import SourceOptions, byte_size
 from onerow.core.progress import Progress
 from onerow.sqlgen.trees import Expr
@@ -28,6 +29,7 @@ class Session:
         self.diagnoses: list[Callable[[], object]] = []  # each raises an error that names a file's fault
         self.databases: dict[str, Database] = {}  # by address
         self.hiders: list[Callable[[str], str]] = []  # each takes a named connection's secrets out of a message
+        self.inputs = InputFiles()
         self.cleanup = ExitStack()
         self.progress = Progress()
         self.cleanup.callback(self.progress.close)
@@ -37,6 +39,7 @@ class Session:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         with self.cleanup:
+            self.inputs.finish(error)
             if isinstance(error, UnreadableFileError):
                 for diagnose in self.diagnoses:
                     diagnose()

@@ -12,6 +12,7 @@ from onerow.backends.base import Database, ForeignKey, Stored
 from onerow.backends.duckdb.capabilities import CAPABILITIES
 from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.backends.session import Session
+from onerow.core import permissions
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.sqlgen.trees import Expr, call, name, node, sql, table
 
@@ -109,6 +110,8 @@ def connect(address: str, session: Session, *, write: bool) -> Database:
         while catalog.lower() in (*_RESERVED_CATALOGS, *map(str.lower, attached)):
             catalog += "_db"
     is_new = not path.exists()
+    if not is_new:
+        session.inputs.paths.add(path)
     if is_new and write:
         path.parent.mkdir(parents=True, exist_ok=True)
     # Naming a storage version would upgrade an older file, so only new files get one.
@@ -123,6 +126,7 @@ def connect(address: str, session: Session, *, write: bool) -> Database:
         return _shared(path, address, session, error)
     database = DuckDBDatabase(engine, catalog, writable=write)
     if is_new and write:
+        permissions.restrict(path, session.inputs.paths)
         session.cleanup.callback(_remove_if_empty, database, path)
     return database
 

@@ -8,11 +8,11 @@ from sqlglot import exp
 
 from onerow.backends.base import ForeignKey
 from onerow.backends.table import Table
-from onerow.commands.dedupe.outcome import Outcome
 from onerow.core.errors import InputError, counted, listed
 from onerow.incremental.undo.log import editor_of
 from onerow.incremental.undo.targets import table_beside
 from onerow.ranking.groups import Materialize
+from onerow.ranking.result import Ranking
 from onerow.rules.survivorship import new_name, successions
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, sql
@@ -59,7 +59,7 @@ class Children:
         return bool(self.table.engine.fetch(sql(template, rows=self.rows, grandchildren=grandchildren, same=same)))
 
 
-def children_of(parent: Table, outcome: Outcome, materialize: Materialize, *, lock: bool) -> Iterator[Children]:
+def children_of(parent: Table, ranking: Ranking, materialize: Materialize, *, lock: bool) -> Iterator[Children]:
     for path, keys in groupby(parent.database.foreign_keys(parent.name), lambda key: key.child):
         child = table_beside(parent, path)
         if lock:  # or a child that arrives meanwhile could be deleted by a cascade
@@ -69,19 +69,19 @@ def children_of(parent: Table, outcome: Outcome, materialize: Materialize, *, lo
                 f"{parent.label}: {child.name.name} refers to it, and row-level security hides some of its rows. "
                 "Connect as a role that sees them all."
             )
-        columns, query = _referring(child, list(keys), outcome)
+        columns, query = _referring(child, list(keys), ranking)
         rows = materialize(query, "children")
         if count := parent.engine.count(rows):
             yield Children(child, columns, rows, count)
 
 
-def _referring(child: Table, keys: list[ForeignKey], outcome: Outcome) -> tuple[tuple[Column, ...], Expr]:
+def _referring(child: Table, keys: list[ForeignKey], ranking: Ranking) -> tuple[tuple[Column, ...], Expr]:
     joins, hits = [], []
     values: dict[Column, Expr] = {}
     for number, key in enumerate(keys):
         name = f"s{number}"
-        referred = outcome.source.schema.pick(key.referred, "a foreign key")
-        moves = successions(outcome.rivals, outcome.rule, referred, blanks=outcome.blanks)
+        referred = ranking.source.schema.pick(key.referred, "a foreign key")
+        moves = successions(ranking.candidates, ranking.rule, referred, blanks=ranking.blanks)
         hits.append(sql("$old IS NOT NULL", old=column("old_0", name)))
         same = []
         for index, col in enumerate(child.schema.pick(key.columns, "a foreign key")):

@@ -7,15 +7,17 @@ from onerow.backends.plan import planning, writes
 from onerow.backends.state import SETTINGS, State
 from onerow.backends.table import Table
 from onerow.commands.dedupe.in_place.children import Children, children_of
-from onerow.commands.dedupe.outcome import Outcome, by_value, merge_of, reported
 from onerow.commands.dedupe.outputs import Outputs
-from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
+from onerow.commands.dedupe.request import DedupeOptions, DedupeResult, merge_of
+from onerow.commands.dedupe.summary import reported
 from onerow.core.errors import InputError, counted
 from onerow.core.locations import table_location
 from onerow.incremental.undo.log import UndoLog, editor_of
 from onerow.incremental.undo.unique_index import UniqueIndex
 from onerow.io.sources import Source, open_source
 from onerow.ranking.groups import Materialize
+from onerow.ranking.result import Ranking
+from onerow.ranking.strategy import by_candidates
 from onerow.rules.identity import Identity
 from onerow.rules.survivorship import is_list, new_name
 from onerow.rules.timeline import is_history
@@ -59,10 +61,10 @@ class _Cleaning:
     def preview(self) -> DedupeResult:
         """Needs no right but to read the table and those that refer to it."""
         materialize = self._table.engine.materialize
-        outcome, result = self._decide(self._table, materialize)
-        result.repointed = sum(children.count for children in self._children(outcome, materialize))
-        result.filled = self._merged(outcome, materialize)[2]
-        self._outputs.write_losers(outcome, result)
+        ranking, result = self._decide(self._table, materialize)
+        result.repointed = sum(children.count for children in self._children(ranking, materialize))
+        result.filled = self._merged(ranking, materialize)[2]
+        self._outputs.write_losers(ranking, result)
         return result
 
     def run(self) -> DedupeResult:
@@ -83,8 +85,8 @@ class _Cleaning:
         engine, stored = self._table.engine, None
         with planning(self._table, write=self._write) as plan:
             undo_log = UndoLog(plan, backup=not self._options.get("no_backup"))
-            outcome, result = self._decide(plan.target, plan.materialize)
-            families = self._children(outcome, plan.materialize)
+            ranking, result = self._decide(plan.target, plan.materialize)
+            families = self._children(ranking, plan.materialize)
             for children in families:
                 undo_log.edit(children.table, children.rows, children.columns)
                 undo_log.counts["repointed"] += children.count
@@ -95,7 +97,7 @@ class _Cleaning:
                 self._table.session.warn("These statements only repoint. After them, --sql prints those that delete.")
                 self._record(undo_log, result, finished=False)
                 return result
-            self._remove(undo_log, outcome, result)
+            self._remove(undo_log, ranking, result)
             if self._index and self._write:
                 self._record(undo_log, result, finished=False)
             else:
@@ -110,21 +112,21 @@ class _Cleaning:
             )
         return result
 
-    def _remove(self, undo_log: UndoLog, outcome: Outcome, result: DedupeResult) -> None:
+    def _remove(self, undo_log: UndoLog, ranking: Ranking, result: DedupeResult) -> None:
         plan = undo_log.plan
-        changed, survivors, result.filled = self._merged(outcome, plan.materialize)
+        changed, survivors, result.filled = self._merged(ranking, plan.materialize)
         if result.removed:
-            undo_log.back_up(outcome.lost.relation, plan.target.schema.columns)
+            undo_log.back_up(ranking.dropped.relation, plan.target.schema.columns)
             editor = editor_of(plan.target)
-            if has_lost := outcome.has_lost(editor.row_id("t")):
-                plan.changes.rows.append(Delete(plan.target.name, has_lost))
+            if is_dropped := ranking.is_dropped(editor.row_id("t")):
+                plan.changes.rows.append(Delete(plan.target.name, is_dropped))
             else:
-                plan.changes.rows += editor.deletion(outcome.rivals, outcome.source.selection)
+                plan.changes.rows += editor.deletion(ranking.candidates, ranking.source.selection)
             undo_log.counts.update(rows_in=result.rows_in, rows_out=result.rows_out, removed=result.removed)
         if result.filled:  # after the deletion, which frees a value that must be unique
             undo_log.edit(plan.target, survivors, changed)
             undo_log.counts["filled"] += result.filled
-        self._outputs.write_losers(outcome, result)
+        self._outputs.write_losers(ranking, result)
 
     def _record(self, undo_log: UndoLog, result: DedupeResult, *, finished: bool) -> None:
         run = undo_log.record("dedupe", finished=finished)
@@ -142,27 +144,29 @@ class _Cleaning:
             raise InputError(f"{source.label}: --in-place compares values as they are stored. Drop --types.")
         return source
 
-    def _decide(self, table: Table, materialize: Materialize) -> tuple[Outcome, DedupeResult]:
+    def _decide(self, table: Table, materialize: Materialize) -> tuple[Ranking, DedupeResult]:
         source = self._source()  # as it is under the lock
         editor = editor_of(table)
-        outcome = by_value(source, self._options, editor.marked(source.selection), materialize, editor.marks())
-        result = reported(outcome, self._options)
+        ranking = by_candidates(source, self._options, editor.marked(source.selection), materialize, editor.marks())
+        result = reported(ranking, self._options)
         result.index = self._index.name if self._index else None
-        return outcome, result
+        return ranking, result
 
-    def _children(self, outcome: Outcome, materialize: Materialize) -> list[Children]:
-        families = list(children_of(self._table, outcome, materialize, lock=self._write)) if outcome.counts[1] else []
+    def _children(self, ranking: Ranking, materialize: Materialize) -> list[Children]:
+        families = (
+            list(children_of(self._table, ranking, materialize, lock=self._write)) if ranking.counts.dropped else []
+        )
         for children in families:
             if not self._options.get("repoint"):
                 raise children.refusal(self._table)
             children.require_movable()
         return families
 
-    def _merged(self, outcome: Outcome, materialize: Materialize) -> tuple[tuple[Column, ...], Expr, int]:
+    def _merged(self, ranking: Ranking, materialize: Materialize) -> tuple[tuple[Column, ...], Expr, int]:
         """The columns that --fill and --collect set, the survivors that change, and how many those are."""
         if not self._options.keys() & {"fill", "collect"}:
-            return (), outcome.rivals, 0
-        merge, editor = merge_of(outcome, self._options), editor_of(self._table)
+            return (), ranking.candidates, 0
+        merge, editor = merge_of(ranking, self._options), editor_of(self._table)
         merge = replace(merge, fill=tuple(found for found in merge.fill if found in editor.settable))
         if scalars := [found.name for found in merge.collect if not is_list(found)]:
             raise InputError(f"{self._table.label}: {scalars[0]} cannot hold a list. Use --collect with -o or --view.")
@@ -171,7 +175,7 @@ class _Cleaning:
             sql("NOT $same", same=same(exact(column(new_name(index)), col), exact(col.ref, col)))
             for index, col in enumerate(merge.columns)
         )
-        survivors = merge.survivors(outcome.rivals, [*editor.schema.refs, *editor.marks()], blanks=outcome.blanks)
+        survivors = merge.survivors(ranking.candidates, [*editor.schema.refs, *editor.marks()], blanks=ranking.blanks)
         rows = materialize(sql("SELECT * FROM $rows AS s WHERE $differs", rows=survivors, differs=differs), "merged")
         return merge.columns, rows, self._table.engine.count(rows)
 
