@@ -1,4 +1,4 @@
-"""A source's rows beside their target: on its engine, under its column names, in types that both can share."""
+"""Staging: a source's rows on the target's engine, under the target's column names and in the target's types."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,30 +7,33 @@ from onerow.backends.duckdb.dialect import kind_of
 from onerow.backends.plan import Plan
 from onerow.backends.table import Table
 from onerow.core.errors import InputError, shown
-from onerow.incremental.schema_evolution import Fit
+from onerow.incremental.schema_evolution import IncomingColumn
 from onerow.incremental.settings import Settings
 from onerow.io.sources import Source
 from onerow.io.tables import table_source
-from onerow.io.types.conversion import Conversion, converted, infer_types
+from onerow.io.types.conversion import Conversion, converted, refuse_misfits
+from onerow.io.types.inference import infer_types
+from onerow.rules.identity import Identity, directions
 from onerow.rules.rounding import is_rounded
 from onerow.rules.timeline import omitted
-from onerow.rules.value_formats import Style
 from onerow.sqlgen.changes import AddColumn, DropTable, RetypeColumn
 from onerow.sqlgen.dialect import Layout
 from onerow.sqlgen.schema import Column, Kind, Schema
-from onerow.sqlgen.trees import FILE, POSITION, Expr, alias, cast, column, sql
+from onerow.sqlgen.trees import FILE, POSITION, Expr, alias, any_of, array, call, cast, column, sql
+
+_WRITTEN_MANY_WAYS = (Kind.DECIMAL, Kind.FLOAT, Kind.TIMESTAMP, Kind.INSTANT)
 
 
 @dataclass(frozen=True)
 class Intake:
-    """How a verb wants a source's columns taken in. All are named as the source names them."""
+    """How a command wants a source's columns staged. All have the names that the source gives them."""
 
     key: tuple[Column, ...] = ()
-    ordered: tuple[Column, ...] = ()  # stored as numbers or times, in whatever notation they are written
+    ordered: tuple[Column, ...] = ()  # stored as numbers or times, whatever their format
     unstored: tuple[Column, ...] = ()  # carried in the batch, but not into the target
     helpers: Mapping[str, Expr] = field(default_factory=dict)  # more values to carry, over the source's rows
-    added: Mapping[str, str] = field(default_factory=dict)  # the verb's own columns, with their DuckDB types
-    read_once: bool = False  # the verb calls `steady` before it reads the rows twice
+    added: Mapping[str, str] = field(default_factory=dict)  # the command's own columns, with their DuckDB types
+    read_once: bool = False  # the command itself calls `steady` if it must read the rows twice
 
 
 class Batch:
@@ -41,7 +44,9 @@ class Batch:
         self._target, self._dialect = plan.target, plan.engine.dialect
         for name in intake.added:
             if clash := origin.schema.without(intake.unstored).get(name):
-                raise InputError(f"{origin.label}: it has a column {clash.name}, which onerow would write. Rename one.")
+                raise InputError(
+                    f"{origin.label}: it already has a column {clash.name}, which onerow would add. Rename it."
+                )
         generated = plan.target.database.generated_columns(plan.target.name) if plan.target.exists else set()
         self._names = {old.name: self._stored_name(old.name) for old in origin.schema}
         self._unstored = {
@@ -49,10 +54,11 @@ class Batch:
         }
         self.retyped: dict[str, str] = {}  # the stored columns that widen, with their new types
         is_read_again = origin.engine.host is plan.engine.host  # to another engine the rows are copied once
-        self._may_change = bool(is_read_again and origin.table and origin.table.may_change)
+        self._may_change = is_read_again and origin.may_change
         if is_read_again and origin.files:
             plan.changes.checks.append(origin.files.require_unchanged)
         self.source = self._staged(self._conversions())
+        self._require_order_kept()
         self.key = tuple(self.column(part) for part in intake.key)
         # The columns that the batch gives the target, and those that the target will then have.
         self.columns = tuple(self.column(old) for old in origin.schema if old.name not in self._unstored)
@@ -65,7 +71,7 @@ class Batch:
 
     @property
     def is_repeatable(self) -> bool:
-        """Whether each reading gives the same rows, or else the commit is refused."""
+        """Whether the rows can be read twice: either they are the same, or the commit is refused."""
         origin = self._origin
         is_remote = origin.files and any(file.is_read_remotely for file in origin.files.files)
         return origin.session.embeds(self._plan.engine) and not (origin.where or is_remote)
@@ -73,7 +79,8 @@ class Batch:
     def steady(self) -> None:
         """Copy the rows, if they could change between two readings."""
         if self._may_change:
-            self.source.relation, self._may_change = self._plan.materialize(self.source.relation, "batch"), False
+            self.source.read_from(self._plan.materialize(self.source.rows(), "batch"))
+            self._may_change = False
 
     def column(self, of_origin: Column) -> Column:
         return self.source.schema.find(self._names[of_origin.name], "the load")
@@ -119,50 +126,109 @@ class Batch:
         return stored.name if stored else self._dialect.stored_name(name)
 
     def _conversions(self) -> dict[str, Conversion]:
+        """The conversion of each column. The target's state records which types were inferred or are still open."""
         origin, facts = self._origin, self._settings.facts
-        earned = infer_types(origin, self._intake.key)
-        inferred, empty = set(facts.get("inferred", ())), set(facts.get("empty", ()))
-        if not self._dialect.retypes_columns:  # so a column that began empty stays text
-            empty.clear()
-        conversions = {}
-        for old in origin.schema:
-            name, stored = self._names[old.name], self._target.schema.get(old.name)
-            fresh = earned.get(old.name) or Conversion(old)
-            if old.name in self._unstored:
-                conversions[old.name] = Conversion(old)
-            elif stored is None or (name in empty and not _has_values(table_source(self._target), stored)):
-                conversions[old.name] = fresh = fresh if old.name in earned else self._read_in_order(old)
-                # A column that has held only NULL has no type to keep yet.
-                is_empty = old.kind is Kind.TEXT and not old.literal and not _has_values(origin, old)
-                empty = empty | {name} if is_empty else empty - {name}
-                inferred |= {name} if fresh.value is not None else set()
-                if stored is not None and not is_empty and self._native(fresh.column) != stored.native:
-                    self.retyped[name] = self._native(fresh.column)
-            else:
-                offered = origin.engine.dialect.common(fresh.column) or "VARCHAR"
-                is_key = old in self._intake.key
-                fit = Fit(origin, old, offered, table_source(self._target), stored, is_key, is_key and name in inferred)
-                conversions[old.name], wider = fit.settle()
-                self.retyped |= {name: self._dialect.native(wider)} if wider else {}
+        inferred = set(facts.get("inferred", ()))
+        # A column that has held only NULL has no type to keep yet, if the engine can still change its type.
+        empty = set(facts.get("empty", ())) if self._dialect.retypes_columns else set()
+        incoming = [old for old in origin.schema if old.name not in self._unstored]
+        stored = {old.name: col for old in incoming if (col := self._target.schema.get(old.name))}
+        target = table_source(self._target) if stored else origin
+        still_empty = _all_null(target, [col for col in stored.values() if col.name in empty])
+        typed = {name: col for name, col in stored.items() if col.name not in still_empty}
+        guesses = infer_types(origin, self._intake.key, typed)
+        conversions = {old.name: Conversion(old) for old in origin.schema}
+        new = [old for old in incoming if old.name not in typed]
+        texts = [old for old in new if old.kind is Kind.TEXT and not old.literal and old.name not in guesses]
+        all_null = _all_null(origin, texts)
+        for old in incoming:
+            name, guess = self._names[old.name], guesses.get(old.name)
+            if old.name not in typed:
+                conversions[old.name] = guess or self._as_new_column(old)
+                continue
+            inferred_type = origin.engine.dialect.common(guess.column if guess else old) or "VARCHAR"
+            is_key = old in self._intake.key
+            conversions[old.name], wider = IncomingColumn(
+                origin, old, inferred_type, target, typed[old.name], is_key, is_key and name in inferred
+            ).resolve()
+            if wider:
+                self.retyped[name] = self._dialect.native(wider)
+        self._keep_rows_apart(conversions, new, inferred)
+        for old in new:
+            name, conversion = self._names[old.name], conversions[old.name]
+            (empty.add if old.name in all_null else empty.discard)(name)
+            if conversion.value is not None:
+                inferred.add(name)
+            native = self._native(conversion.column)
+            if old.name in stored and old.name not in all_null and native != stored[old.name].native:
+                self.retyped[name] = native
         literal = {self._names[old.name] for old in origin.schema if old.literal} | set(facts.get("literal", ()))
         facts |= {"inferred": sorted(inferred), "empty": sorted(empty), "literal": sorted(literal)}
         return conversions
 
-    def _read_in_order(self, old: Column) -> Conversion:
-        """An order column such as 31/01/2026 is stored as a date, so that later loads can compare with it."""
-        origin = self._origin
-        if not old.untyped or old not in self._intake.ordered or old in self._intake.key:
-            return Conversion(old)
-        notation = origin.formats.notation(old)
-        if notation.style is not Style.FORMATTED_TIME or not notation.formats[0].startswith(
-            ("%d", "%m", "%Y", "%y", "%b", "%B")
-        ):
-            return Conversion(old)
-        # A later file may hold only days that could be months.
-        self._settings.options.setdefault(
-            "date_format", notation.formats[0].partition("%H")[0].partition("%I")[0].rstrip(" T")
+    def _keep_rows_apart(self, conversions: dict[str, Conversion], new: Sequence[Column], inferred: set[str]) -> None:
+        """Where whole rows are compared, an inferred type must not make duplicates of rows such as 1.1 and 1.10."""
+        origin, options = self._origin, self._settings.options
+        if self._intake.key or options.get("mode") not in ("distinct", "unseen"):
+            return
+        compared = Identity.of(origin, options).compared
+        typed = {old: conversions[old.name] for old in compared}
+        suspects = [
+            old
+            for old, conversion in typed.items()
+            if old.untyped and conversion.column.kind in _WRITTEN_MANY_WAYS
+            if old in new or self._names[old.name] in inferred
+        ]
+        if not suspects:
+            return
+        ends = [[call(end, old.ref) for end in ("min", "max")] for old in suspects]
+        query = sql(
+            "SELECT $ends FROM $rows AS r GROUP BY $values HAVING $differ LIMIT 1",
+            ends=[array(pair) for pair in ends],
+            rows=origin.rows(numbered=False),
+            values=[conversion.value or old.ref for old, conversion in typed.items()],
+            differ=any_of(sql("$least <> $most", least=least, most=most) for least, most in ends),
         )
-        return converted(origin, old, "TIMESTAMP" if any("%M" in form for form in notation.formats) else "DATE")
+        for row in origin.engine.fetch(query):
+            old, (one, other) = next((old, pair) for old, pair in zip(suspects, row, strict=True) if pair[0] != pair[1])
+            if old not in new:
+                raise InputError(
+                    f"{origin.label}: two rows differ only as {old.name} {shown(one)} and {shown(other)} do, which are "
+                    f"one value in {self._target.label}. Pass --types '{old.name}=text' to keep both rows, or give "
+                    "--types that column's type to keep one."
+                )
+            conversions[old.name] = Conversion(old)
+            self._keep_rows_apart(conversions, new, inferred)
+
+    def _require_order_kept(self) -> None:
+        """An enum that arrives as plain text would be sorted by the alphabet."""
+        origin = self._origin
+        for name, _ in directions(origin.schema, self._settings.options.get("order_by")):
+            old = origin.schema.get(name)
+            if old is None or old.literal or not origin.engine.dialect.has_own_order(old):
+                continue
+            staged = self.column(old)
+            is_plain_text = staged.kind is Kind.TEXT and not self._dialect.has_own_order(staged)
+            if is_plain_text and self.source.formats.notation(staged).meaning == "text":
+                raise InputError(
+                    f"{origin.label}: {old.name} would be plain text in {self._target.label}, so --order-by would lose "
+                    f"the order of its type, {shown(old.native)}. Create the target with that type, or pass "
+                    f"--types '{old.name}=text' to sort it as text."
+                )
+
+    def _as_new_column(self, old: Column) -> Conversion:
+        """An order column such as 31/01/2026 is stored as a date, so that later loads can compare with it."""
+        is_ordered = old in self._intake.ordered and old not in self._intake.key
+        if old.native.startswith("ENUM(") and not (is_ordered or self._origin.table):  # later files may add categories
+            return Conversion(Column(old.name, Kind.TEXT, "VARCHAR"), cast(old.ref, "VARCHAR"))
+        if not (old.untyped and is_ordered):
+            return Conversion(old)
+        formats = self._origin.formats.notation(old).formats
+        if not formats or not formats[0].startswith(("%d", "%m", "%Y", "%y", "%b", "%B")):
+            return Conversion(old)
+        # Remembered, since a later file may hold only days that could also be months.
+        self._settings.options.setdefault("date_format", formats[0].partition("%H")[0].partition("%I")[0].rstrip(" T"))
+        return converted(self._origin, old, "TIMESTAMP" if any("%M" in form for form in formats) else "DATE")
 
     def _native(self, col: Column) -> str:
         return self._dialect.native(self._origin.engine.dialect.common(col) or col.native)
@@ -184,7 +250,8 @@ class Batch:
         stored = {self._names[old.name] for old in origin.schema if old.name not in self._unstored}
         needs_checks = any(self._stored_type(col) != col.native for col in arrived.schema if col.name in stored)
         if self._may_change and (needs_checks or not self._intake.read_once):
-            arrived.relation = rows = self._plan.materialize(rows, "batch")
+            rows = self._plan.materialize(rows, "batch")
+            arrived.read_from(rows)
             self._may_change = False
         values = [
             alias(self._as_stored(arrived, col), col.name) if col.name in stored else col.ref for col in arrived.schema
@@ -199,9 +266,8 @@ class Batch:
         columns = (
             Column(c.name, c.kind, c.native, literal=c.name in literal) for c in described if c.name not in helpers
         )
-        source = Source(origin.session, engine, Schema(columns, origin.label), rows, files=origin.files)
-        source.ordered, source.streaming = origin.ordered, False
-        return source
+        schema = Schema(columns, origin.label)
+        return Source(origin.session, engine, schema, rows, files=origin.files, ordered=origin.ordered, staged=True)
 
     def _stored_type(self, col: Column) -> str:
         stored = self._target.schema.get(col.name)
@@ -215,22 +281,21 @@ class Batch:
         if native == col.native:
             return col.ref
         value = cast(col.ref, native)
-        if (lost := self._is_lost(col, stored, native)) is None:
-            return value
-        query = sql(
-            "SELECT $value FROM $rows AS r WHERE $lost LIMIT 1", value=col.ref, rows=arrived.relation, lost=lost
+        # The default test is never true, but makes the engine parse each value while its column is still known.
+        lost = self._is_lost(col, stored, native) or sql(
+            "$old IS NOT NULL AND $value IS NULL", old=col.ref, value=value
         )
-        for (misfit,) in arrived.engine.fetch(query):
-            raise InputError(
-                f"{arrived.place_of(lost)}: {col.name} {shown(misfit)} does not fit {native}, that column's type in "
-                f"{self._target.label}, without loss. Correct the value, or widen the column."
-            )
+        type_name = f"{native}, that column's type in {self._target.label},"
+        refuse_misfits(arrived, col, lost, type_name, "widen the column")
         return value
 
     def _is_lost(self, col: Column, stored: Column | None, native: str) -> Expr | None:
         dialect, value = self._dialect, cast(col.ref, native)
         if col.kind is not Kind.TEXT or stored is None or stored.kind is Kind.TEXT:
-            sides = [dialect.comparable(side, col) for side in (col.ref, cast(value, col.native))]
+            sides = [col.ref, cast(value, col.native)]
+            if col.kind is Kind.TEXT and dialect.pads(native):
+                sides = [call("rtrim", side) for side in sides]
+            sides = [dialect.comparable(side, col) for side in sides]
         elif (unlimited := dialect.without_limits(native)) != native:
             sides = [cast(side, unlimited) for side in (col.ref, value)]
         else:  # the engine's own parser refuses what it cannot read
@@ -246,8 +311,13 @@ class Batch:
         return Schema(columns, self._target.label)
 
 
-def _has_values(source: Source, of: Column) -> bool:
-    query = sql(
-        "SELECT 1 FROM $rows AS r WHERE $value IS NOT NULL LIMIT 1", rows=source.rows(numbered=False), value=of.ref
-    )
-    return bool(source.engine.fetch(query))
+def _all_null(source: Source, columns: Sequence[Column]) -> set[str]:
+    """The names of the columns that have no value. The first rows answer for most, and spare them a full scan."""
+    for template in ("SELECT $refs FROM $rows AS r LIMIT 1000", "SELECT $refs FROM $rows AS r"):
+        if not columns:
+            break
+        rows = sql(template, refs=[col.ref for col in columns], rows=source.rows(numbered=False))
+        counts = [call("count", col.ref) for col in columns]
+        filled = source.engine.one(sql("SELECT $counts FROM $rows AS r", counts=counts, rows=rows))
+        columns = [col for col, count in zip(columns, filled, strict=True) if not count]
+    return {col.name for col in columns}

@@ -77,16 +77,16 @@ def _value(source: Source, column: Column, reference: Expr, option: str) -> Expr
         as_typed = not all(re.fullmatch(_WRITTEN_VALUE, other.name) for other in written)
     else:
         as_typed = not isinstance(use, _ARITHMETIC + _CALENDAR)
-    if as_typed or (notation := source.formats.notation(column, option)).meaning == "text":
+    if as_typed or (value_format := source.formats.notation(column, option)).meaning == "text":
         # A column of mixed kinds is JSON, whose quotes are no part of what the user sees.
         is_mixed = column.kind is Kind.JSON and isinstance(use, _EQUALITIES + _ORDERINGS + _ON_TEXT)
         return source.formats.text(column) if is_mixed else column.ref
     for other in written:
-        if not notation.fits(other.name):
-            example = "'2026-01-31'" if notation.meaning == "time" else "1200.5"
+        if not value_format.fits(other.name):
+            example = "'2026-01-31'" if value_format.meaning == "time" else "1200.5"
             raise InputError(
-                f"{option}: {other.name!r} is not a {notation.meaning} as {column.name} writes them. "
+                f"{option}: {other.name!r} is not a {value_format.meaning} as {column.name} writes them. "
                 f"Write it in the form {example}."
             )
-        other.replace(notation.sort_values(other.copy(), source.engine.dialect)[0])
+        other.replace(value_format.sort_values(other.copy(), source.engine.dialect)[0])
     return source.formats.sort_values(column, option)[0]

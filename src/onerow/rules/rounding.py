@@ -1,43 +1,51 @@
-"""What an engine's cast drops unsaid. Comparing the result with the original cannot tell, since that casts too."""
+"""What a cast drops without an error. Comparing its result with the original cannot tell, since that casts too."""
 
 import re
 
 from onerow.sqlgen.dialect import Dialect
+from onerow.sqlgen.json_numbers import INSIGNIFICANT
 from onerow.sqlgen.schema import MOMENTS, Column, Kind
-from onerow.sqlgen.trees import Expr, sql
+from onerow.sqlgen.trees import Expr, any_of, call, sql
 
-# The --types with which a user asks for it.
-ASKED_BY = {"DOUBLE": "float", "TIMESTAMP": "timestamp", "TIMESTAMPTZ": "timestamptz", "TIME": "time"}
-_FLOAT_DIGITS = {"FLOAT": 6, "DOUBLE": 15}  # that any number keeps
-_RESPELT = "TIME|DATE|INTERVAL|JSON|BLOB|BYTEA|BOOL|INET"  # types that may print an equal value with other digits
+_FLOAT_DIGITS = {"FLOAT": 6, "DOUBLE": 15}  # that a float keeps of any number within its range
+_REFORMATTED = "TIME|DATE|INTERVAL|JSON|BLOB|BYTEA|BOOL|INET"  # types that may print an equal value with other digits
+_ALL_BUT_BRACKETS = r'"(?:\\.|[^"\\])*"|[^{\["]+'
 
 
-def is_rounded(given: Column, kept: Column, value: Expr, dialect: Dialect) -> Expr | None:
-    """Whether `value`, the `given` column as the type of `kept`, lacks a part of it. None where it cannot."""
-    text, native = dialect.text(given.ref), kept.native.upper()
+def is_rounded(given: Column, target: Column, value: Expr, dialect: Dialect) -> Expr | None:
+    """Whether `value`, the `given` column cast to the type of `target`, has lost a part. None if it never can."""
+    text, native = dialect.text(given.ref), target.native.upper()
 
-    def without(pattern: str) -> dict[str, Expr]:
-        ours, theirs = (dialect.replaced(side, pattern, "") for side in (text, dialect.text(value)))
-        return {"ours": ours, "theirs": theirs}
+    def without(pattern: str, result: Expr = value) -> dict[str, Expr]:
+        before, after = (dialect.replaced(side, pattern, "") for side in (text, dialect.text(result)))
+        return {"before": before, "after": after}
 
     if native in _FLOAT_DIGITS and given.kind is not Kind.FLOAT:
-        digits = without("^[^1-9]+|[0.,]*([eE].*)? *$|[^0-9]")
-        return sql("length($ours) > $safe AND $ours <> $theirs", safe=_FLOAT_DIGITS[native], **digits)
+        # A number that is out of range becomes 0 or infinity, and neither has a significant digit.
+        template = "(length($before) > $safe OR $after = '') AND $before <> $after"
+        return sql(template, safe=_FLOAT_DIGITS[native], **without(INSIGNIFICANT))
+    tests = []
+    is_nested_json = (given.kind, target.kind) == (Kind.JSON, Kind.NESTED)
+    if is_nested_json:  # a cast turns an array or an object into text where the type is not as deep
+        shapes = without(_ALL_BUT_BRACKETS, call("to_json", value))
+        tests.append(sql("length($before) <> length($after)", **shapes))
     into_floats = native in ("FLOAT[]", "DOUBLE[]") and given.native not in ("FLOAT[]", "DOUBLE[]")
-    keeps_digits = native == "MONEY" or (kept.kind is Kind.NESTED and not re.search(_RESPELT, native))
-    if into_floats or (keeps_digits and given.kind is Kind.TEXT):
-        return sql("$ours <> $theirs", **without("[eE][-+]?[0-9]+|[^1-9]"))
-    patterns = _cut_times(kept.kind, native) if given.kind in (Kind.TEXT, Kind.JSON) else []
-    return dialect.matches(text, f"({'|'.join(patterns)})") if patterns else None
+    keeps_digits = native == "MONEY" or (target.kind is Kind.NESTED and not re.search(_REFORMATTED, native))
+    is_json_numbers = is_nested_json and re.fullmatch(r"(\w*INT\w*|DECIMAL[(0-9,)]+)(\[\d*\])+", native)
+    if into_floats or (keeps_digits and (given.kind is Kind.TEXT or is_json_numbers)):
+        tests.append(sql("$before <> $after", **without("[eE][-+]?[0-9]+|[^1-9]")))
+    elif given.kind in (Kind.TEXT, Kind.JSON) and (patterns := _cut_times(target.kind, native)):
+        tests.append(dialect.matches(text, f"({'|'.join(patterns)})"))
+    return any_of(tests) if tests else None
 
 
 def too_fine(native: str, before: str = "[.,]") -> str:
-    """A pattern of the text in which a second has more digits than a type of time keeps."""
+    """A pattern for text in which the seconds have more decimal places than a time type keeps."""
     return f".*{before}[0-9]{{{9 if '_NS' in native else 6}}}0*[1-9].*"
 
 
 def _cut_times(kind: Kind, native: str) -> list[str]:
-    """Patterns of the text that a type of time cannot hold."""
+    """Patterns for text that a date or time type would cut short."""
     finer = too_fine(native)
     has_day, has_offset = ".*[0-9][-/][0-9]+[-/].*", "[^:]*:[0-9:.]+ ?[-+][0-9:]+ *"
     if kind is Kind.NESTED:

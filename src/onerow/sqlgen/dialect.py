@@ -1,5 +1,6 @@
 """What a plan may ask of an engine's SQL. The defaults are DuckDB's; each dialect lists its differences."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,7 @@ from onerow.core.errors import InputError
 from onerow.sqlgen import json_numbers
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.statements import retype_column
-from onerow.sqlgen.trees import Expr, call, cast, column, sql
+from onerow.sqlgen.trees import Expr, array, call, cast, column, sql
 
 # Unicode's White_Space, spelt out because each engine's \s means something else.
 SPACES = " \t\n\v\f\r\x85\xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u2028\u2029\u202f\u205f\u3000"
@@ -30,6 +31,7 @@ class Dialect:
     composes = True  # whether it can put text into a Unicode normal form
     retypes_columns = True  # whether `retyped` can give a column any type
     groups_by_sorting = False  # whether sorting is the quicker way to group values that seldom repeat
+    has_at_time_zone = True  # whether AT TIME ZONE turns a timestamp into an instant
     prefers_update = False  # whether UPDATE is a better way to change a row than DELETE and INSERT
 
     def render(self, tree: Expr, *, pretty: bool = False) -> str:
@@ -47,6 +49,10 @@ class Dialect:
     def without_limits(self, native: str) -> str:
         """A type less any length or precision to which its cast from text would cut a value."""
         return native
+
+    def pads(self, native: str) -> bool:
+        """Whether a type fills its text with spaces, so that spaces at the end are no part of a value."""
+        return re.fullmatch(r"(?i)(bp)?char(acter)?(\(\d+\))?", native) is not None
 
     def stored_name(self, name: str) -> str:
         """What a new table or column is called, so that users can name it without quotes."""
@@ -95,7 +101,7 @@ class Dialect:
     def comparable(self, value: Expr, of: Column) -> Expr:
         """The value in a form that can be grouped and sorted, and that is equal only to the same value."""
         if of.kind is Kind.JSON:
-            return call("json_normalize", json_numbers.guarded(value))
+            return call("json_normalize", json_numbers.guarded(value, json_numbers.FIXED_MARK))
         if of.kind is Kind.TEXT:
             return self.exact_text(value if of.native == "VARCHAR" else self.text(value))
         return value
@@ -109,6 +115,10 @@ class Dialect:
     def sortable(self, value: Expr, of: Column) -> Expr:
         """A comparable value that sorts as on the embedded engine, where NULL is highest within a list or a struct."""
         return self.comparable(value, of)
+
+    def has_own_order(self, of: Column) -> bool:
+        """Whether --order-by must sort the value itself, because `sortable` does not follow its type's order."""
+        return False
 
     def same(self, left: Expr, right: Expr) -> Expr:
         """Equality under which NULL equals NULL."""
@@ -163,4 +173,18 @@ class Dialect:
 
     def as_instant(self, moment: Expr) -> Expr:
         """The reverse of `in_utc`."""
+        if not self.has_at_time_zone:
+            return cast(moment, self.native("TIMESTAMPTZ"))  # onerow's sessions are in UTC
         return sql("$moment AT TIME ZONE 'UTC'", moment=moment)
+
+    def fingerprint_primitives(self) -> object:
+        """This engine's `Primitives`, a class of the layer above."""
+        from importlib import import_module
+
+        return import_module(f"onerow.backends.{self.name}.fingerprint").SparkPrimitives(self)
+
+
+def exact_interval(value: Expr) -> Expr:
+    """An interval that equals only one of the same months, days and time. Engines hold 1 month equal to 30 days."""
+    parts = array([value, call("date_trunc", "month", value), call("date_trunc", "day", value)])
+    return sql("CASE WHEN $value IS NOT NULL THEN $parts END", value=value, parts=parts)

@@ -1,10 +1,15 @@
 """DuckDB's JSON functions round fractions to doubles. Disguised as strings, longer numbers pass through whole."""
 
+import os
+
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, cast, sql
 
-MARK = HELPER_PREFIX + "number:"
+FIXED_MARK = HELPER_PREFIX + "number:"  # for SQL that outlives the run, and that never restores the numbers
+MARK = f"{FIXED_MARK}{os.urandom(12).hex()}:"  # random, so that no string in the data is taken for a number
 _GUARDED = '"{}([0-9.eE+-]+)"'
 GUARDED = _GUARDED.format(MARK)
+# Removing this from a number's text leaves its significant digits.
+INSIGNIFICANT = "^[^1-9]+|[0.,]*([eE].*)? *$|[^0-9]"
 _LONG = r"(^|[:,\[])\s*-?([0-9.]{16}|[0-9.]+[eE][-+]?[0-9]{3})"
 _TOKEN = r'"(?:\\.|[^"\\])*"|[0-9-][0-9.eE+-]*|[^"0-9-]+'
 
@@ -21,11 +26,13 @@ def fits_a_float(number: Expr) -> Expr:
 
 
 def guarded(json: Expr, mark: str = MARK) -> Expr:
-    """JSON in which each number that a double would change is a marked string."""
+    """JSON in which each number that a double would change is a marked string. One that has the mark gets two."""
     token = sql("token")
     template = """CASE WHEN $is_long THEN CAST(array_to_string(list_transform($tokens, lambda token:
                     CASE WHEN $is_fraction AND NOT $is_float
-                         THEN '"' || $mark || token || '"' ELSE token END), '') AS JSON) ELSE $json END"""
+                         THEN '"' || $mark || token || '"'
+                         WHEN starts_with(token, '"' || $mark) THEN '"' || $mark || substr(token, 2)
+                         ELSE token END), '') AS JSON) ELSE $json END"""
     return sql(
         template,
         json=json,
@@ -53,4 +60,4 @@ def scalar_text(json: Expr) -> Expr:
 
 
 def _digits(number: Expr) -> Expr:
-    return call("trim", call("regexp_replace", number, "[eE].*|[-.]", "", "g"), "0")
+    return call("regexp_replace", number, INSIGNIFICANT, "", "g")

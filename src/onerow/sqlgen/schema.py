@@ -1,7 +1,7 @@
 """Columns, their kinds, and how a name that a user typed finds one."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from fnmatch import fnmatchcase
 
@@ -41,6 +41,8 @@ class Column:
     native: str  # the type as its engine spells it
     untyped: bool = False  # text only because its format has no types, so a typed target may convert it
     literal: bool = False  # declared as text by --types, so never read as a number or a time
+    levels: tuple[str, ...] = field(default=(), compare=False)  # an ordered categorical's values, lowest first
+    row_label: bool = False  # pandas' unnamed index, which is carried along but never compared
 
     @property
     def ref(self) -> exp.Column:
@@ -58,6 +60,9 @@ class Schema:
     def __init__(self, columns: Iterable[Column], label: str) -> None:
         self.columns = tuple(columns)
         self.label = label
+        self._by_folded_name: dict[str, list[Column]] = {}
+        for column in self.columns:
+            self._by_folded_name.setdefault(folded(column.name), []).append(column)
 
     def __iter__(self) -> Iterator[Column]:
         return iter(self.columns)
@@ -75,9 +80,9 @@ class Schema:
 
     def get(self, name: str) -> Column | None:
         """The column of that exact name, else the only one that matches ignoring case and outer spaces."""
-        found = [column for column in self if column.name == name]
-        found = found or [column for column in self if folded(column.name) == folded(name)]
-        return found[0] if len(found) == 1 else None
+        similar = self._by_folded_name.get(folded(name), [])
+        matches = [column for column in similar if column.name == name] or similar
+        return matches[0] if len(matches) == 1 else None
 
     def find(self, name: str, option: str) -> Column:
         if column := self.get(name):
@@ -98,13 +103,13 @@ class Schema:
 
     def matching(self, patterns: str | Sequence[str] | None, option: str) -> tuple[Column, ...]:
         """Columns by name or by wildcard. A wildcard may match nothing; a plain name may not."""
-        found: list[Column] = []
+        matches: list[Column] = []
         for pattern in self.split(patterns):
             if self.get(pattern) is None and set(pattern) & set("*?"):
-                found += [column for column in self if fnmatchcase(folded(column.name), folded(pattern))]
+                matches += [column for column in self if fnmatchcase(folded(column.name), folded(pattern))]
             else:
-                found.append(self.find(pattern, option))
-        return tuple(dict.fromkeys(found))
+                matches.append(self.find(pattern, option))
+        return tuple(dict.fromkeys(matches))
 
     def without(self, columns: Iterable[Column]) -> "Schema":
         names = {column.name for column in columns}

@@ -112,7 +112,10 @@ class BigQuery(Dialect):
                 return json_text(value)
         if of.native == "GEOGRAPHY":
             return call("TO_HEX", call("ST_ASBINARY", value))
-        return call("JUSTIFY_INTERVAL", value) if of.native == "INTERVAL" else value
+        return cast(value, "STRING") if of.native == "INTERVAL" else value  # or 1 month would equal 30 days
+
+    def has_own_order(self, of: Column) -> bool:
+        return of.native == "INTERVAL"
 
     def joins(self, left: Expr, right: Expr, *, nulls: bool) -> Expr:
         # An outer join or a correlated EXISTS needs a plain equality, and as JSON a NULL is a value.
@@ -152,6 +155,11 @@ class BigQuery(Dialect):
 
     def in_utc(self, instant: Expr) -> Expr:
         return call("DATETIME", instant, "UTC")
+
+    def fingerprint_primitives(self) -> object:
+        from onerow.backends.bigquery.fingerprint import BigQueryPrimitives
+
+        return BigQueryPrimitives(self)
 
 
 def json_text(value: Expr) -> Expr:

@@ -46,6 +46,3 @@ class BigQueryPrimitives(Primitives):
 
     def instant(self, value: Expr, of: Column) -> Expr:
         return self.timestamp(call("DATETIME", value, "UTC"))
-
-
-PRIMITIVES = BigQueryPrimitives

@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from onerow.backends.bigquery import types
 from onerow.backends.bigquery.dialect import json_text
-from onerow.backends.duckdb.client import DuckDBEngine
+from onerow.backends.transfer import as_text, cast_or_refused, converter, refused_if, refusing_nanoseconds
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, alias, call, cast, sql
 
@@ -24,28 +24,21 @@ _FAST_READ_ROWS = 100_000  # the Storage Read API needs a permission of its own,
 
 class BulkTransfer:
     def __init__(self, engine: "BigQueryEngine") -> None:
-        self._engine, self._session = engine, engine.session
+        self._engine = engine
 
     def load(self, rows: pa.RecordBatchReader) -> exp.Table:
-        engine, session = self._engine, self._session
-        # The session's own DuckDB may be the one that is streaming these rows.
-        writer = DuckDBEngine.embedded(session.scratch / "load", session.memory_limit, watched=False)
-        writer.label, path = engine.label, session.scratch_file()
-        try:
-            empty = writer.view_of(pa.Table.from_batches([], rows.schema))
-            given = writer.describe(sql("SELECT * FROM $rows", rows=empty))
-            engine.dialect.require_short_names(found.name for found in given)
+        engine, path = self._engine, self._engine.session.scratch_file()
+        with converter(engine.session, engine.label) as convert:
+            given = convert.columns_of(rows.schema)
+            engine.dialect.require_short_names(col.name for col in given)
             stored = [types.column_of(col.name, engine.dialect.native(col.native)) for col in given]
-            values = [alias(_written(old, new), new.name) for old, new in zip(given, stored, strict=True)]
-            query = sql("SELECT $values FROM $rows", values=values, rows=writer.view_of(rows))
-            with writer.translated():
-                writer.connection.sql(writer.dialect.render(query)).write_parquet(str(path), compression="zstd")
-        finally:
-            writer.close()
+            duckdb, query = convert.duckdb, convert.query(rows, _written)
+            with duckdb.translated():
+                duckdb.connection.sql(duckdb.dialect.render(query)).write_parquet(str(path), compression="zstd")
         table = engine.temporary("staged")
         engine.jobs.load(path, table.name, [*map(_field, stored)])
         path.unlink()
-        if all(found.kind is not Kind.JSON for found in stored):
+        if all(col.kind is not Kind.JSON for col in stored):
             return table
         parsed = [alias(call("PARSE_JSON", c.ref), c.name) if c.kind is Kind.JSON else c.ref for c in stored]
         return engine.materialize(sql("SELECT $parsed FROM $table", parsed=parsed, table=table), "staged")
@@ -53,16 +46,16 @@ class BulkTransfer:
     @contextmanager
     def read(self, query: Expr) -> Iterator[pa.RecordBatchReader]:
         columns = self._engine.describe(query)
-        as_text = {col.name: kind for col in columns if (kind := self._type_from_text(col, query))}
-        if as_text:
-            values = [alias(_text(col), col.name) if col.name in as_text else col.ref for col in columns]
+        arrow_types = {col.name: kind for col in columns if (kind := self._type_from_text(col, query))}
+        if arrow_types:
+            values = [alias(_text(col), col.name) if col.name in arrow_types else col.ref for col in columns]
             query = sql("SELECT $values FROM $rows AS r", values=values, rows=query)
-        batches = (_typed(batch, as_text) for batch in self._batches(self._engine.run(query)))
+        batches = (_typed(batch, arrow_types) for batch in self._batches(self._engine.run(query)))
         first = next(batches)
         yield pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
 
     def _batches(self, job: bigquery.QueryJob) -> Iterator[pa.RecordBatch]:
-        """At least one."""
+        """Always at least one batch, so that an empty result has a schema."""
         with self._engine.jobs.translated():
             result, fast_reader = job.result(), self._engine.fast_reader
             if not result.total_rows:
@@ -85,11 +78,11 @@ def _text(col: Column) -> Expr:
     return cast(col.ref, "STRING") if col.kind is Kind.DECIMAL else json_text(col.ref)
 
 
-def _typed(batch: pa.RecordBatch, as_text: dict[str, pa.DataType]) -> pa.RecordBatch:
-    """Also without the marks of Google's own types."""
+def _typed(batch: pa.RecordBatch, arrow_types: dict[str, pa.DataType]) -> pa.RecordBatch:
+    """The batch with its text cast to these types, and without the metadata of Google's own types."""
     names = batch.schema.names
     return pa.record_batch(
-        [batch[name].cast(as_text[name]) if name in as_text else batch[name] for name in names], names
+        [batch[name].cast(arrow_types[name]) if name in arrow_types else batch[name] for name in names], names
     )
 
 
@@ -101,23 +94,15 @@ def _field(col: Column) -> bigquery.SchemaField:
     return bigquery.SchemaField(col.name, "STRING" if item.kind is Kind.JSON else item.native, mode)
 
 
-def _written(given: Column, stored: Column) -> Expr:
-    """A DuckDB value in the Parquet type that a load job reads as the stored one."""
-    value: Expr = given.ref
+def _written(col: Column) -> Expr:
+    """A DuckDB value in the Parquet type that a load job reads as the stored type."""
+    stored = types.column_of(col.name, types.from_duckdb(col.native))
     if stored.kind is Kind.JSON:
-        return cast(call("to_json", value), "VARCHAR")
+        return as_text(col)
     if stored.kind is Kind.DECIMAL:
-        return value if given.kind is Kind.DECIMAL else cast(value, "DECIMAL(38,0)")
-    if given.native.endswith("_NS"):
-        finer = call("regexp_matches", cast(value, "TEXT"), r"\.[0-9]{7}")
-        value = _unless(finer, given, "has nanoseconds, which BigQuery would round")
+        return col.ref if col.kind is Kind.DECIMAL else cast_or_refused(col, "DECIMAL(38,0)", "BigQuery")
+    value = cast_or_refused(col, types.to_duckdb(stored) or col.native, "BigQuery")
     if types.item_of(stored):
-        has_gap = sql("len($list) > list_count($list)", list=value)
-        value = _unless(has_gap, given, "has a list with a NULL in it, which BigQuery cannot store")
-    common = types.to_duckdb(stored)
-    return cast(value, common) if common else value
-
-
-def _unless(fault: Expr, of: Column, cause: str) -> Expr:
-    refusal = call("error", f"{of.name} {cause}. Pass --types {of.name}=text.")
-    return sql("CASE WHEN $fault THEN $refusal ELSE $value END", fault=fault, refusal=refusal, value=of.ref)
+        has_null = sql("len($list) > list_count($list)", list=col.ref)
+        value = refused_if(has_null, col, "has a list with a NULL in it, which BigQuery cannot store", value)
+    return refusing_nanoseconds(col, "BigQuery", value)

@@ -140,6 +140,3 @@ def _children(of: Column) -> list[tuple[str, str]]:
 
 def _column(field: str, native: str) -> Column:
     return Column(field, kind_of(native), native)
-
-
-PRIMITIVES = DuckDBPrimitives

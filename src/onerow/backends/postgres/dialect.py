@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from sqlglot import exp
 
-from onerow.sqlgen.dialect import Dialect, Layout
+from onerow.sqlgen.dialect import Dialect, Layout, exact_interval
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, array, call, cast, column, node, sql, table
 
@@ -48,6 +48,7 @@ _TO_DUCKDB: dict[str | Kind, str] = {
     Kind.JSON: "JSON",
 }
 _PARTITIONS = 16
+_UNORDERED = "point|line|lseg|box|path|polygon|circle|xml|jsonpath|xid|cid|aclitem|refcursor|(pg|txid)_snapshot"
 _LIST_ITEMS = "(U?(TINYINT|SMALLINT|INTEGER|BIGINT)|DECIMAL[(0-9,)]+|FLOAT|DOUBLE|BOOLEAN|DATE|UUID|VARCHAR)"
 
 _KINDS = {
@@ -148,12 +149,20 @@ class Postgres(Dialect):
         return self.comparable(value, of)
 
     def comparable(self, value: Expr, of: Column) -> Expr:
-        if of.native in ("json", "json[]"):  # which has no equality
-            return cast(value, of.native.replace("json", "jsonb"))
-        # Geometric and XML types have no equality either, or one that compares areas.
-        if of.kind in (Kind.TEXT, Kind.OTHER) and not of.native.startswith("interval"):
-            return self.exact_text(value if of.native == "text" else self.text(value))
+        item = of.native.removesuffix("[]")
+        brackets = of.native[len(item) :]
+        if item == "json":  # which has no equality
+            return cast(value, "jsonb" + brackets)
+        if of.native.startswith("interval") and not brackets:
+            return exact_interval(value)
+        # Equality may be missing (XML), or ignore case (citext), or compare only areas (box).
+        if kind_of(item) in (Kind.TEXT, Kind.OTHER):
+            return self.exact_text(value if item == "text" else cast(value, "TEXT" + brackets))
         return value
+
+    def has_own_order(self, of: Column) -> bool:
+        item = of.native.removesuffix("[]")
+        return kind_of(item) is Kind.OTHER and not re.fullmatch(_UNORDERED, item)
 
     def joins(self, left: Expr, right: Expr, *, nulls: bool) -> Expr:
         if nulls:  # IS NOT DISTINCT FROM cannot be hashed or merged, and arrays hold NULL equal to NULL
@@ -184,3 +193,8 @@ class Postgres(Dialect):
     def parsed_time(self, text: Expr, strptime_format: str) -> Expr:
         pieces = re.findall("%.|.", strptime_format)
         return self.in_utc(call("to_timestamp", text, "".join(_TIME_FIELDS.get(piece, piece) for piece in pieces)))
+
+    def fingerprint_primitives(self) -> object:
+        from onerow.backends.postgres.fingerprint import PostgresPrimitives
+
+        return PostgresPrimitives(self)

@@ -90,6 +90,3 @@ def _moment(value: Expr, clock: Part) -> Expr:
         THEN $day || CASE WHEN $value < CAST('0001-01-01' AS TIMESTAMP) THEN ' (BC)' ELSE '' END || $clock
         ELSE CAST($value AS TEXT) END"""
     return sql(template, value=value, day=call("to_char", value, "YYYY-MM-DD"), clock=clock)
-
-
-PRIMITIVES = PostgresPrimitives

@@ -1,4 +1,4 @@
-"""Arrow rows into and out of PostgreSQL by COPY. A DuckDB of its own prints and parses the values in bulk."""
+"""Arrow rows into and out of PostgreSQL, by COPY in CSV."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.csv
 from sqlglot import exp
 
-from onerow.backends.duckdb.client import DuckDBEngine
+from onerow.backends.transfer import as_text, converter, refused_if, refusing_nanoseconds, refusing_nuls
 from onerow.core.errors import InputError
-from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.schema import MOMENTS, Column, Kind
 from onerow.sqlgen.statements import create_empty
 from onerow.sqlgen.trees import Expr, alias, call, cast, sql, struct
 
@@ -21,36 +21,28 @@ if TYPE_CHECKING:
 
 class BulkTransfer:
     def __init__(self, engine: "PostgresEngine") -> None:
-        self._engine, session = engine, engine.session
-        self._duckdb = DuckDBEngine.embedded(session.scratch / "copy", session.memory_limit, watched=False)
-        self._duckdb.label = engine.label
-        session.cleanup.callback(self._duckdb.close)
+        self._engine = engine
+        self._converter = engine.session.cleanup.enter_context(converter(engine.session, engine.label))
 
     def copy_in(self, rows: pa.RecordBatchReader, table: exp.Table) -> None:
         engine, dialect = self._engine, self._engine.dialect
-        empty = self._duckdb.view_of(pa.Table.from_batches([], rows.schema))
-        columns = self._duckdb.describe(sql("SELECT * FROM $rows", rows=empty))
-        dialect.require_short_names(col.name for col in columns)
-        engine.execute(create_empty(table, {col.name: dialect.native(col.native) for col in columns}, temporary=True))
-        texts = [alias(_printed(col, dialect.native(col.native)), col.name) for col in columns]
-        query = sql("SELECT $texts FROM $rows", texts=texts, rows=self._duckdb.view_of(rows))
+        natives = {col.name: dialect.native(col.native) for col in self._converter.columns_of(rows.schema)}
+        dialect.require_short_names(natives)
+        engine.execute(create_empty(table, natives, temporary=True))
+        texts = self._converter.query(rows, lambda col: _printed(col, natives[col.name]))
         # Arrow quotes every string and leaves NULL empty, which is how COPY tells the two apart.
         settings = pyarrow.csv.WriteOptions(include_header=False)
         with (
             engine.translated(),
+            _naming_the_column(engine.label),
             psycopg.Cursor(engine.connection) as cursor,
             cursor.copy(f"COPY {dialect.render(table)} FROM STDIN (FORMAT csv)".encode()) as copy,
-            self._duckdb.batches(query) as batches,
+            self._converter.duckdb.batches(texts) as batches,
         ):
             for batch in batches:
                 sink = pa.BufferOutputStream()
                 pyarrow.csv.write_csv(batch, sink, settings)
-                text = sink.getvalue().to_pybytes()
-                if b"\0" in text:
-                    raise InputError(
-                        f"{engine.label}: a value holds a NUL character, which PostgreSQL cannot store. Remove it."
-                    )
-                copy.write(text)
+                copy.write(sink.getvalue().to_pybytes())
 
     @contextmanager
     def copied_out(self, query: Expr) -> Iterator[pa.RecordBatchReader]:
@@ -81,10 +73,11 @@ class BulkTransfer:
             hive_partitioning=False,
         )
         values = [
-            alias(_parsed(cell.ref, native), found.name)
-            for cell, native, found in zip(cells[1:], natives, columns, strict=True)
+            alias(_parsed(cell.ref, native, col), col.name)
+            for cell, native, col in zip(cells[1:], natives, columns, strict=True)
         ]
-        with self._duckdb.batches(sql("SELECT $values FROM $rows", values=values, rows=exp.Table(this=reader))) as rows:
+        parsed = sql("SELECT $values FROM $rows", values=values, rows=exp.Table(this=reader))
+        with self._converter.duckdb.batches(parsed) as rows:
             yield rows
         path.unlink()
 
@@ -92,11 +85,20 @@ class BulkTransfer:
         """A type that holds every value exactly; text where DuckDB has none."""
         if col.kind is Kind.DECIMAL:
             return self._decimal_type(col, query)
-        common = self._engine.dialect.common(col)
         if col.kind is Kind.NESTED:
-            deep = sql("SELECT 1 FROM $rows AS r WHERE array_ndims($value) > 1 LIMIT 1", rows=query, value=col.ref)
-            return common if common and "DECIMAL" not in common and not self._engine.fetch(deep) else "JSON"
-        return common or "VARCHAR"
+            return self._array_type(col, query)
+        return self._engine.dialect.common(col) or "VARCHAR"
+
+    def _array_type(self, col: Column, query: Expr) -> str:
+        """A list has one dimension, and JSON may have more. Only text can say that an array does not start at 1."""
+        bounds = call("array_dims", col.ref)
+        starts_at_one = self._engine.dialect.matches(bounds, r"(\[1:[0-9]+\])+")
+        template = "SELECT max(array_ndims($value)), bool_or(NOT $starts_at_one) FROM $rows AS r"
+        dimensions, has_bounds = self._engine.one(sql(template, value=col.ref, starts_at_one=starts_at_one, rows=query))
+        if has_bounds:
+            return "VARCHAR"
+        common = self._engine.dialect.common(col)
+        return common if common and "DECIMAL" not in common and (dimensions or 1) == 1 else "JSON"
 
     def _decimal_type(self, col: Column, query: Expr) -> str:
         facts = sql(
@@ -111,43 +113,57 @@ class BulkTransfer:
         return self._engine.dialect.common(col) or f"DECIMAL(38,{scale})"
 
 
+@contextmanager
+def _naming_the_column(label: str) -> Iterator[None]:
+    """COPY says which column holds a bad value only in the error's context."""
+    try:
+        yield
+    except psycopg.DataError as error:
+        context = (error.diag.context or "").rpartition("\n")[2]
+        raise InputError(
+            f"{label}: {error.diag.message_primary} ({context}). "
+            "Correct the value, or pass --types COLUMN=text to keep it as text."
+        ) from None
+
+
 def _printed(col: Column, native: str) -> Expr:
     """A DuckDB value as text that PostgreSQL reads as `native`."""
-    value: Expr = col.ref
+    text = as_text(col)
     if col.kind is Kind.BINARY:
-        return sql(r"'\x' || hex($value)", value=value)
+        return sql(r"'\x' || $hex", hex=text)
     if native.endswith("[]"):
         item = r"""coalesce('"' || replace(replace(CAST(x AS TEXT), '\', '\\'), '"', '\"') || '"', 'NULL')"""
         items = exp.Lambda(this=sql(item), expressions=[exp.to_identifier("x")], colon=True)
-        joined = call("array_to_string", call("list_transform", value, items), ",")
-        return sql("CASE WHEN $value IS NOT NULL THEN concat('{', $items, '}') END", value=value, items=joined)
-    if col.native.endswith("_NS"):
-        refusal = call(
-            "error",
-            f"{col.name} has nanoseconds, which PostgreSQL would round. Pass --types {col.name}=text.",
-        )
-        finer = call("regexp_matches", cast(value, "TEXT"), r"\.[0-9]{7}")
-        return sql(
-            "CASE WHEN $finer THEN $refusal ELSE CAST($value AS TEXT) END",
-            finer=finer,
-            refusal=refusal,
-            value=value,
-        )
-    return cast(call("to_json", value) if col.kind is Kind.NESTED else value, "TEXT")
+        joined = call("array_to_string", call("list_transform", col.ref, items), ",")
+        text = sql("CASE WHEN $value IS NOT NULL THEN concat('{', $items, '}') END", value=col.ref, items=joined)
+    if native != "jsonb":  # which holds a time as a string, with all its digits
+        text = refusing_nanoseconds(col, "PostgreSQL", text)
+    return refusing_nuls(col, "PostgreSQL", text)
 
 
 def _sent(col: Column, native: str) -> Expr:
     value: Expr = col.ref
-    if col.kind is Kind.NESTED:
+    if col.kind is Kind.NESTED and native != "VARCHAR":
         value = call("to_json", value)
     elif col.kind is Kind.TEXT:  # without the padding of char(n), as it is compared
         value = cast(value, "text")
     return alias(call("encode", value, "hex") if native == "BLOB" else value, col.name)
 
 
-def _parsed(text: Expr, native: str) -> Expr:
+def _parsed(cell: Expr, native: str, col: Column) -> Expr:
+    """PostgreSQL's text as the DuckDB type `native`."""
     if native == "BLOB":
-        return call("unhex", text)
+        return call("unhex", cell)
+    text, is_bc = cell, call("contains", cell, "BC")
     if native == "INTERVAL":  # DuckDB cannot read the plus in -1 days +23:00
-        text = call("replace", text, "+", "")
-    return cast(cast(text, "JSON") if native.endswith("[]") else text, native)
+        text = call("replace", cell, "+", "")
+    elif native in ("DATE", "DATE[]", "TIMESTAMP"):  # DuckDB wants the era after the day, and ignores it elsewhere
+        moved = call("regexp_replace", cell, r'([0-9]+-[0-9]+-[0-9]+)([^"]*) BC', r"\1 (BC)\2", "g")
+        text = sql("CASE WHEN $is_bc THEN $moved ELSE $cell END", is_bc=is_bc, moved=moved, cell=cell)
+    elif col.kind is Kind.INSTANT:  # year() and the like ignore the era of a zoned time
+        text = refused_if(is_bc, col, "has a zoned time before the year 1, whose era DuckDB would misread", cell)
+    value = cast(cast(text, "JSON") if native.endswith("[]") else text, native, or_null=col.kind in MOMENTS)
+    if col.kind not in MOMENTS:
+        return value
+    overflows = sql("$cell IS NOT NULL AND $value IS NULL", cell=cell, value=value)
+    return refused_if(overflows, col, "has a time that is out of range outside PostgreSQL", value)

@@ -144,6 +144,11 @@ class Redshift(Warehouse):
             raise InputError("Redshift reads a time's offset only in ISO 8601. Store that column as TIMESTAMPTZ.")
         return _POSTGRES.parsed_time(text, strptime_format)
 
+    def fingerprint_primitives(self) -> object:
+        from onerow.backends.redshift.fingerprint import RedshiftPrimitives
+
+        return RedshiftPrimitives(self)
+
 
 def _case_sensitive(text: Expr) -> Expr:
     is_already = isinstance(text, exp.Anonymous) and text.name == "COLLATE"

@@ -35,6 +35,3 @@ class RedshiftPrimitives(Primitives):
         era = sql("CASE WHEN $value < '0001-01-01' THEN ' (BC)' ELSE '' END", value=value)
         finite = chained(call("TO_CHAR", value, "YYYY-MM-DD"), era, clock)
         return sql(template, text=self.dialect.text(value), finite=finite)
-
-
-PRIMITIVES = RedshiftPrimitives

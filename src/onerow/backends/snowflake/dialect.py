@@ -25,6 +25,7 @@ class Snowflake(Warehouse):
     longest_name = 255
     transactional_ddl = False
     retypes_columns = False
+    has_at_time_zone = False
 
     widest_text = "VARCHAR"
     types = MappingProxyType(
@@ -117,8 +118,10 @@ class Snowflake(Warehouse):
         moments = [call("TRY_TO_TIMESTAMP_TZ", text, form.replace("TZHTZM", f"TZH{to}")) for to in (":TZM", "TZM", "")]
         return self.in_utc(sql("coalesce($moments)", moments=moments))
 
-    def as_instant(self, moment: Expr) -> Expr:
-        return cast(moment, self.native("TIMESTAMPTZ"))  # the session is in UTC
-
     def in_utc(self, instant: Expr) -> Expr:
         return cast(call("CONVERT_TIMEZONE", "UTC", instant), self.native("TIMESTAMP"))
+
+    def fingerprint_primitives(self) -> object:
+        from onerow.backends.snowflake.fingerprint import SnowflakePrimitives
+
+        return SnowflakePrimitives(self)

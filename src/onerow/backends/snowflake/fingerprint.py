@@ -21,6 +21,3 @@ class SnowflakePrimitives(Primitives):
 
     def timestamp(self, value: Expr) -> Expr:
         return without_zeros(call("TO_CHAR", value, f"{DAY} {CLOCK}"))
-
-
-PRIMITIVES = SnowflakePrimitives

@@ -51,6 +51,3 @@ class SparkPrimitives(Primitives):
         text = self.dialect.text(moment)
         rest = self.dialect.replaced(text, r"^-?\d+(-\d\d-\d\d)", r"\1 (BC)")
         return sql(template, year=call("year", moment), text=text, rest=rest)
-
-
-PRIMITIVES = SparkPrimitives

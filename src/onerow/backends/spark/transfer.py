@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyspark
 
-from onerow.backends.duckdb.client import BATCH_ROWS, DuckDBEngine
+from onerow.backends.duckdb.client import BATCH_ROWS
 from onerow.backends.spark import types
 from onerow.backends.spark.dialect import SPARK
+from onerow.backends.transfer import cast_or_refused, converter, refusing_nanoseconds
 from onerow.core.arrays import standard
 from onerow.core.errors import InputError
 from onerow.sqlgen.schema import Column, Kind
@@ -37,12 +38,12 @@ def _with_text_as_bytes(frame: Any) -> Any:
     """Spark's text may hold any bytes. A classic client would be given U+FFFD for some, and Connect's would crash."""
     if not any(map(_is_text, frame.schema)):
         return frame
-    values = [f"CAST(_{at} AS binary)" if _is_text(found) else f"_{at}" for at, found in enumerate(frame.schema)]
+    values = [f"CAST(_{at} AS binary)" if _is_text(field) else f"_{at}" for at, field in enumerate(frame.schema)]
     return frame.toDF(*(f"_{at}" for at in range(len(values)))).selectExpr(*values)
 
 
-def _is_text(found: Any) -> bool:
-    return bool(found.dataType.typeName() == "string")
+def _is_text(field: Any) -> bool:
+    return bool(field.dataType.typeName() == "string")
 
 
 def _plain_rows(rows: Iterable[Any], schema: Any) -> Iterator[tuple[Any, ...]]:
@@ -63,17 +64,17 @@ def _plain(value: Any, of: Any) -> Any:
         case "map":
             return [(_plain(key, of.keyType), _plain(item, of.valueType)) for key, item in value.items()]
         case "struct":
-            return {found.name: _plain(item, found.dataType) for found, item in zip(of, value, strict=True)}
+            return {field.name: _plain(item, field.dataType) for field, item in zip(of, value, strict=True)}
     return value
 
 
 def streamed(engine: "SparkEngine", query: Expr) -> pa.RecordBatchReader:
     """The driver holds one partition at a time."""
     columns = engine.describe(query)
-    natives = {col.name: SPARK.common(col) for col in columns}
+    natives = {col.name: SPARK.common(col) or "VARCHAR" for col in columns}
     values = [alias(_sent(col), col.name) for col in columns]
     frame = engine.frame(sql("SELECT $values FROM $rows AS r", values=values, rows=query))
-    with _transfer(engine).batches(_no_rows({name: native or "VARCHAR" for name, native in natives.items()})) as none:
+    with converter(engine.session, engine.label) as convert, convert.duckdb.batches(_no_rows(natives)) as none:
         schema = standard(none.read_all()).schema
 
     def array(values: tuple[Any, ...], of: pa.Field) -> pa.Array:
@@ -105,21 +106,16 @@ def _sent(col: Column) -> Expr:
 
 def uploaded(engine: "SparkEngine", rows: pa.RecordBatchReader) -> Any:
     """A frame of the rows, which the executors hold."""
-    carrier = _transfer(engine)
-    columns = carrier.describe(sql("SELECT * FROM $rows", rows=carrier.view_of(rows.schema.empty_table())))
-    natives = {col.name: SPARK.native(col.native) for col in columns}
-    values = []
-    for col in columns:
-        native = types.to_duckdb(natives[col.name]) or "VARCHAR"
-        value = cast(col.ref, native)
-        if "_NS" in col.native and "TIMESTAMP" in native:
-            refusal = f"{col.name} has nanoseconds, which Spark cannot store. Pass --types '{col.name}=text'"
-            template = "CASE WHEN $value <> $exact THEN error($refusal) ELSE $value END"
-            value = sql(template, value=value, exact=col.ref, refusal=refusal)
-        values.append(alias(value, col.name))
-    frame = engine.frame(_no_rows(natives))
-    with carrier.batches(sql("SELECT $values FROM $rows", values=values, rows=carrier.view_of(rows))) as batches:
-        parts = [_frame_of(engine, batch, frame.schema) for batch in batches]
+
+    def stored(col: Column) -> Expr:
+        native = types.to_duckdb(SPARK.native(col.native)) or "VARCHAR"
+        value = cast_or_refused(col, native, "Spark")
+        return refusing_nanoseconds(col, "Spark", value) if "TIMESTAMP" in native else value
+
+    with converter(engine.session, engine.label) as convert:
+        frame = engine.frame(_no_rows({col.name: SPARK.native(col.native) for col in convert.columns_of(rows.schema)}))
+        with convert.duckdb.batches(convert.query(rows, stored)) as batches:
+            parts = [_frame_of(engine, batch, frame.schema) for batch in batches]
     return reduce(lambda one, other: one.union(other), parts or [frame])
 
 
@@ -132,10 +128,3 @@ def _frame_of(engine: "SparkEngine", batch: pa.RecordBatch, schema: Any) -> Any:
 
 def _no_rows(natives: Mapping[str, str]) -> Expr:
     return sql("SELECT $nulls LIMIT 0", nulls=[alias(cast(None, native), name) for name, native in natives.items()])
-
-
-def _transfer(engine: "SparkEngine") -> DuckDBEngine:
-    """Converts types. The session's own DuckDB may be busy giving or taking these very rows."""
-    carrier = DuckDBEngine.embedded(engine.session.scratch / "copy", engine.session.memory_limit, watched=False)
-    engine.session.cleanup.callback(carrier.close)
-    return carrier

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from onerow.backends.duckdb.client import DuckDBEngine
+from onerow.backends.transfer import as_text, converter, refusing_nanoseconds
 from onerow.sqlgen.schema import Column, Kind
-from onerow.sqlgen.trees import Expr, alias, call, cast, sql
+from onerow.sqlgen.trees import Expr
 
 if TYPE_CHECKING:
     from onerow.backends.warehouse.client import WarehouseEngine
@@ -34,27 +34,16 @@ _CHOICES = {
 @contextmanager
 def printed(rows: pa.RecordBatchReader, to: "WarehouseEngine") -> Iterator[tuple[list[Column], pa.RecordBatchReader]]:
     """The rows' columns in DuckDB's terms, and their values as text in columns c0, c1, ..."""
-    session = to.session
-    # A DuckDB of its own, since the session's may be busy giving the rows.
-    with closing(DuckDBEngine.embedded(session.scratch / "copy", session.memory_limit, watched=False)) as duckdb:
-        duckdb.label = to.label
-        empty = duckdb.view_of(pa.Table.from_batches([], rows.schema))
-        columns = duckdb.describe(sql("SELECT * FROM $rows", rows=empty))
-        texts = [alias(_text(found, to), f"c{index}") for index, found in enumerate(columns)]
-        with duckdb.batches(sql("SELECT $texts FROM $rows", texts=texts, rows=duckdb.view_of(rows))) as batches:
+    engine = to.dialect.name.title()
+
+    def text(col: Column) -> Expr:
+        keeps_nanoseconds = to.nanoseconds or col.kind is Kind.NESTED  # JSON holds a time as a string
+        return as_text(col) if keeps_nanoseconds else refusing_nanoseconds(col, engine, as_text(col))
+
+    with converter(to.session, to.label) as convert:
+        columns = convert.columns_of(rows.schema)
+        with convert.duckdb.batches(convert.query(rows, text, numbered=True)) as batches:
             yield columns, batches
-
-
-def _text(col: Column, to: "WarehouseEngine") -> Expr:
-    if col.kind is Kind.BINARY:
-        return call("hex", col.ref)
-    text = cast(call("to_json", col.ref) if col.kind is Kind.NESTED else col.ref, "TEXT")
-    if to.nanoseconds or not col.native.endswith("_NS"):
-        return text
-    way_out = f"Pass --types {col.name}=text."
-    refusal = call("error", f"{col.name} has nanoseconds, which {to.dialect.name.title()} would round. {way_out}")
-    finer = call("regexp_matches", text, r"\.[0-9]{7}")
-    return sql("CASE WHEN $finer THEN $refusal ELSE $text END", finer=finer, refusal=refusal, text=text)
 
 
 def parquet_files(rows: pa.RecordBatchReader, folder: Path) -> Iterator[Path]:

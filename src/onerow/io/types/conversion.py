@@ -1,16 +1,17 @@
-"""Converting columns without loss: the types that --types declares, and those that untyped text earns."""
+"""Converting a column to another type without loss: for --types, and for a target's stored types."""
 
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from onerow.backends.duckdb.dialect import kind_of
+from onerow.backends.duckdb.dialect import bounds_of, kind_of
 from onerow.core.errors import InputError, shown
 from onerow.io.sources import Source
-from onerow.io.types.misfit import MisfitError
-from onerow.sqlgen.dialect import Dialect
+from onerow.io.types.errors import MisfitError
+from onerow.rules.rounding import is_rounded
+from onerow.rules.value_formats import UNITS
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
-from onerow.sqlgen.trees import Expr, alias, all_of, call, cast, sql
+from onerow.sqlgen.trees import Expr, alias, any_of, call, cast, sql
 
 _TYPE_NAMES = {
     "VARCHAR": ("text", "string", "str", "varchar"),
@@ -25,20 +26,10 @@ _TYPE_NAMES = {
     "UUID": ("uuid",),
     "JSON": ("json",),
 }
-
-_WHOLE = "(0|[1-9][0-9]{0,18})"
-_SECONDS = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6})?)?"
-# Tried in order. No pattern admits a leading zero, a plus sign or an id too long for 64 bits.
-_EARNED = {
-    "BIGINT": "0|-?[1-9][0-9]{0,18}",
-    "DECIMAL": rf"-?{_WHOLE}(\.[0-9]{{1,19}})?",
-    "DOUBLE": r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?|-?[1-9](\.[0-9]{1,16})?[eE][+-][0-9]{1,2}",
-    "DATE": "[0-9]{4}-[0-9]{2}-[0-9]{2}",
-    "TIMESTAMP": _SECONDS,
-    "TIMESTAMPTZ": _SECONDS + "(Z|[+-][0-9]{2}(:?[0-9]{2})?)",
-    "BOOLEAN": "true|false",
-}
-_MONEY_DIGITS = 9  # beyond this, a fraction is more likely a printed float
+_TEXTUAL = (Kind.TEXT, Kind.JSON)
+_ROUNDS_WHEN_DECLARED = ("DOUBLE", "TIMESTAMP", "TIMESTAMPTZ", "TIME")
+# Text that casts to a number, but says more than the number: a leading zero, a plus sign, a unit, 0x1F or 1_000.
+_MORE_THAN_A_NUMBER = rf" *-?0[0-9].*| *\+.*|.*[{UNITS}_xXbB].*"
 
 
 @dataclass(frozen=True)
@@ -75,127 +66,110 @@ def _native(name: str, wanted: str) -> str:
 
 
 def declared_types(source: Source, types: str | Mapping[str, str]) -> dict[str, Conversion]:
-    found = {source.schema.find(name, "--types"): native for name, native in parse_types(types).items()}
-    return {column.name: converted(source, column, native) for column, native in found.items()}
+    natives = {source.schema.find(name, "--types"): native for name, native in parse_types(types).items()}
+    return {column.name: converted(source, column, native) for column, native in natives.items()}
 
 
 def converted(source: Source, column: Column, native: str) -> Conversion:
-    """A column as another type, or an error that names a value which would not survive."""
+    """A column as the DuckDB type that a user asked for. Raises MisfitError for a value that does not convert.
+
+    The request allows three losses: rounding to a float, rounding to microseconds, and dropping a number's
+    unit or padding. `converted_exactly` allows none.
+    """
     target = Column(column.name, kind_of(native), native, literal=native == "VARCHAR")
     dialect = source.engine.dialect
-    if column.native == native or (column.kind is target.kind is Kind.TEXT):
+    is_text = target.kind is Kind.TEXT and not (native.startswith("ENUM(") and source.session.embeds(source.engine))
+    if column.native == native or (is_text and column.kind is Kind.TEXT):
         return Conversion(replace(target, native=column.native))
-    if target.kind is Kind.TEXT:
+    if is_text:
         text = dialect.scalar_text(column.ref, column) if column.kind is Kind.JSON else dialect.text(column.ref)
         return Conversion(target, text)
     exact: Expr = column.ref
-    reversible = column.kind not in (Kind.TEXT, Kind.JSON)
-    if not reversible and target.kind in NUMBERS | MOMENTS:
-        notation = source.formats.notation(column, "--types")
-        if notation.meaning == ("number" if target.kind in NUMBERS else "time"):
-            (exact, *finer), reversible = source.formats.sort_values(column), target.kind is not Kind.FLOAT
-            if finer and native == "TIMESTAMP_NS":
-                since = sql("$whole + $finer", whole=call("epoch_ns", exact), finer=cast(finer[0], "INTEGER"))
-                exact = call("try", call("make_timestamp_ns", since))
-    if target.kind is Kind.INSTANT and reversible:
+    reversible = column.kind not in _TEXTUAL
+    if not reversible and (parsed := _parsed_text(source, column, target)):
+        exact, reversible = parsed, target.kind is not Kind.FLOAT
+    if target.kind is Kind.INSTANT and reversible and "_NS" not in native + column.native:
         return Conversion(target, exact if column.kind is Kind.INSTANT else dialect.as_instant(exact))
     # DuckDB's casts between decimals and floats can miss the nearest value; its casts from text do not.
     to_float = target.kind is Kind.FLOAT and column.kind is not Kind.FLOAT
     from_float = (column.kind, target.kind) == (Kind.FLOAT, Kind.DECIMAL) and source.session.embeds(source.engine)
     value = dialect.parsed(dialect.text(exact) if to_float or from_float else exact, native)
     back = dialect.parsed(dialect.text(value), column.native) if from_float else value
-    whole = sql("$value = $exact" if reversible else "$value IS NOT NULL", value=back, exact=exact)
-    lost = sql("$old IS NOT NULL AND NOT coalesce($whole, FALSE)", old=column.ref, whole=whole)
-    query = sql("SELECT $old FROM $rows AS r WHERE $lost LIMIT 1", old=column.ref, rows=source.rows(), lost=lost)
-    for (misfit,) in source.engine.fetch(query):
-        evidence = f"{source.place_of(lost)}: {column.name} {shown(misfit)}"
-        raise MisfitError(
-            f"{evidence} does not fit {native} without loss. Correct the value, or give --types a wider type.", evidence
-        )
+    is_kept = sql("$value = $exact" if reversible else "$value IS NOT NULL", value=back, exact=exact)
+    lost = sql("$old IS NOT NULL AND NOT coalesce($is_kept, FALSE)", old=column.ref, is_kept=is_kept)
+    refuse_misfits(source, column, lost, native)
     return Conversion(target, value)
 
 
+def converted_exactly(source: Source, column: Column, native: str) -> Conversion:
+    """A column as a DuckDB type that nobody asked for, so that any loss at all raises MisfitError."""
+    dialect, kind = source.engine.dialect, kind_of(native)
+    kinds = {column.kind, kind}
+    if not (len(kinds) == 1 or kinds <= NUMBERS or kinds <= MOMENTS or kinds & {*_TEXTUAL, Kind.OTHER}):
+        refuse_misfits(source, column, sql("$value IS NOT NULL", value=column.ref), native)
+        return Conversion(Column(column.name, kind, native), cast(None, dialect.native(native)))
+    if (column.kind, kind) == (Kind.TEXT, Kind.JSON) and source.files and source.files.family == "json":
+        return Conversion(Column(column.name, kind, native), call("to_json", column.ref))  # "123" is still a string
+    if column.kind in NUMBERS and kind in (Kind.INTEGER, Kind.DECIMAL):
+        # Tested first, since not every engine has a cast that survives an overflow.
+        refuse_misfits(source, column, _overflows(source, column, native), native)
+    conversion = converted(source, column, native)
+    if conversion.value is None:
+        return conversion
+    if column.kind in _TEXTUAL and kind in NUMBERS:
+        says_more = dialect.matches(source.formats.text(column), _MORE_THAN_A_NUMBER)
+        accepted_as = "integer" if kind is Kind.INTEGER else "float" if kind is Kind.FLOAT else native.lower()
+        refuse_misfits(source, column, says_more, native, accepted_as=accepted_as)
+    if rounded := is_rounded(column, conversion.column, conversion.value, dialect):
+        declared = _TYPE_NAMES[native][0] if native in _ROUNDS_WHEN_DECLARED else None
+        refuse_misfits(source, column, rounded, native, accepted_as=declared)
+    return conversion
+
+
+def refuse_misfits(
+    source: Source,
+    column: Column,
+    lost: Expr,
+    type_name: str,
+    way_out: str = "give --types a wider type",
+    accepted_as: str | None = None,
+) -> None:
+    """Raise MisfitError for the first row that meets the condition `lost`."""
+    query = sql("SELECT $value FROM $rows AS r WHERE $lost LIMIT 1", value=column.ref, rows=source.rows(), lost=lost)
+    try:
+        misfits = source.engine.fetch(query)
+    except InputError as error:  # from an engine whose casts fail instead of giving NULL
+        raise InputError(f"{source.label}: {column.name} does not fit {type_name} without loss. {error}") from error
+    for (value,) in misfits:
+        evidence = f"{source.place_of(lost)}: {column.name} {shown(value)}"
+        message = f"{evidence} does not fit {type_name} without loss. Correct the value, or {way_out}."
+        raise MisfitError(message, evidence, accepted_as)
+
+
+def _parsed_text(source: Source, column: Column, target: Column) -> Expr | None:
+    """Text as the numbers or the times that the target holds, if the column is written in such a format."""
+    if target.kind not in NUMBERS | MOMENTS:
+        return None
+    value_format = source.formats.notation(column, "--types")
+    if value_format.meaning != ("number" if target.kind in NUMBERS else "time"):
+        return None
+    value, *nanoseconds = value_format.sort_values(source.formats.text(column), source.engine.dialect)
+    if not (nanoseconds and target.native.endswith("_NS")):
+        return value
+    since_epoch = sql("$whole + $finer", whole=call("epoch_ns", value), finer=cast(nanoseconds[0], "INTEGER"))
+    return call("try", call("make_timestamp_ns", since_epoch))
+
+
+def _overflows(source: Source, column: Column, native: str) -> Expr:
+    """A bound that the column's own type cannot reach is left out, since it may be too large to compare with."""
+    (low, high), value = bounds_of(native), column.ref
+    is_bounded = column.kind is not Kind.FLOAT and source.session.embeds(source.engine)
+    least, most = bounds_of(column.native) if is_bounded else (low - 1, high + 1)
+    under, over = sql("$value <= $low", value=value, low=low), sql("$value >= $high", value=value, high=high)
+    return any_of([under if least < low else None, over if most > high else None])
+
+
 def infer_types(source: Source, key: Collection[Column] = ()) -> dict[str, Conversion]:
-    """The untyped columns whose every value converts without loss. A key must also print back the same."""
-    untyped = [column for column in source.schema if column.untyped]
-    if not untyped:
-        return {}
-    rows, dialect = source.rows(numbered=False), source.engine.dialect
-    refs = [column.ref for column in untyped]
-    sample = source.engine.fetch(sql("SELECT $refs FROM $rows AS r LIMIT 200", refs=refs, rows=rows))
-    texts: dict[Column, Expr] = {}
-    trials = []
-    for index, column in enumerate(untyped):
-        values, texts[column] = [row[index] for row in sample if row[index] is not None], column.ref
-        if column not in key and _has_decimal_commas(source, column, values):
-            # The marks swap, so that a stray point fails the proof.
-            texts[column] = call("translate", column.ref, ",.", ".,")
-            values = [value.replace(",", ".") for value in values]
-        trials += [(column, native) for native, form in _EARNED.items() if all(re.fullmatch(form, v) for v in values)]
-    conversions: dict[str, Conversion] = {}
-    while trials:
-        # Each round proves every column's narrowest remaining type in one scan, and most need one round.
-        current = dict(reversed(trials))
-        proofs = [_proof(dialect, texts[column], native, column in key) for column, native in current.items()]
-        facts = source.engine.one(sql("SELECT $proofs FROM $rows AS r", proofs=proofs, rows=rows))
-        for (column, native), fact in zip(current.items(), facts, strict=True):
-            if earned := _proved_type(native, fact, column in key):
-                conversions[column.name] = Conversion(
-                    Column(column.name, kind_of(earned), dialect.native(earned)), dialect.parsed(texts[column], earned)
-                )
-            trials.remove((column, native))
-        trials = [trial for trial in trials if trial[0].name not in conversions]
-    return conversions
+    from onerow.io.types import inference
 
-
-def _has_decimal_commas(source: Source, column: Column, sample: list[str]) -> bool:
-    """1,5 is a number where --decimal says so, or in a file of semicolons unless it could be 1,500."""
-    from onerow.io.files.csv.scan import CsvFiles
-
-    with_commas = [value for value in sample if "," in value]
-    if not with_commas or not all(re.fullmatch(rf"-?{_WHOLE}(,[0-9]+)?", value) for value in sample):
-        return False
-    if mark := source.session.options.get("decimal"):
-        return mark == ","
-    is_european = isinstance(source.files, CsvFiles) and all(at.delimiter == ";" for _, at in source.files.originals)
-    if is_european and any(value[-4:-3] != "," for value in with_commas):
-        return True
-    source.session.warn(
-        f"{column.name} stays text, since the comma in {shown(with_commas[0])} is in doubt. "
-        "If it is a decimal comma, pass --decimal ','."
-    )
-    return False
-
-
-def _proof(dialect: Dialect, text: Expr, native: str, is_key: bool) -> Expr:
-    """An aggregate: [values, values that fit, whole digits, most and fewest fraction digits, printed floats]."""
-    value = dialect.parsed(text, "DOUBLE" if native == "DECIMAL" else native)
-    prints_back = sql("CAST($value AS TEXT) = $text", value=value, text=text)
-    fits = [dialect.matches(text, _EARNED[native]), sql("$value IS NOT NULL", value=value)]
-    if is_key and native != "DECIMAL":
-        fits.append(prints_back)
-    elif native == "DOUBLE":
-        digits = call("length", dialect.replaced(text, "^[-0.]+|[.]|[eE].*", ""))
-        fits.append(sql("$digits <= 15 OR $prints_back", digits=digits, prints_back=prints_back))
-    template = "[count($text), count(*) FILTER ($fits)]"
-    if native == "DECIMAL":
-        template = """[count($text), count(*) FILTER ($fits), max(length(split_part($text, '.', 1))),
-                       max(length(split_part($text, '.', 2))), min(length(split_part($text, '.', 2))),
-                       count(*) FILTER (length($text) <= 15 OR $prints_back),
-                       count(*) FILTER ($is_negative_zero)]"""
-    is_negative_zero = dialect.matches(text, "-0[.0]*")
-    return sql(template, text=text, fits=all_of(fits), prints_back=prints_back, is_negative_zero=is_negative_zero)
-
-
-def _proved_type(native: str, fact: list[int], is_key: bool) -> str | None:
-    values, fitting, *digits = fact
-    if not values or fitting < values:
-        return None
-    if native != "DECIMAL":
-        return native
-    whole, scale, least_scale, printed_floats, negative_zeros = digits
-    if not scale or whole + scale > 38 or (is_key and (least_scale < scale or negative_zeros)):
-        return None
-    if scale > _MONEY_DIGITS and printed_floats == values:
-        return "DOUBLE"
-    return f"DECIMAL({18 if whole + scale <= 18 else 38},{scale})"
+    return inference.infer_types(source, key)

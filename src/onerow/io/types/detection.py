@@ -1,13 +1,14 @@
-"""Works out how a text column writes its values, so that it can be ordered as what it is."""
+"""Detects the format of a text column's values, so that numbers sort as numbers and dates as dates."""
 
 import re
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from onerow.core.errors import InputError, shown
 from onerow.core.options import SourceOptions
-from onerow.io.types.misfit import MisfitError
+from onerow.io.types.errors import MisfitError
 from onerow.rules.value_formats import CLOCKS, DATE_FAMILIES, PATTERNS, TIMES, UNITS, Style, ValueFormat, with_clocks
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, sql
@@ -16,7 +17,10 @@ if TYPE_CHECKING:
     from onerow.io.sources import Source
 
 SAMPLE_ROWS = 500
+_UNTYPED_SAMPLE_ROWS = 200
+_POINT_OR_THOUSANDS = r" *[+-]?([0-9]+|[1-9][0-9]{0,2}\.[0-9]{3}) *"
 _COMMON = (ValueFormat(Style.INTEGER), ValueFormat(Style.ISO_TIME))
+_GROUPED_STYLES = (Style.DECIMAL_COMMA, Style.DECIMAL_POINT)
 _RANDOM_ID = r"(?i)(?=.*[a-f])(?=.*[0-9])([0-9a-f]{16,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 _PART_OF_A_DATE = (
     r"(?i)(\d+\w{0,2}\W*)?(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
@@ -30,7 +34,7 @@ _DATE_OR_AMOUNT = (
 
 
 class FormatDetector:
-    """The notation of each text column of one source, found from a sample and proved on every row."""
+    """The value format of each text column of one source, guessed from a sample and then verified on every row."""
 
     def __init__(self, source: "Source", options: SourceOptions) -> None:
         self._source = source
@@ -49,6 +53,8 @@ class FormatDetector:
             self._guessed = None
 
     def sort_values(self, column: Column, option: str = "--order-by") -> list[Expr]:
+        if self._dialect.has_own_order(column) and not column.literal:
+            return [column.ref]
         if column.kind not in (Kind.TEXT, Kind.JSON):
             return [self._dialect.sortable(column.ref, column)]
         return self.notation(column, option).sort_values(self.text(column), self._dialect)
@@ -56,8 +62,8 @@ class FormatDetector:
     def moment(self, column: Column, option: str) -> Expr | None:
         """A text column as timestamps, if it holds times."""
         sample = self._sample(column)
-        times = (notation for notation in self._candidates(sample) if notation.meaning == "time")
-        if column.literal or not any(notation.fits(value) for notation in times for value in sample):
+        times = (value_format for value_format in self._candidates(sample) if value_format.meaning == "time")
+        if column.literal or not any(value_format.fits(value) for value_format in times for value in sample):
             return None
         return self.sort_values(column, option)[0] if self.notation(column, option).meaning == "time" else None
 
@@ -68,6 +74,45 @@ class FormatDetector:
 
     def text(self, column: Column) -> Expr:
         return self._dialect.scalar_text(column.ref, column)
+
+    @property
+    def untyped_samples(self) -> dict[Column, list[str]]:
+        """The values of each untyped column in the first rows."""
+        columns = [column for column in self._source.schema if column.untyped]
+        if not columns:
+            return {}
+        refs, rows = [column.ref for column in columns], self._source.rows(numbered=False)
+        query = sql("SELECT $refs FROM $rows AS r LIMIT $limit", refs=refs, rows=rows, limit=_UNTYPED_SAMPLE_ROWS)
+        sample = self._source.engine.fetch(query)
+        return {column: [row[at] for row in sample if row[at] is not None] for at, column in enumerate(columns)}
+
+    @cached_property
+    def has_semicolons(self) -> bool:
+        """Whether the source is CSV with semicolons, as spreadsheets save it where decimals have commas."""
+        from onerow.io.files.csv.scan import CsvFiles
+
+        files = self._source.files
+        return isinstance(files, CsvFiles) and all(layout.delimiter == ";" for _, layout in files.originals)
+
+    @staticmethod
+    def decimal_mark_in(sample: list[str]) -> str | None:
+        """The decimal mark, if these values are numbers with one mark and not with the other."""
+        with_comma, with_point = (all(map(ValueFormat(style).fits, sample)) for style in _GROUPED_STYLES)
+        return None if with_comma == with_point else "," if with_comma else "."
+
+    @cached_property
+    def _may_have_decimal_commas(self) -> bool:
+        marks = set(map(self.decimal_mark_in, self.untyped_samples.values()))
+        return "," in marks or (self.has_semicolons and "." not in marks)
+
+    def doubtful_point(self, column: Column) -> str | None:
+        """A value such as 1.500, if the rest of the file suggests that each point could separate thousands."""
+        mark = self._options.get("decimal")
+        if not (column.untyped and (mark == "," if mark else self._may_have_decimal_commas)):
+            return None
+        if self._values(column, sql("NOT $fits", fits=self._dialect.matches(self.text(column), _POINT_OR_THOUSANDS))):
+            return None
+        return next(iter(self._values(column, sql("$text LIKE '%.%'", text=self.text(column)))), None)
 
     def notation(self, column: Column, option: str = "--order-by") -> ValueFormat:
         if column.literal:
@@ -85,7 +130,7 @@ class FormatDetector:
         return self.known[column.name]
 
     def _proved(self, column: Column, sample: list[str], option: str) -> ValueFormat:
-        """Values that fail a notation join the sample, until one notation reads them all or none can."""
+        """Values that fail a format join the sample, until one format reads them all or none can."""
         failed: dict[ValueFormat, str] = {}
         while first := next(fitting := self._fitting(sample, failed), None):
             best = first.tuned_to(sample)
@@ -93,9 +138,9 @@ class FormatDetector:
                 failed[best] = misfits[0]
                 sample = list(dict.fromkeys(sample + misfits))
                 continue
-            self._refuse_rivals(column, best, fitting)
+            self._refuse_ambiguity(column, best, fitting, sample)
             return best
-        fits = {notation: sum(map(notation.fits, sample)) for notation in self._candidates(sample)}
+        fits = {value_format: sum(map(value_format.fits, sample)) for value_format in self._candidates(sample)}
         closest = max(fits, key=fits.__getitem__)
         if not fits[closest]:
             return self._plain_text(column, sample, option)
@@ -106,10 +151,10 @@ class FormatDetector:
 
     def _fitting(self, sample: list[str], failed: Container[ValueFormat]) -> Iterator[ValueFormat]:
         """One at a time, since the patterns of all the date formats take long to compile."""
-        return (found for found in self._candidates(sample) if found not in failed and all(map(found.fits, sample)))
+        return (form for form in self._candidates(sample) if form not in failed and all(map(form.fits, sample)))
 
     def _candidates(self, sample: list[str]) -> Iterator[ValueFormat]:
-        """Notations to try, the narrowest first."""
+        """Formats to try, the narrowest first."""
         if date_format := self._options.get("date_format"):
             yield _formatted(with_clocks((date_format,)), sample)
         mark = self._options.get("decimal")
@@ -122,20 +167,23 @@ class FormatDetector:
             yield from (_formatted(with_clocks(family), sample) for family in DATE_FAMILIES)
             yield _formatted(CLOCKS, sample)
 
-    def _refuse_rivals(self, column: Column, best: ValueFormat, others: Iterable[ValueFormat]) -> None:
-        if best.style is Style.DECIMAL_POINT:
-            doubt = "could have a decimal comma or a thousands separator. Add --decimal ',' or --decimal '.'"
+    def _refuse_ambiguity(
+        self, column: Column, best: ValueFormat, others: Iterable[ValueFormat], sample: list[str]
+    ) -> None:
+        """Refuse a column that another format reads as well as `best`, but as different values."""
+        could_be_grouped = best.style is Style.DECIMAL and self.decimal_mark_in(sample) is None
+        if best.style is Style.DECIMAL_POINT or (could_be_grouped and self.doubtful_point(column)):
+            doubt = "could have a decimal mark or a thousands separator. Add --decimal ',' or --decimal '.'"
+            others = (other for other in others if other.style is Style.DECIMAL_COMMA)
         elif best.style is Style.FORMATTED_TIME and "date_format" not in self._options:
             doubt = "does not show which number is the day and which the month. Add {}"
         else:
             return
-        for rival in others:
-            moments = [n.sort_values(self.text(column), self._dialect)[0] for n in (best, rival)]
-            differing = self._values(column, sql("$one <> $other", one=moments[0], other=moments[1]))
-            if differing and not self._misfits(column, rival):
-                choices = [f"--date-format '{n.formats[0]}'" for n in (best, rival) if n.formats]
-                place = self._source.place_of(self._equals(column, differing[0]))
-                raise InputError(f"{place}: {column.name} {shown(differing[0])} {doubt.format(' or '.join(choices))}.")
+        for other in others:
+            differs = sql("$one <> $other", one=self._value(column, best), other=self._value(column, other))
+            if (differing := self._values(column, differs)) and not self._misfits(column, other):
+                choices = [f"--date-format '{form.formats[0]}'" for form in (best, other) if form.formats]
+                raise InputError(f"{self._evidence(column, differing[0])} {doubt.format(' or '.join(choices))}.")
 
     def _plain_text(self, column: Column, sample: list[str], option: str) -> ValueFormat:
         unknown = [value for value in sample if re.fullmatch(_DATE_OR_AMOUNT, value.strip())]
@@ -143,10 +191,10 @@ class FormatDetector:
             unknown = sample
         if unknown and not any(re.fullmatch(_VERSION, value) for value in sample):
             cause = f"looks like a date or an amount in a form that {option} cannot read"
-            raise InputError(*self._unreadable(column, unknown[0], cause).args)
-        for notation in (ValueFormat(Style.FLOAT), ValueFormat(Style.ISO_NANOSECONDS)):
-            if parsed := self._values(column, sql("$value IS NOT NULL", value=self._value(column, notation))):
-                cause = f"is not a {notation.meaning} like {shown(parsed[0])}, so {option} cannot use it"
+            raise InputError(str(self._unreadable(column, unknown[0], cause)))  # no misfit: --date-format may read it
+        for value_format in (ValueFormat(Style.FLOAT), ValueFormat(Style.ISO_NANOSECONDS)):
+            if parsed := self._values(column, sql("$value IS NOT NULL", value=self._value(column, value_format))):
+                cause = f"is not a {value_format.meaning} like {shown(parsed[0])}, so {option} cannot use it"
                 raise self._unreadable(column, sample[0], cause)
         return ValueFormat(Style.NUMBERED if self._is_numbered(column) else Style.TEXT)
 
@@ -161,23 +209,23 @@ class FormatDetector:
         query = sql(template, shape=shape, text=text, rows=self._source.rows(numbered=False))
         return bool(self._source.engine.one(query)[0])
 
-    def _unreadable(self, column: Column, value: str, cause: str) -> InputError:
-        evidence = f"{self._source.place_of(self._equals(column, value))}: {column.name} {shown(value)}"
+    def _unreadable(self, column: Column, value: str, cause: str) -> MisfitError:
+        evidence = self._evidence(column, value)
         return MisfitError(
-            f"{evidence} {cause}. "
-            f"Correct the value, describe it with --date-format, or pass --types '{column.name}=text' "
-            "to sort the column as plain text.",
+            f"{evidence} {cause}. Correct the value, describe it with --date-format, or pass "
+            f"--types '{column.name}=text' to sort the column as plain text.",
             evidence,
         )
 
-    def _equals(self, column: Column, value: str) -> Expr:
-        return sql("$text = $value", text=self.text(column), value=value)
+    def _evidence(self, column: Column, value: str) -> str:
+        place = self._source.place_of(sql("$text = $value", text=self.text(column), value=value))
+        return f"{place}: {column.name} {shown(value)}"
 
-    def _value(self, column: Column, notation: ValueFormat) -> Expr:
-        return notation.sort_values(self.text(column), self._dialect)[0]
+    def _value(self, column: Column, value_format: ValueFormat) -> Expr:
+        return value_format.sort_values(self.text(column), self._dialect)[0]
 
-    def _misfits(self, column: Column, notation: ValueFormat) -> list[str]:
-        return self._values(column, sql("$value IS NULL", value=self._value(column, notation)))
+    def _misfits(self, column: Column, value_format: ValueFormat) -> list[str]:
+        return self._values(column, sql("$value IS NULL", value=self._value(column, value_format)))
 
     def _sample(self, column: Column) -> list[str]:
         return self._values(column, sql("TRUE"))

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from onerow.core.errors import InputError
 from onerow.rules.fingerprint.documents import json_text
 from onerow.rules.fingerprint.floats import float_text
-from onerow.rules.fingerprint.primitives import Primitives, UnencodableError, chained, escaped, primitives_for
+from onerow.rules.fingerprint.primitives import Primitives, UnencodableError, chained, escaped
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.schema import Column, Kind, folded
 from onerow.sqlgen.trees import Expr, Part, column, sql
@@ -28,8 +28,9 @@ def fingerprint_of(columns: Sequence[Column], dialect: Dialect, table: str | Non
 
 class Encoder:
     def __init__(self, dialect: Dialect) -> None:
-        self._dialect = dialect
-        self._primitives: Primitives = primitives_for(dialect)
+        primitives = dialect.fingerprint_primitives()
+        assert isinstance(primitives, Primitives)
+        self._dialect, self._primitives = dialect, primitives
 
     def digest(self, fields: Iterable[Field], occurrence: Expr | None = None) -> Expr:
         parts: list[Part] = [f"v{VERSION};", *self._entries(fields)]

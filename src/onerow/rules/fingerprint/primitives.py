@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from typing import TypeAlias
 
 from sqlglot import exp
@@ -80,12 +79,6 @@ class Primitives(ABC):
 
     def instant(self, value: Expr, of: Column) -> Expr:
         return self.timestamp(self.dialect.in_utc(value))
-
-
-def primitives_for(dialect: Dialect) -> Primitives:
-    """Each dialect's are in the module of its name."""
-    found: Primitives = import_module(f"onerow.backends.{dialect.name}.fingerprint").PRIMITIVES(dialect)
-    return found
 
 
 def chained(*texts: Part) -> Expr:

@@ -52,10 +52,9 @@ class Fingerprinting:
         identity, encoder = self.rule.identity, Encoder(self.rule.identity.dialect)
         number = column(_OCCURRENCE) if self.occurrence else None
         is_text = self.style == "text"
-        # The comparable form is another value for a map on Spark, a float on BigQuery and long JSON numbers on DuckDB.
-        as_stored = (Kind.NESTED, Kind.FLOAT, Kind.JSON)
+        # Only text is normalized. The comparable form of another kind may be a different value, such as a list.
         parts = zip(identity.columns, identity.key_parts(), strict=True)
-        fields: list[Field] = [(col, col.ref if col.kind in as_stored else part) for col, part in parts]
+        fields: list[Field] = [(col, part if col.kind is Kind.TEXT else col.ref) for col, part in parts]
         value = encoder.readable(fields) if is_text else encoder.digest(fields, number)
         if self.blanks:
             by_contents = encoder.digest(self._fields_of_blank(fields), None if is_text else number)
