@@ -1,11 +1,12 @@
-"""What every load mode works with."""
+"""One staged batch and its target: what every load mode, and `snapshot`, works with."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from onerow.backends.plan import Plan
-from onerow.core.errors import InputError, counted
+from onerow.core.errors import InputError, counted, listed
 from onerow.core.options import share
 from onerow.incremental.settings import Settings
 from onerow.incremental.staging import Batch
@@ -14,10 +15,11 @@ from onerow.ranking.groups import DuplicateGroups
 from onerow.rules import edits
 from onerow.rules.classify import Rule
 from onerow.rules.identity import Identity, Order
+from onerow.rules.timeline import omitted
 from onerow.sqlgen.changes import Insert
 from onerow.sqlgen.trees import Expr, all_of, cast, column, qualified, sql
 
-GUARDED_ROWS = 100
+GUARDED_ROWS = 100  # fewer stored rows than this may shrink freely
 
 
 @dataclass
@@ -28,7 +30,7 @@ class Counts:
     stale: int = 0
     repeated: int = 0
     deleted: int = 0
-    replaced: int = 0  # stored rows that made way for the batch
+    replaced: int = 0  # stored rows that a replacing mode deleted
     ties: int = 0
     blank_keys: int = 0
 
@@ -42,13 +44,15 @@ class Job:
     plan: Plan
     batch: Batch
     settings: Settings
+    batch_col: str | None = None  # in the modes that tell batches apart
+    rereads_files: bool = False  # the batch has every loaded file that outranks one of its new files
 
     @cached_property
     def identity(self) -> Identity:
         source = self.batch.source
-        return Identity.of(
-            source, self.settings.options | {"ignore": self.settings.present_in(source.schema, "ignore")}
-        )
+        resolved = {"key": [part.name for part in self.batch.key], "ignore": self.settings.ignored(source.schema)}
+        options: Any = {**self.settings.options, **resolved, "batch_col": self.batch_col}
+        return Identity.of(source, options)
 
     @cached_property
     def order(self) -> Order:
@@ -56,7 +60,7 @@ class Job:
 
     @cached_property
     def values(self) -> dict[str, Expr]:
-        """Each column that a load writes, over a row of the batch."""
+        """Each column that a load writes, as an expression over a row of the batch."""
         options, schema, dialect = self.settings.options, self.batch.schema, self.plan.engine.dialect
         values: dict[str, Expr] = {col.name: col.ref for col in self.batch.columns}
         if "stamp" in options:
@@ -71,50 +75,67 @@ class Job:
 
     @cached_property
     def row_ids(self) -> dict[str, Expr]:
-        """Names under which to hold the ids of stored rows, which find those rows again most quickly.
+        """The engine's ids of stored rows, by the names they are carried under. They find a row again fastest.
 
         There are none if a change of type may rewrite the table and so renumber it.
         """
-        is_steady = self.plan.target.exists and not self.batch.retyped
-        return edits.row_ids(self.plan.engine.dialect, self.batch.schema) if is_steady else {}
+        are_stable = self.plan.target.exists and not self.batch.retyped
+        return edits.row_ids(self.plan.engine.dialect, self.batch.schema) if are_stable else {}
 
-    @property
-    def is_row(self) -> Expr | None:
-        """Whether `t` is the stored row whose ids `b` holds."""
-        pairs = [(qualified(value, "t"), column(name, "b")) for name, value in self.row_ids.items()]
-        return all_of(sql("$id = $held", id=id, held=held) for id, held in pairs) if pairs else None
+    def is_row_of(self, changes: Expr, by_key: Expr) -> Expr:
+        """Whether `t` is the stored row of `b`, one of the `changes`: by row id if there is one, else `by_key`."""
+        if not self.row_ids:
+            return by_key
+        same = [
+            sql("$id = $carried", id=qualified(value, "t"), carried=column(name, "b"))
+            for name, value in self.row_ids.items()
+        ]
+        return all_of([*same, self.plan.engine.dialect.row_id_among([*map(column, self.row_ids)], changes)])
 
-    def narrowed(self, is_row: Expr, rows: Expr) -> Expr:
-        """`is_row`, with whatever helps the engine to find the stored rows whose ids are among `rows`."""
-        held = [*map(column, self.row_ids)]
-        return all_of([is_row, self.plan.engine.dialect.row_id_among(held, rows) if held else None])
+    @cached_property
+    def partial(self) -> list[str]:
+        """The columns that only some of the batch's files have."""
+        flags = {col.name for col in self.plan.engine.describe(self.batch.source.relation)}
+        return [col.name for col in self.batch.columns if omitted(col.name) in flags]
 
     def duplicate_groups(self, partial: Sequence[str] = ()) -> DuplicateGroups:
-        """The batch's rows among themselves, unless ties stop the load."""
         source, rule = self.batch.source, Rule(self.identity, self.order)
         duplicates = DuplicateGroups(source, rule, source.rows(), self.plan.materialize, partial=partial)
-        if duplicates.ties and self.order.forbids_ties(by_position=source.ordered):
-            raise evidence.tie_error(source, rule, duplicates.ties)
+        self.check_ties(rule, duplicates.ties, by_position=source.ordered)
         return duplicates
 
-    def insert(self, rows: Expr) -> None:
+    def check_ties(self, rule: Rule, ties: int, *, by_position: bool) -> None:
+        """Refuse ties where they are not allowed, and otherwise say how they were broken."""
+        if not ties:
+            return
+        source, order = self.batch.source, rule.order
+        evidence.refuse_ties(source, rule, ties, by_position=by_position)
+        cause = f"the same {listed(order.names)}" if order.names else "no --order-by"
+        winner = f"the {'later' if order.keep_last else 'earlier'} row was kept"
+        if not source.ordered:
+            winner = "a table has no row order, so their values decided which was kept"
+        source.session.warn(f"{counted(ties, 'key has', 'keys have')} differing rows and {cause}; {winner}.")
+
+    def insert(self, rows: Expr, count: int) -> None:
         order = self.plan.engine.dialect.insertion_order(self.batch.layout)
-        query = sql(
-            "SELECT $values FROM $rows AS n ORDER BY $order", values=list(self.values.values()), rows=rows, order=order
-        )
-        self.plan.changes.rows.append(Insert(self.plan.target.name, list(self.values), query))
+        template = "SELECT $values FROM $rows AS n ORDER BY $order"
+        query = sql(template, values=list(self.values.values()), rows=rows, order=order)
+        self.plan.changes.rows.append(Insert(self.plan.target.name, list(self.values), query, count))
 
+    @property
+    def max_shrink(self) -> float:
+        return share(self.settings.options.get("max_shrink", "25%"), "--max-shrink")
 
-def guard_shrinking(place: str, before: int, after: int, max_shrink: str | float | None) -> None:
-    """Refuse what a half-landed export looks like."""
-    allowed = share("25%" if max_shrink is None else max_shrink, "--max-shrink")
-    if allowed == 1:
-        return
-    way_out = "Check that the export is complete; if it is, pass --max-shrink 100%."
-    if not after:
-        raise InputError(f"{place}: there are no rows, which is how a failed export looks. {way_out}")
-    if before >= GUARDED_ROWS and before - after > allowed * before:
-        raise InputError(
-            f"{place}: {counted(after, 'row')} would take the place of {before:,}, which is {1 - after / before:.0%} "
-            f"fewer and over the limit of {allowed * 100:g}%. {way_out}"
-        )
+    def guard_shrinking(self, before: int, after: int, part: str = "") -> None:
+        """Refuse a batch, or a `part` of one, that looks like a half-written export."""
+        if self.max_shrink == 1:
+            return
+        place = f"{self.batch.source.label} {part}".rstrip()
+        way_out = "Check that the export is complete; if it is, pass --max-shrink 100%."
+        if not after:
+            raise InputError(f"{place}: there are no rows, which is how a failed export looks. {way_out}")
+        if before >= GUARDED_ROWS and before - after > self.max_shrink * before:
+            raise InputError(
+                f"{place}: {counted(after, 'row')} would replace {before:,}, which is {1 - after / before:.0%} "
+                f"fewer and over the limit of {self.max_shrink * 100:g}%. {way_out}"
+            )

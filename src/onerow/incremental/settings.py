@@ -1,14 +1,14 @@
-"""What a target remembers of the options it was loaded with, so that later loads may leave them out."""
+"""What a target remembers between runs: the options that later runs may leave out, and facts about its rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypedDict
 
 from onerow.backends.state import SETTINGS, Document, State
 from onerow.backends.table import Table
 from onerow.core.errors import InputError, listed
 from onerow.core.options import Names, words
-from onerow.rules.identity import ALL_FILES, EACH_FILE
-from onerow.sqlgen.schema import Schema, folded
+from onerow.rules.identity import ALL_FILES, EACH_FILE, directions
+from onerow.sqlgen.schema import Column, Schema, folded
 
 _REMEMBERED = (
     "mode", "key", "order_by", "keep", "ignore", "normalize", "blank_keys", "blank_values", "window",
@@ -20,83 +20,102 @@ _PURPOSES = {"load": "a table that `load` keeps", "snapshot": "a history of snap
 class TargetOptions(TypedDict, total=False):
     """The target"""
 
-    rekey: Annotated[bool, "", "accept a key other than the one the target was loaded with"]
+    rekey: Annotated[bool, "", "accept a new key or order, or a column or side table that is gone; drops tombstones"]
     partition_by: Annotated[Names, "COLS", "partition a new target by these columns"]
 
 
 class Settings:
-    """`options` are those given, over those remembered. `facts` are whatever else a verb keeps of the target."""
+    """`options` are the given options, with the remembered ones as defaults. `previous` are the remembered alone."""
 
-    def __init__(self, target: Table, state: State, verb: str, given: Mapping[str, Any]) -> None:
-        before = state.get(SETTINGS) if target.exists else {}
-        if before.get("verb", verb) != verb:
+    def __init__(self, target: Table, state: State, command: str, given: Mapping[str, Any]) -> None:
+        saved = state.get(SETTINGS) if target.exists else {}
+        if saved.get("verb", command) != command:
             raise InputError(
-                f"{target.label}: this is {_PURPOSES[before['verb']]}, so `{verb}` would spoil it. "
-                f"Use `onerow {before['verb']}`, or name another table."
+                f"{target.label}: this is {_PURPOSES[saved['verb']]}, so `{command}` would corrupt it. "
+                f"Use `onerow {saved['verb']}`, or name another table."
             )
-        self._target, self._state, self._verb = target, state, verb
-        self._before: Document = before.get("options", {})
-        inherited = dict(self._before)
-        inherited.pop("batch_col", None)  # see `recall_batch_column`
-        if "order_by" in given:  # --keep is about one order
-            inherited.pop("keep", None)
-        self.options: Any = inherited | dict(given)
-        self.facts: Document = dict(before.get("facts", {}))
-        self.side_tables: set[str] = set(before.get("side_tables", ()))  # roles; dropped when the target is
+        self._target, self._state, self._command = target, state, command
+        self.previous: Mapping[str, Any] = saved.get("options", {})
+        defaults = dict(self.previous)
+        defaults.pop("batch_col", None)  # see `batch_column`
+        if "order_by" in given:  # --keep belongs to one order
+            defaults.pop("keep", None)
+        self.options: Any = defaults | dict(given)
+        self._detected: dict[str, str] = {}
+        self.key: list[str] = list(self.previous.get("key", ()))  # in the target's own names
+        self.facts: Document = dict(saved.get("facts", {}))
+        self.side_tables: set[str] = set(saved.get("side_tables", ()))  # their roles; dropped when the target is
 
-    def is_rekeyed(self, key: list[str]) -> bool:
-        """Whether `key`, in the target's own names, takes the place of another. That needs --rekey."""
-        self.options["key"] = key
-        old, new = (_sameness(options) for options in (self._before, self.options))
-        if not self._before.get("key") or old == new:
-            return False
-        if not self.options.get("rekey"):
-            raise InputError(
-                f"{self._target.label}: it was loaded with --key {_described(self._before)}, not "
-                f"{_described(self.options)}. Leave the key out to go on as before, or pass --rekey to change it."
-            )
-        return True
+    def remember(self, option: str, value: str) -> None:
+        """Save a value for later runs, unless the option has one."""
+        self._detected.setdefault(option, value)
 
     def require_same_key(self, key: list[str]) -> None:
-        """For a target whose stored order or versions belong to one key."""
-        self.options["key"] = key
-        if self._before.get("key") and _sameness(self._before) != _sameness(self.options):
+        """Set the key. Only `load --rekey` may replace the remembered one."""
+        self.key = self.options["key"] = key
+        if self.is_rekeyed and not self.options.get("rekey"):
+            way_out = "pass --rekey to change it" if self._command == "load" else "name a new table"
             raise InputError(
-                f"{self._target.label}: it was built on --key {_described(self._before)}, not "
-                f"{_described(self.options)}. Leave the key out to go on as before, or name a new table."
+                f"{self._target.label}: it was built on --key {_key_text(self.previous)}, not "
+                f"{_key_text({**self.options, 'key': key})}. Leave the key out to go on as before, or {way_out}."
             )
 
-    def present_in(self, schema: Schema, option: str) -> list[str]:
-        """An option's columns and patterns, less any remembered column that this source lacks."""
-        names = schema.split(self.options.get(option))
-        remembered = self.options.get(option) is self._before.get(option)
-        return [name for name in names if not remembered or schema.get(name) or set(name) & set("*?")]
+    @property
+    def is_rekeyed(self) -> bool:
+        old, new = self.previous, {**self.options, "key": self.key}
+        return bool(old.get("key")) and _key_identity(old) != _key_identity(new)
 
-    def recall_batch_column(self, schema: Schema) -> None:
-        """Compared like any other column, it would make each delivery's rows look new."""
-        if (column := self._before.get("batch_col")) and schema.get(column):
-            self.options.setdefault("batch_col", column)
+    def require_intact(self, columns: Sequence[Column], loaded_before: Iterable[str]) -> None:
+        """Refuse a target that has lost a side table, or one of the batch's `columns` that an earlier run wrote.
+
+        Either would be created again, empty, and the stored rows would then be misread.
+        """
+        target, batch = self._target, Schema(columns, self._target.label)
+        way_out = "pass --rekey to go on without it" if self._command == "load" else "name a new table"
+        for table in map(target.side, sorted(self.side_tables)):
+            if not table.exists:
+                raise InputError(
+                    f"{target.label}: its side table {table.name.name} is gone. Without it, old or deleted rows "
+                    f"could overwrite newer ones. Restore it, or {way_out}."
+                )
+        known = [*loaded_before, *self.previous.get("key", ()), *batch.split(self.previous.get("window"))]
+        known += [name for name, _ in directions(batch, self.previous.get("order_by"))]
+        present = {folded(name) for name in target.schema.names}
+        gone = {folded(name) for name in known} - present
+        for col in columns:
+            if folded(col.name) in gone:
+                raise InputError(
+                    f"{target.label}: its column {col.name}, which earlier runs wrote, was renamed or dropped. "
+                    f"Rename it back or add it again, or {way_out}."
+                )
+
+    def ignored(self, schema: Schema) -> list[str]:
+        """The names and patterns of --ignore, less any remembered column that this source lacks."""
+        names = schema.split(self.options.get("ignore"))
+        is_remembered = self.options.get("ignore") is self.previous.get("ignore")
+        return [name for name in names if not is_remembered or schema.get(name) or set(name) & set("*?")]
+
+    def batch_column(self, schema: Schema) -> str | None:
+        """--batch-col. It is remembered because, compared like other columns, it would make every row look new."""
+        remembered = self.previous.get("batch_col")
+        return self.options.get("batch_col") or (remembered if remembered and schema.get(remembered) else None)
 
     def save(self) -> None:
-        options = {name: self.options[name] for name in _REMEMBERED if self.options.get(name)}
+        options = {**self._detected, **self.options, "key": self.key}
         if options.get("mode") == "replace":  # so that a later load cannot wipe the table by default
-            options = {name: value for name, value in (options | {"mode": self._before.get("mode")}).items() if value}
-        for column in (self._before.get("batch_col"), self.options.get("batch_col")):
+            options["mode"] = self.previous.get("mode")
+        saved = {name: options[name] for name in _REMEMBERED if options.get(name)}
+        for column in (self.previous.get("batch_col"), options.get("batch_col")):
             if column not in (None, EACH_FILE, ALL_FILES):  # those describe one load's files
-                options["batch_col"] = column
-        document = {
-            "verb": self._verb,
-            "options": options,
-            "facts": self.facts,
-            "side_tables": sorted(self.side_tables),
-        }
-        self._state.put(SETTINGS, document)
+                saved["batch_col"] = column
+        document = {"verb": self._command, "options": saved, "facts": self.facts}
+        self._state.put(SETTINGS, document | {"side_tables": sorted(self.side_tables)})
 
 
-def _sameness(options: Mapping[str, Any]) -> tuple[set[str], set[str]]:
+def _key_identity(options: Mapping[str, Any]) -> tuple[set[str], set[str]]:
     return set(map(folded, options.get("key", ()))), set(words(options.get("normalize")))
 
 
-def _described(options: Mapping[str, Any]) -> str:
+def _key_text(options: Mapping[str, Any]) -> str:
     normalize = words(options.get("normalize"))
     return listed(options["key"]) + (f" and --normalize {','.join(normalize)}" if normalize else "")

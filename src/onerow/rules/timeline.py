@@ -1,4 +1,4 @@
-"""The changes of a key in order. Upsert, snapshot and CDC all feed this one change relation.
+"""The change relation that upsert, snapshot and CDC all produce, and the columns of a history (SCD2) table.
 
 A change is a row with the target's columns and DELETED. For a history it also has TIME. Where a change can
 leave a column out, `omitted(column)` names a flag beside it.
@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from hashlib import sha256
 
-from onerow.rules.identity import Identity, Term
+from onerow.rules.identity import Identity
 from onerow.sqlgen.schema import Column, Schema
-from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, qualified, sorted_by, sql
+from onerow.sqlgen.trees import Expr, alias, all_of, column, sorted_by, sql
 
 DELETED = "_onerow_deleted"
 TIME = "_onerow_time"  # a UTC timestamp
-FOLLOWS = "_onerow_follows"  # on a version: it starts where another of its key ends
 VALID_FROM, VALID_TO, STATUS = "_valid_from", "_valid_to", "_status"
 HISTORY_COLUMNS = {VALID_FROM: "TIMESTAMP", VALID_TO: "TIMESTAMP", STATUS: "VARCHAR"}
 
@@ -32,7 +31,7 @@ class Matcher:
 
     identity: Identity
     blanks: bool = True  # some key is blank
-    nullable: frozenset[str] | None = None  # the identity's columns that hold a NULL; None if unknown
+    nullable: frozenset[str] | None = None  # the identity's columns that contain a NULL; None if unknown
 
     def parts(self, table: str | None = None) -> list[Expr]:
         return self.identity.parts(table, blanks=self.blanks)
@@ -69,18 +68,6 @@ def omitted(name: str) -> str:
     return f"_onerow_omits_{sha256(name.encode()).hexdigest()[:12]}"
 
 
-def outranks(terms: Sequence[Term], one: str, other: str) -> Expr:
-    """Whether side `one` of a join is strictly better than side `other`. NULL loses, term by term."""
-    verdicts = sql("FALSE")
-    for term in reversed(terms):
-        ours, theirs = qualified(term.value, one), qualified(term.value, other)
-        template = """CASE WHEN $high > $low OR ($theirs IS NULL AND $ours IS NOT NULL) THEN TRUE
-                           WHEN $high < $low OR ($ours IS NULL AND $theirs IS NOT NULL) THEN FALSE ELSE $rest END"""
-        high, low = (ours, theirs) if term.highest_wins else (theirs, ours)
-        verdicts = sql(template, high=high, low=low, ours=ours, theirs=theirs, rest=verdicts)
-    return verdicts
-
-
 def completed(
     changes: Expr, names: Sequence[str], partial: Sequence[str], *, parts: Sequence[Expr], newest_first: Sequence[Expr]
 ) -> Expr:
@@ -110,49 +97,8 @@ def completed(
     )
 
 
-def versions(changes: Expr, matcher: Matcher, names: Sequence[str], oldest_first: Sequence[Expr]) -> Expr:
-    """A history: the columns `names`, HISTORY_COLUMNS and FOLLOWS. A change that changes nothing starts no version.
-
-    `oldest_first` orders a key's changes strictly, and TIME must not fall along it.
-    """
-    identity, parts = matcher.identity, matcher.parts()
-    deleted, time = column(DELETED), column(TIME)
-
-    def neighbour(function: str, value: Expr) -> Expr:
-        template = f"{function}($value) OVER (PARTITION BY $parts ORDER BY $order)"
-        return sql(template, value=value, parts=parts, order=oldest_first)
-
-    was_gone = sql("coalesce($before, TRUE)", before=neighbour("lag", deleted))
-    differs = any_of(
-        sql("NOT $same", same=identity.dialect.same(value, neighbour("lag", value))) for value in identity.contents()
-    )
-    template = """
-        SELECT $columns, $time AS _valid_from, $next_time AS _valid_to, $deleted,
-        NOT _onerow_was_gone AS _onerow_follows,
-               CASE WHEN $next_deleted THEN $inactive WHEN NOT $next_deleted THEN $superseded
-               ELSE $current END AS _status
-        FROM (SELECT *, $was_gone AS _onerow_was_gone, $differs AS _onerow_differs FROM $changes AS c) AS marked
-        WHERE CASE WHEN $deleted THEN NOT _onerow_was_gone ELSE _onerow_was_gone OR _onerow_differs END"""
-    bounded = sql(
-        template,
-        columns=[*map(column, names)],
-        time=time,
-        deleted=deleted,
-        next_time=neighbour("lead", time),
-        next_deleted=neighbour("lead", deleted),
-        was_gone=was_gone,
-        differs=differs,
-        changes=changes,
-        **{status.value: status.value for status in Status},
-    )
-    selected = [*map(column, [*names, *HISTORY_COLUMNS, FOLLOWS])]
-    return sql(
-        "SELECT $selected FROM $bounded AS v WHERE NOT $deleted", selected=selected, bounded=bounded, deleted=deleted
-    )
-
-
 def valid_at(time: Expr, table: str | None = None) -> Expr:
-    """Whether a version held at a time."""
+    """Whether a version was valid at a time."""
     template = "$start <= $time AND ($end IS NULL OR $end > $time)"
     return sql(template, start=column(VALID_FROM, table), end=column(VALID_TO, table), time=time)
 

@@ -1,128 +1,124 @@
-"""Applies a batch of changes to a table of current rows, or to a history."""
+"""Applies a batch of events to a table of current rows, or to a history."""
 
 from collections import Counter
 
-from onerow.commands.cdc.changes import DELETE, OPERATION, PUT, has
+from onerow.commands.cdc import moves
+from onerow.commands.cdc.changes import ARRIVAL, DELETE, OPERATION, PUT, has
 from onerow.commands.cdc.event_store import NEW, ORIGIN, ROW, TRUNCATED, Journal
-from onerow.commands.cdc.moves import with_moved_values
+from onerow.commands.cdc.key_updates import update_changed_keys
 from onerow.core.errors import listed
-from onerow.incremental.scd2.table import define_history
-from onerow.rules.timeline import DELETED, HISTORY_COLUMNS, TIME, completed, is_current, omitted, versions
-from onerow.sqlgen.changes import Delete, Insert, Update
-from onerow.sqlgen.trees import Expr, Part, all_of, any_of, column, count_if, sql
+from onerow.incremental.scd2.table import define_history, insert_versions
+from onerow.incremental.writes import ChangeWriter
+from onerow.rules.scd2 import versions
+from onerow.rules.timeline import DELETED, TIME, completed, is_current, omitted
+from onerow.rules.upsert import FOUND, OUTCOME, ChangeClassifier, ChangeOutcome, having
+from onerow.sqlgen.trees import Expr, Part, alias, all_of, any_of, column, count_if, sql
 
-OUTCOMES = ("inserted", "updated", "deleted", "unchanged", "stale", "truncated")
-_OUTCOME = "_onerow_outcome"
 
+def apply_to_table(store: Journal) -> Counter[str]:
+    plan, batch = store.plan, store.batch
+    rows = store.among(batch.stored(plan.target, store.columns), store.keys)
+    events = store.with_truncates(moves.with_move_log(_earlier_events(store, rows), store))
+    needed = plan.materialize(_needed(moves.with_moved_values(events, store), store), "needed")
+    newest = store.newest(_completed(needed, store), store.matcher.parts()) if store.partial else needed
+    classified = _classified(newest, rows, store)
+    if store.partial or not store.is_first:  # otherwise it only reads `needed`
+        classified = plan.materialize(classified, "classified")
+    counts, outcomes = _counts(classified, store)
+    if outcomes[ChangeOutcome.INSERTED]:
+        _warn_of_unknown_values(having(classified, ChangeOutcome.INSERTED), store)
 
-def apply_to_table(journal: Journal) -> Counter[str]:
-    plan, batch = journal.plan, journal.batch
-    rows = journal.among(batch.stored(plan.target, journal.columns), journal.keys)
-    events = with_moved_values(journal.with_truncates(_remembered(journal, rows)), journal)
-    needed = plan.materialize(_needed(events, journal), "needed")
-    newest = journal.newest(_completed(needed, journal), journal.matcher.parts()) if journal.partial else needed
-    judged = _judged(newest, rows, journal)
-    if journal.partial or not journal.is_first:  # or else it is no more than a reading of `needed`
-        judged = plan.materialize(judged, "judged")
-    counts = _counted(judged, journal)
-
-    def having(*outcomes: str) -> Expr:
-        wanted = has(_OUTCOME, *map(OUTCOMES.index, outcomes))
-        return sql("SELECT * FROM $judged AS j WHERE $wanted", judged=judged, wanted=wanted)
-
-    target, same, names = plan.target.name, journal.matcher.joins("t", "b"), [col.name for col in journal.columns]
     batch.define(plan.target)
-    if counts["deleted"] or counts["truncated"]:
-        plan.changes.rows.append(Delete(target, same, having("deleted", "truncated")))
-    if counts["updated"]:
-        values = {col.name: column(col.name, "b") for col in journal.columns if col not in batch.key}
-        plan.changes.rows.append(Update(target, values, same, having("updated")))
-    if counts["inserted"]:
-        query = sql("SELECT $names FROM $rows AS n", names=[*map(column, names)], rows=having("inserted"))
-        plan.changes.rows.append(Insert(target, names, query))
-        _warn_of_unknown_values(having("inserted"), journal)
-    journal.save(needed)
+    if store.moves and plan.target.exists and plan.target.database.is_referenced(plan.target.name):
+        classified, outcomes = update_changed_keys(classified, outcomes, rows, store)
+    values: dict[str, Expr] = {col.name: col.ref for col in store.columns}
+    updated = [col.name for col in store.columns if col not in batch.key]
+    ChangeWriter(plan, batch, store.matcher, values, updated, store.matcher.joins("t", "b")).write(classified, outcomes)
+    store.save(needed)
     return counts
 
 
-def apply_to_history(journal: Journal) -> Counter[str]:
-    """The versions of the batch's keys are made again from all their events."""
-    plan, batch = journal.plan, journal.batch
-    earlier = journal.stored_events(journal.among(journal.stored, journal.keys), journal.columns)
-    events = plan.materialize(journal.without_replays(journal.with_truncates([earlier])), "events")
-    whole = _completed(with_moved_values(events, journal), journal)
-    lasting = plan.materialize(_lasting(whole, journal), "lasting")
-    names = [col.name for col in journal.columns]
-    order = journal.order(newest_first=False)
-    history = plan.materialize(versions(lasting, journal.matcher, names, order), "versions")
-    stored = journal.among(batch.stored(plan.target), journal.keys)
+def apply_to_history(store: Journal) -> Counter[str]:
+    """The versions of the batch's keys are built again from all their events."""
+    plan, batch = store.plan, store.batch
+    earlier = store.stored_events(store.among(store.stored, store.keys), store.columns)
+    events = plan.materialize(store.without_replays(store.with_truncates([earlier])), "events")
+    whole = _completed(moves.with_moved_values(events, store), store)
+    timeline = plan.materialize(_one_event_per_time(whole, store), "timeline")
+    names = [col.name for col in store.columns]
+    history = plan.materialize(versions(timeline, store.matcher, names, store.order(newest_first=False)), "versions")
+    stored = store.among(batch.stored(plan.target), store.keys)
     current = sql("SELECT * FROM $stored AS s WHERE $current", stored=stored, current=is_current())
-    newest = sql("SELECT * FROM $lasting AS e WHERE _onerow_is_last", lasting=lasting)
-    counts = _counted(_judged(newest, current, journal), journal)
-    counts["versions"] = plan.engine.count(history) - plan.engine.count(stored)
+    newest = sql("SELECT * FROM $timeline AS e WHERE _onerow_is_last", timeline=timeline)
+    counts, _ = _counts(_classified(newest, current, store), store)
+    before, after = plan.engine.count(stored), plan.engine.count(history)
+    counts["versions"] = after - before
     define_history(plan, batch)
-    journal.forget(plan.target.name)
-    names += HISTORY_COLUMNS
-    query = sql("SELECT $names FROM $history", names=[*map(column, names)], history=history)
-    plan.changes.rows.append(Insert(plan.target.name, names, query))
-    journal.save(events)
+    store.delete_keys(plan.target.name, before)
+    insert_versions(plan, batch, store.columns, history, after)
+    store.save(events)
     return counts
 
 
-def _warn_of_unknown_values(rows: Expr, journal: Journal) -> None:
-    if not journal.partial:
+def _warn_of_unknown_values(rows: Expr, store: Journal) -> None:
+    if not store.partial:
         return
-    counts = [count_if(column(omitted(name))) for name in journal.partial]
-    unknown = journal.engine.one(sql("SELECT $counts FROM $rows AS r", counts=counts, rows=rows))
-    if names := [name for name, count in zip(journal.partial, unknown, strict=True) if count]:
-        journal.plan.target.session.warn(f"Some new rows are NULL in {listed(names)}: no event so far gives a value.")
+    counts = [count_if(column(omitted(name))) for name in store.partial]
+    unknown = store.engine.one(sql("SELECT $counts FROM $rows AS r", counts=counts, rows=rows))
+    if names := [name for name, count in zip(store.partial, unknown, strict=True) if count]:
+        store.plan.target.session.warn(f"Some new rows are NULL in {listed(names)}: no event so far gives a value.")
 
 
-def _completed(events: Expr, journal: Journal) -> Expr:
-    order = journal.order(newest_first=True)
-    return completed(events, journal.names, journal.partial, parts=journal.matcher.parts(), newest_first=order)
+def _completed(events: Expr, store: Journal) -> Expr:
+    order = store.order(newest_first=True)
+    return completed(events, store.names, store.partial, parts=store.matcher.parts(), newest_first=order)
 
 
-def _remembered(journal: Journal, rows: Expr) -> list[Expr]:
-    """Earlier events. Only those that gave a row a value that it still has are stored, so the row has their values."""
-    if journal.is_first:
+def _earlier_events(store: Journal, rows: Expr) -> list[Expr]:
+    """Only the events whose values a row still has are stored, so their values are read from the row."""
+    if store.is_first:
         return []
-    key = journal.batch.key
-    selected = [column(col.name, "j" if col in key else "t") for col in journal.columns]
+    key = store.batch.key
+    selected = [column(col.name, "j" if col in key else "t") for col in store.columns]
     joined = sql(
         "SELECT $selected FROM $marks AS j LEFT JOIN $rows AS t ON $same WHERE $usable",
-        selected=selected + [column(found.name, "j") for found in journal.marks],
-        marks=journal.among(journal.stored, journal.keys),
+        selected=selected + [column(col.name, "j") for col in store.marks],
+        marks=store.among(store.stored, store.keys),
         rows=sql("SELECT *, TRUE AS _onerow_found FROM $rows AS t", rows=rows),
-        same=journal.matcher.joins("j", "t"),
+        same=store.matcher.joins("j", "t"),
         usable=any_of([has(OPERATION, DELETE, table="j"), column("_onerow_found", "t")]),
     )
-    events = [journal.stored_events(joined, journal.columns)]
-    if journal.partial or journal.truncates:
-        values: dict[str, Part] = {col.name: col.ref for col in journal.columns}
-        events.append(journal.events(rows, ROW, values | {OPERATION: PUT}))
+    events = [store.stored_events(joined, store.columns)]
+    if store.partial or store.truncates:
+        values: dict[str, Part] = {col.name: col.ref for col in store.columns}
+        events.append(store.events(rows, ROW, values | {OPERATION: PUT}))
     return events
 
 
-def _needed(events: Expr, journal: Journal) -> Expr:
-    """Each key's newest event, and for each column that it omits the newest that gives it."""
-    parts = journal.matcher.parts()
-    if not journal.partial:
-        return journal.newest(events, parts)
+def _needed(events: Expr, store: Journal) -> Expr:
+    """Each key's newest event, and for each column that it omits the newest that gives it.
+
+    The newest put of a key change is needed too, since the delete of its old key may be yet to come.
+    """
+    parts = store.matcher.parts()
+    if not store.partial:
+        return store.newest(events, parts)
     template = """$gives AND count(CASE WHEN $gives THEN 1 END)
                   OVER (PARTITION BY $parts ORDER BY $order ROWS UNBOUNDED PRECEDING) = 1"""
-    givers = [sql("TRUE"), *(sql("NOT $omits", omits=column(omitted(name))) for name in journal.partial)]
-    order = journal.order(newest_first=True)
+    givers = [sql("TRUE"), *(sql("NOT $omits", omits=column(omitted(name))) for name in store.partial)]
+    if store.moves_values:
+        givers.append(sql("coalesce($arrival < 0, FALSE)", arrival=column(ARRIVAL)))
+    order = store.order(newest_first=True)
     return sql(
         "SELECT $names FROM (SELECT *, $needed AS _onerow_needed FROM $events AS e) AS e WHERE _onerow_needed",
-        names=[*map(column, journal.names)],
+        names=[*map(column, store.names)],
         needed=any_of(sql(template, gives=gives, parts=parts, order=order) for gives in givers),
         events=events,
     )
 
 
-def _lasting(events: Expr, journal: Journal) -> Expr:
-    """Events with times that never fall. Of those at one time the last stands, and the row that it deletes."""
+def _one_event_per_time(events: Expr, store: Journal) -> Expr:
+    """Makes a key's times never fall. Of its events at one time, keeps the last, and the put that it deletes."""
     window = "OVER (PARTITION BY $parts ORDER BY $order"
     template = f"""
         SELECT $others, _onerow_rising AS _onerow_time, _onerow_next IS NULL AS _onerow_is_last FROM (
@@ -136,55 +132,50 @@ def _lasting(events: Expr, journal: Journal) -> Expr:
         template,
         time=column(TIME),
         deleted=column(DELETED),
-        others=[column(name) for name in journal.names if name != TIME],
+        others=[column(name) for name in store.names if name != TIME],
         events=events,
-        parts=journal.matcher.parts(),
-        order=journal.order(newest_first=False),
+        parts=store.matcher.parts(),
+        order=store.order(newest_first=False),
     )
 
 
-def _judged(newest: Expr, rows: Expr, journal: Journal) -> Expr:
-    """Each key's newest event, with what it does to the key's stored row."""
-    template = """
-        SELECT b.*, CASE WHEN t._onerow_found AND $deleted THEN CASE WHEN $was_sent THEN $removed ELSE $truncated END
-                         WHEN t._onerow_found IS NULL AND NOT $deleted THEN $inserted
-                         WHEN NOT $deleted AND $differs THEN $updated
-                         WHEN $is_new THEN $unchanged ELSE $stale END AS _onerow_outcome
-        FROM $newest AS b LEFT JOIN (SELECT *, TRUE AS _onerow_found FROM $rows AS t) AS t ON $same"""
-    matcher = journal.matcher
-    compared = matcher.identity.compared if journal.history else journal.columns
-    return sql(
-        template,
-        deleted=column(DELETED, "b"),
-        was_sent=sql("NOT $truncated", truncated=has(ORIGIN, TRUNCATED, table="b")),
-        differs=matcher.differ([col for col in compared if col not in journal.batch.key], "b", "t"),
-        is_new=has(ORIGIN, NEW, table="b"),
-        newest=newest,
-        rows=rows,
-        same=matcher.joins("b", "t"),
-        removed=OUTCOMES.index("deleted"),
-        **{outcome: index for index, outcome in enumerate(OUTCOMES) if outcome != "deleted"},
-    )
+def _classified(newest: Expr, rows: Expr, store: Journal) -> Expr:
+    """Each key's newest event, with what it does to the key's stored row. Log positions have already decided it."""
+    compared = store.matcher.identity.compared if store.history else store.columns
+    classifier = ChangeClassifier(store.matcher, store.columns, [col for col in compared if col not in store.batch.key])
+    carried: list[Expr] = [column(name, "b") for name in [ORIGIN, *map(omitted, store.partial)]]
+    if store.is_first:
+        return classifier.classify_first(newest, carried)
+    stored = sql("SELECT *, $found FROM $rows AS t", found=alias(True, FOUND), rows=rows)
+    return classifier.classify(newest, stored, None, carried)
 
 
-def _counted(judged: Expr, journal: Journal) -> Counter[str]:
-    """Of a key's changes in the batch one has the key's outcome, and the rest are repeated."""
-    was_sent = sql("TRUE")
-    if not journal.is_first and (journal.truncates or journal.history):  # other keys are judged too
+def _counts(classified: Expr, store: Journal) -> tuple[Counter[str], Counter[ChangeOutcome]]:
+    """The counts to report, and the number of keys with each outcome.
+
+    One of a key's events in the batch is reported under the key's outcome, and the rest as repeated.
+    """
+    in_batch = sql("TRUE")
+    if not store.is_first and (store.truncates or store.moves_values):  # other keys are classified too
         template = "EXISTS (SELECT 1 FROM $incoming AS b WHERE $same)"
-        same = all_of([journal.matcher.joins("j", "b"), has(OPERATION, PUT, DELETE, table="b")])
-        was_sent = sql(template, incoming=journal.incoming, same=same)
-    template = (
-        "SELECT o, sent, count(*) FROM (SELECT $outcome AS o, $sent AS sent FROM $judged AS j) AS j GROUP BY o, sent"
-    )
-    counts = Counter[str](repeated=journal.count - journal.truncates, truncates=journal.truncates)
-    for index, sent, keys in journal.engine.fetch(
-        sql(template, outcome=column(_OUTCOME), sent=was_sent, judged=judged)
-    ):
-        outcome = OUTCOMES[index]
-        if sent:
+        same = all_of([store.matcher.joins("c", "b"), has(OPERATION, PUT, DELETE, table="b")])
+        in_batch = sql(template, incoming=store.incoming, same=same)
+    template = """SELECT outcome, origin, sent, count(*) FROM (
+                    SELECT $outcome AS outcome, $origin AS origin, $sent AS sent FROM $classified AS c
+                  ) AS c GROUP BY outcome, origin, sent"""
+    query = sql(template, outcome=column(OUTCOME), origin=column(ORIGIN), sent=in_batch, classified=classified)
+    counts = Counter[str](repeated=store.count - store.truncates, truncates=store.truncates)
+    outcomes = Counter[ChangeOutcome]()
+    for number, origin, is_in_batch, keys in store.engine.fetch(query):
+        outcome = ChangeOutcome(number)
+        outcomes[outcome] += keys
+        label = outcome.name.lower()
+        if outcome is ChangeOutcome.DELETED and origin == TRUNCATED:
+            counts["truncated"] += keys
+            label = "stale"
+        elif label not in ("inserted", "updated", "deleted"):
+            label = "unchanged" if origin == NEW else "stale"
+        if is_in_batch:
             counts["repeated"] -= keys
-            counts["stale" if outcome == "truncated" else outcome] += keys
-        if outcome == "truncated":
-            counts[outcome] += keys
-    return counts
+            counts[label] += keys
+    return counts, outcomes

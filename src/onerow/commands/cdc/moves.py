@@ -1,40 +1,100 @@
-"""A row that changes its key takes the values that the event omits from its old key."""
+"""Key changes: the new key takes the values that its event omits from the old key.
 
-from onerow.commands.cdc.changes import MOVED
-from onerow.commands.cdc.event_store import Journal
+A late event of the old key must reach the new one too. A history stores every event anyway. A table of current rows
+stores every event of just the keys in such a change, with their values, in its move log.
+"""
+
+from collections.abc import Sequence
+
+from onerow.commands.cdc.changes import DELETE, MOVED, OPERATION, has
+from onerow.commands.cdc.event_store import MOVES, NEW, ORIGIN, ROW, STORED, Journal
+from onerow.core.errors import InputError
+from onerow.ranking import evidence
 from onerow.rules.timeline import DELETED, completed, omitted
-from onerow.sqlgen.trees import Expr, alias, all_of, column, sql, union_all
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, sql, union_all
 
 _NEXT = "_onerow_next"
 
 
-def with_moved_values(events: Expr, journal: Journal) -> Expr:
-    """Each round settles the key changes whose old key waits for none, so a chain of them takes a round a link."""
-    if not journal.moves_values:
+def with_move_log(earlier: Sequence[Expr], store: Journal) -> Sequence[Expr]:
+    """Earlier events, with the full record in place of them for each key that the move log has."""
+    if store.move_log is None:
+        return earlier
+    logged = store.among(store.move_log, store.keys)
+    return [*(store.not_among(events, logged) for events in earlier), logged]
+
+
+def with_moved_values(events: Expr, store: Journal) -> Expr:
+    """Each round resolves the key changes whose old key waits for no other, so a chain takes one round per link."""
+    if not store.moves_values:
         return events
-    engine, plan = journal.engine, journal.plan
-    events = plan.materialize(journal.without_replays(events), "events")
+    engine, plan = store.engine, store.plan
+    with_replays, events = events, plan.materialize(store.without_replays(events), "events")
+    if not store.history:
+        _update_move_log(events, with_replays, store)
     if not (waiting := engine.count(_moved(events))):
         return events
-    template = "SELECT * FROM $events AS e WHERE EXISTS (SELECT 1 FROM $moved AS m WHERE $same)"
-    halves = sql(template, events=events, moved=_moved(events), same=journal.same_position("e", "m"))
-    involved = plan.materialize(journal.among(events, halves), "moving")
-    template = "SELECT * FROM $events AS t WHERE NOT EXISTS (SELECT 1 FROM $involved AS b WHERE $same)"
-    others = sql(template, events=events, involved=involved, same=journal.matcher.joins("t", "b"))
+    involved = plan.materialize(store.among(events, _at_positions(events, _moved(events), store)), "moving")
+    others = store.not_among(events, involved)
     while waiting:
-        involved = plan.materialize(_round(involved, journal), "moving")
+        involved = plan.materialize(_round(involved, store), "moving")
         left = engine.count(_moved(involved))
         waiting = left if left < waiting else 0
     return union_all([others, sql("SELECT * FROM $involved", involved=involved)])
 
 
+def _update_move_log(events: Expr, with_replays: Expr, store: Journal) -> None:
+    omits = any_of(column(omitted(name)) for name in store.partial)
+    puts = _where(events, column(MOVED), omits)
+    deletes = _at_positions(_where(events, has(OPERATION, DELETE), has(ORIGIN, STORED, NEW)), puts, store)
+    deletes = store.plan.materialize(deletes, "old_keys")
+    if store.engine.count(deletes):
+        if not store.is_first:
+            _require_old_values(puts, deletes, store.plan.materialize(with_replays, "events"), omits, store)
+    elif store.move_log is None:
+        return
+    halves = [sql("SELECT * FROM $deletes", deletes=deletes), _at_positions(puts, deletes, store)]
+    keys = union_all([*halves, *filter(None, [store.move_log])])
+    logged = store.plan.materialize(store.among(_where(events, has(ORIGIN, ROW, STORED, NEW)), keys), "logged")
+    store.write(MOVES, [*store.columns, *store.marks], logged)
+
+
+def _require_old_values(puts: Expr, deletes: Expr, events: Expr, omits: Expr, store: Journal) -> None:
+    """Refuse a key change that needs values which an earlier run has overwritten or deleted."""
+    stored = _where(events, has(ORIGIN, STORED))
+    if store.move_log is not None:
+        deletes = store.not_among(deletes, store.move_log)
+    lost = _at_positions(puts, store.followed_by(deletes, stored), store)
+    # Nothing is lost if the key change is a replay, or a later event gives the whole row.
+    replayed = _at_positions(_moved(stored), _where(stored, has(OPERATION, DELETE)), store)
+    whole = _where(events, sql("NOT $omits", omits=omits))
+    lost = store.not_among(lost, union_all([replayed, store.followed_by(puts, whole)]))
+    if store.engine.count(lost):
+        source = store.batch.source
+        keys = evidence.sample_keys(source, store.matcher.identity, lost, sql("TRUE"))
+        raise InputError(
+            f"{source.label}: a key change to {keys} "
+            "omits values, and an earlier run has already deleted or overwritten its old row. Add a later event "
+            "that gives the whole row, or apply the whole log in one run to a new table."
+        )
+
+
+def _where(events: Expr, *conditions: Expr) -> Expr:
+    return sql("SELECT * FROM $events AS e WHERE $wanted", events=events, wanted=all_of(conditions))
+
+
+def _at_positions(events: Expr, others: Expr, store: Journal) -> Expr:
+    template = "SELECT * FROM $events AS e WHERE EXISTS (SELECT 1 FROM $others AS o WHERE $same)"
+    return sql(template, events=events, others=others, same=store.same_position("e", "o"))
+
+
 def _moved(events: Expr) -> Expr:
-    return sql("SELECT * FROM $events AS e WHERE $moved", events=events, moved=column(MOVED))
+    return _where(events, column(MOVED))
 
 
-def _round(events: Expr, journal: Journal) -> Expr:
-    values: dict[str, Expr] = {name: column(name, "e") for name in journal.names}
-    for name in journal.partial:
+def _round(events: Expr, store: Journal) -> Expr:
+    values: dict[str, Expr] = {name: column(name, "e") for name in store.names}
+    for name in store.partial:
         takes = sql(
             "$ours AND NOT $theirs AND o._onerow_waits = 0",
             ours=column(omitted(name), "e"),
@@ -49,33 +109,31 @@ def _round(events: Expr, journal: Journal) -> Expr:
         "SELECT $values FROM $events AS e LEFT JOIN $old AS o ON $linked",
         values=[*map(alias, values.values(), values)],
         events=events,
-        old=_rows_before_deletes(events, journal),
-        linked=all_of([column(MOVED, "e"), journal.same_position("e", "o", _NEXT)]),
+        old=_rows_before_deletes(events, store),
+        linked=all_of([column(MOVED, "e"), store.same_position("e", "o", _NEXT)]),
     )
 
 
-def _rows_before_deletes(events: Expr, journal: Journal) -> Expr:
+def _rows_before_deletes(events: Expr, store: Journal) -> Expr:
     """For each position at which just one row is deleted, that row."""
-    parts, order = journal.matcher.parts(), journal.order(newest_first=False)
-    whole = completed(
-        events, journal.names, journal.partial, parts=parts, newest_first=journal.order(newest_first=True)
-    )
+    parts, order = store.matcher.parts(), store.order(newest_first=False)
+    whole = completed(events, store.names, store.partial, parts=parts, newest_first=store.order(newest_first=True))
     lead = "lead($value) OVER (PARTITION BY $parts ORDER BY $order)"
     following = [
         alias(sql(lead, value=column(name), parts=parts, order=order), _NEXT + name)
-        for name in [DELETED, *journal.positions]
+        for name in [DELETED, *store.positions]
     ]
     template = """
         SELECT * FROM (
-          SELECT *, count(*) OVER (PARTITION BY $position) AS _onerow_rivals FROM (
+          SELECT *, count(*) OVER (PARTITION BY $position) AS _onerow_deletes FROM (
             SELECT *, $following, count(CASE WHEN $moved THEN 1 END)
                    OVER (PARTITION BY $parts ORDER BY $order ROWS UNBOUNDED PRECEDING) AS _onerow_waits
             FROM $whole AS w) AS w
           WHERE $ends AND NOT $deleted) AS w
-        WHERE _onerow_rivals = 1"""
+        WHERE _onerow_deletes = 1"""
     return sql(
         template,
-        position=[column(_NEXT + name) for name in journal.positions],
+        position=[column(_NEXT + name) for name in store.positions],
         following=following,
         moved=column(MOVED),
         parts=parts,

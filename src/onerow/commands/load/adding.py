@@ -11,29 +11,30 @@ from onerow.sqlgen.trees import Expr, alias, column, sql
 
 def append(job: Job) -> Counts:
     rows = job.batch.source.rows()
-    job.insert(rows)
-    return Counts(inserted=job.plan.engine.count(rows))
+    count = job.plan.engine.count(rows)
+    job.insert(rows, count)
+    return Counts(inserted=count)
 
 
 def distinct(job: Job) -> Counts:
-    best = job.duplicate_groups()
-    matcher = best.stats.matcher
+    groups = job.duplicate_groups()
+    matcher = groups.stats.matcher
     template = "SELECT * FROM $rows AS b WHERE NOT EXISTS (SELECT 1 FROM $stored AS t WHERE $same)"
     new = sql(
         template,
-        rows=best.kept(),
+        rows=groups.kept(),
         stored=job.batch.stored(job.plan.target, near=matcher.exact),
         same=matcher.joins("b", "t"),
     )
-    counts = _add(job, new, best.stats.rows, best.lost)
-    counts.ties, counts.blank_keys = best.ties, best.stats.blank_keys
+    counts = _add(job, new, groups.stats.rows, groups.lost)
+    counts.ties, counts.blank_keys = groups.ties, groups.stats.blank_keys
     return counts
 
 
 def unseen(job: Job) -> Counts:
     """The n-th copy of a row is new if the target has fewer than n."""
     source, engine = job.batch.source, job.plan.engine
-    rule = Rule(job.identity, job.order, Batches.of(source, job.settings.options.get("batch_col", ALL_FILES)))
+    rule = Rule(job.identity, job.order, Batches.of(source, job.batch_col or ALL_FILES))
     stats = key_stats(source, job.identity, source.rows())
     matcher = stats.matcher
     carried: list[Expr] = [
@@ -67,10 +68,10 @@ def unseen(job: Job) -> Counts:
 
 
 def _add(job: Job, new: Expr, rows: int, repeated: int) -> Counts:
-    held = job.plan.materialize(new, "new")
-    inserted = job.plan.engine.count(held)
+    new = job.plan.materialize(new, "new")
+    inserted = job.plan.engine.count(new)
     if inserted:
-        job.insert(held)
+        job.insert(new, inserted)
     if inserted == rows - repeated:
-        warn_of_unstable_key(job, held)
+        warn_of_unstable_key(job, new)
     return Counts(inserted=inserted, unchanged=rows - repeated - inserted, repeated=repeated)

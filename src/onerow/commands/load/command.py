@@ -1,7 +1,7 @@
-"""Add a delivery to a table without adding duplicates."""
+"""Add a batch to a table without adding duplicates."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import date
 from typing import Annotated, Any, Literal, Unpack
 
@@ -9,19 +9,21 @@ from onerow.backends.plan import Plan
 from onerow.backends.session import Session
 from onerow.backends.state import State
 from onerow.commands.load import adding, replacing, windows
-from onerow.core.errors import InputError, counted, listed
+from onerow.core.errors import InputError, listed
 from onerow.core.options import Names, PlanOptions, SourceOptions, flag, validated
 from onerow.incremental import upsert
 from onerow.incremental.arrival import LoadRun, LoadRunResult
+from onerow.incremental.file_order import ByPosition, with_outranking_files
 from onerow.incremental.job import Counts, Job
 from onerow.incremental.settings import Settings, TargetOptions
 from onerow.incremental.staging import Batch, Intake
 from onerow.io.conditions import condition
 from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
-from onerow.rules.identity import IdentityOptions, directions
+from onerow.rules.identity import EACH_FILE, IdentityOptions, directions
 from onerow.rules.timeline import DELETED, omitted
 from onerow.sqlgen.changes import Delete
+from onerow.sqlgen.schema import folded
 from onerow.sqlgen.trees import FILE, Expr, column, sql
 
 Mode = Literal["append", "distinct", "unseen", "upsert", "replace", "replace-window"]
@@ -35,12 +37,14 @@ _MODES: dict[str, Callable[[Job], Counts]] = {
     "replace-window": windows.replace_window,
 }
 _SKIP_LOADED_FILES = ("append", "distinct", "upsert")
+_REPLACING = ("replace", "replace-window")
 _ONLY_FOR = {
     "delete_when": ("upsert",),
     "window": ("replace-window",),
     "from_": ("replace-window",),
     "to": ("replace-window",),
-    "max_shrink": ("replace", "replace-window"),
+    "max_shrink": _REPLACING,
+    "allow_missing_columns": _REPLACING,
     "batch_col": ("unseen", "replace-window"),
 }
 
@@ -54,6 +58,7 @@ class LoadOptions(IdentityOptions, TargetOptions, PlanOptions, SourceOptions, to
     from_: Annotated[str | date, "DAY", "replace-window: the first day to replace, whether the batch holds it or not"]
     to: Annotated[str | date, "DAY", "replace-window: the last day to replace"]
     max_shrink: Annotated[str | float, "SHARE", "refuse a batch this much smaller than what it replaces (default: 25%)"]
+    allow_missing_columns: Annotated[bool, "", "replace modes: store NULL for a column that the batch lacks"]
     stamp: Annotated[str, "COL", "store the load's time in this column"]
     fingerprint: Annotated[str, "COL", "store each row's fingerprint in this column"]
 
@@ -69,40 +74,47 @@ class LoadResult(LoadRunResult):
     stale: int
     repeated: int
     deleted: int
-    replaced: int  # stored rows that made way for the batch
+    replaced: int  # stored rows that replace or replace-window deleted
     ties: int
     blank_keys: int
     mode: str
 
 
 def load(source: object, target: object, /, **options: Unpack[LoadOptions]) -> LoadResult:
-    """Load rows into a table, so that a delivery sent twice does no harm.
+    """Load rows into a table, so that a batch sent twice does no harm.
 
     Example:
         onerow load exports/ wh.duckdb::orders --mode upsert --key order_id --order-by updated_at
     """
     options = validated(options, LoadOptions)
     with Session(options) as session:
-        arrival = LoadRun(source, target, session, "load")
-        mode = _mode(arrival.settings, options)
+        run = LoadRun(source, target, session, "load")
+        mode, files = _mode(run.settings, options), run.loaded_files
+        by_position = ByPosition.of(run.settings.options) if mode == "upsert" else None
+        rereads_files = False
 
         def pending(state: State | None) -> list[DataFile] | None:
-            if arrival.loaded_files.is_folder and mode == "replace":  # all, so that a later append skips them
-                return arrival.loaded_files.pending(None)
-            skips = arrival.loaded_files.is_folder and mode in _SKIP_LOADED_FILES
-            return arrival.loaded_files.pending(state, refuse_changed=mode == "append") if skips else None
+            nonlocal rereads_files
+            if files.is_folder and mode in _SKIP_LOADED_FILES:
+                new = files.pending(state, refuse_changed=mode == "append")
+            elif files.is_folder and mode == "replace":  # all are recorded, so that a later append skips them
+                new = files.pending(None)
+            elif by_position and by_position.name == EACH_FILE and any(file.is_lasting for file in files.files):
+                new = files.pending(None)  # recorded, so that a later run knows whether its file is late
+            else:
+                return None
+            more = by_position and with_outranking_files(files, new, state, later_wins=by_position.later_wins)
+            rereads_files = bool(more)
+            return more or new
 
-        with arrival.planning(pending, may_be_empty=mode not in _ONLY_FOR["max_shrink"]) as (plan, settings, origin):
-            settings.options["mode"] = mode
-            batch = None if origin is None else _batch(origin, plan, settings)
-            outcomes = Counts() if batch is None else _MODES[mode](Job(plan, batch, settings))
+        with run.planning(pending, may_be_empty=mode not in _REPLACING) as (plan, settings, origin):
+            job = None if origin is None else _job(origin, plan, settings, mode)
+            outcomes = Counts() if job is None else _MODES[mode](replace(job, rereads_files=rereads_files))
             counts: dict[str, Any] = {"rows_in": outcomes.rows_in} | asdict(outcomes)
-            if batch is not None:
+            if job is not None:
                 settings.save()
-                plan.record("load", counts, mode=mode, source=arrival.label)
-            if counts["ties"]:
-                session.warn(_ties_warning(counts["ties"], settings))
-            return LoadResult(**counts, mode=mode, **arrival.report(plan, settings, batch))
+                plan.record("load", counts, mode=mode, source=run.label)
+            return LoadResult(**counts, mode=mode, **run.report(plan, settings, job.batch if job else None))
 
 
 def _mode(settings: Settings, given: LoadOptions) -> str:
@@ -119,16 +131,18 @@ def _mode(settings: Settings, given: LoadOptions) -> str:
     return mode
 
 
-def _batch(origin: Source, plan: Plan, settings: Settings) -> Batch:
+def _job(origin: Source, plan: Plan, settings: Settings, mode: str) -> Job:
     options, schema = settings.options, origin.schema
-    files = origin.files.files if origin.files else []
-    if options["mode"] in _ONLY_FOR["batch_col"]:
-        settings.recall_batch_column(schema)
-    if len(files) > 1 and options["mode"] in _ONLY_FOR["batch_col"] and "batch_col" not in options:
-        raise InputError(
-            f"{origin.label}: {len(files)} files could be the parts of one delivery, or several deliveries. "
-            "Pass --batch-col :all for one, --batch-col :file for one a file, or the column that tells them apart."
-        )
+    settings.remember("mode", mode)
+    batch_col = None
+    if mode in _ONLY_FOR["batch_col"]:
+        batch_col = settings.batch_column(schema)
+        if not batch_col and origin.files and len(origin.files.files) > 1:
+            raise InputError(
+                f"{origin.label}: its {len(origin.files.files)} files could be the parts of one batch, or several "
+                "batches. Pass --batch-col :all if they are one batch, --batch-col :file if each file is a batch, "
+                "or the column that tells batches apart."
+            )
     in_order = [name for name, _ in directions(schema, options.get("order_by"))]
     in_order += schema.split(options.get("window"))
     added = {
@@ -138,37 +152,54 @@ def _batch(origin: Source, plan: Plan, settings: Settings) -> Batch:
     }
     intake = Intake(
         key=schema.pick(options.get("key"), "--key"),
-        ordered=tuple(found for found in map(schema.get, in_order) if found),
-        helpers=_change_flags(origin, options.get("delete_when")) if options["mode"] == "upsert" else {},
+        ordered=tuple(filter(None, map(schema.get, in_order))),
+        helpers=_omitted_flags(origin) if mode in ("upsert", *_REPLACING) else {},
         added=added,
     )
+    if mode == "upsert":
+        deleted = condition(origin, options["delete_when"], "--delete-when") if options.get("delete_when") else False
+        is_deleted = sql("CASE WHEN $deleted THEN TRUE ELSE FALSE END", deleted=deleted)
+        intake = replace(intake, helpers={DELETED: is_deleted, **intake.helpers})
     batch = Batch(origin, plan, settings, intake)
+    _check_against_earlier_loads(batch, plan, settings, mode)
     batch.define(plan.target)
-    rekeyed = settings.is_rekeyed([part.name for part in batch.key])
-    if rekeyed or options["mode"] != "upsert":
-        settings.facts["unique"] = False
-    if rekeyed and upsert.TOMBSTONES in settings.side_tables:
-        plan.changes.rows.append(Delete(plan.target.side(upsert.TOMBSTONES).name))
-        settings.side_tables.remove(upsert.TOMBSTONES)
-    return batch
+    return Job(plan, batch, settings, batch_col)
 
 
-def _change_flags(origin: Source, delete_when: str | None) -> dict[str, Expr]:
-    """What makes the batch a change relation: which rows are deletes, and which columns their files lack."""
-    deleted = condition(origin, delete_when, "--delete-when") if delete_when else sql("FALSE")
-    flags = {DELETED: sql("CASE WHEN $deleted THEN TRUE ELSE FALSE END", deleted=deleted)}
-    if origin.files:
-        has = [origin.files.columns_of(index) for index in range(len(origin.files.files))]
-        for name in origin.schema.names:
-            if lacking := [index for index, names in enumerate(has) if name not in names]:
-                flags[omitted(name)] = sql("$file IN ($lacking)", file=column(FILE), lacking=lacking)
-    return flags
-
-
-def _ties_warning(ties: int, settings: Settings) -> str:
-    order_by = settings.options.get("order_by")
-    unordered = (
-        f"the same {order_by if isinstance(order_by, str) else listed(order_by)}" if order_by else "no --order-by"
+def _check_against_earlier_loads(batch: Batch, plan: Plan, settings: Settings, mode: str) -> None:
+    facts, target, rekey = settings.facts, plan.target, settings.options.get("rekey")
+    settings.require_same_key([part.name for part in batch.key])
+    if rekey or mode == "replace":
+        settings.side_tables = {role for role in settings.side_tables if target.side(role).exists}
+    else:
+        settings.require_intact(batch.columns, facts.get("columns", ()))
+    loaded = {*facts.get("columns", ()), *(col.name for col in batch.columns)}
+    facts["columns"] = [name for name in batch.schema.names if name in loaded]
+    if settings.is_rekeyed or mode != "upsert" or (rekey and batch.added_columns):
+        facts["unique"] = False
+    if upsert.TOMBSTONES not in settings.side_tables:
+        return
+    # Tombstones keep only the key and the order, so they cannot be compared under another.
+    old, new = (
+        [folded(name) for name, _ in directions(batch.schema, options.get("order_by"))][:1]
+        for options in (settings.previous, settings.options)
     )
-    winner = "earlier" if settings.options.get("keep") == "first" else "later"
-    return f"{counted(ties, 'key has', 'keys have')} differing rows and {unordered}; the {winner} row was kept."
+    is_reordered = mode == "upsert" and old != new
+    if is_reordered and not rekey:
+        raise InputError(
+            f"{target.label}: its deletes are recorded by --order-by {listed(old)}, so under another order old rows "
+            "could bring deleted keys back. Leave --order-by out, or pass --rekey to forget those deletes."
+        )
+    if settings.is_rekeyed or is_reordered:
+        plan.changes.rows.append(Delete(target.side(upsert.TOMBSTONES).name))
+        settings.side_tables.remove(upsert.TOMBSTONES)
+
+
+def _omitted_flags(origin: Source) -> dict[str, Expr]:
+    """For each column that some file lacks, whether a row comes from such a file."""
+    has = [origin.files.columns_of(index) for index in range(len(origin.files.files))] if origin.files else []
+    flags = {}
+    for name in origin.schema.names:
+        if lacking := [index for index, names in enumerate(has) if name not in names]:
+            flags[omitted(name)] = sql("$file IN ($lacking)", file=column(FILE), lacking=lacking)
+    return flags

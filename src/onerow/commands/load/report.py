@@ -14,14 +14,14 @@ def lines(result: LoadResult) -> Iterator[str]:
         {
             "inserted": result.inserted,
             "updated": result.updated,
-            "unchanged" if result.mode == "upsert" else "stored already": result.unchanged,
+            "unchanged" if result.mode == "upsert" else "already stored": result.unchanged,
             "stale: older than what is stored": result.stale,
             "repeated within the batch": result.repeated,
             "deleted": result.deleted,
         }
     )
     if result.replaced:
-        yield f"{counted(result.replaced, 'stored row')} {'made way for them' if result.inserted else 'removed'}."
+        yield f"{'Replaced' if result.inserted else 'Deleted'} {counted(result.replaced, 'stored row')}."
     if result.blank_keys:
         yield f"{counted(result.blank_keys, 'row has', 'rows have')} a blank key."
     if result.files_skipped:

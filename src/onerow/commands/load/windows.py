@@ -1,13 +1,14 @@
-"""The replace-window mode: a batch takes the place of the stored rows of its days."""
+"""The replace-window mode: a batch replaces the stored rows of its days."""
 
 from dataclasses import dataclass
 from datetime import date
 
-from onerow.commands.load.replacing import refuse_if_referenced
-from onerow.core.errors import InputError, counted, shown
-from onerow.incremental.job import Counts, Job, guard_shrinking
+from onerow.commands.load.replacing import refuse_if_referenced, refuse_missing_columns
+from onerow.core.errors import InputError, counted, listed, shown
+from onerow.incremental.job import GUARDED_ROWS, Counts, Job
 from onerow.io.sources import Source
 from onerow.io.tables import table_source
+from onerow.ranking.evidence import key_text
 from onerow.rules.batches import Batches, window_value
 from onerow.rules.classify import Rule, classify, with_outcome
 from onerow.rules.identity import ALL_FILES, Order
@@ -15,12 +16,12 @@ from onerow.sqlgen.changes import Delete, Insert
 from onerow.sqlgen.schema import Column, Kind, Schema
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, cast, column, qualified, sorted_by, sql, union_all
 
-RANGES = "ranges"  # the days that deliveries have stated, since a day they left empty holds no order value
+RANGES = "ranges"  # the side table of each --from and --to with its order, since an emptied day has no row to hold it
 _FIRST, _LAST, _IS_NEW = "_onerow_first", "_onerow_last", "_onerow_is_new"
 
 
 def replace_window(job: Job) -> Counts:
-    return _Window(job).replace()
+    return _WindowReplacement(job).replace()
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class _Days:
         return sql("$day BETWEEN $first AND $last", day=day, first=self.bounds[0], last=self.bounds[1])
 
 
-class _Window:
+class _WindowReplacement:
     def __init__(self, job: Job) -> None:
         self._job, self._plan, self._engine = job, job.plan, job.plan.engine
         self._source, options = job.batch.source, job.settings.options
@@ -51,7 +52,7 @@ class _Window:
         names = [name.removesuffix(":desc") for name in job.order.names]
         if any(not self._source.schema.get(name) for name in names):
             raise InputError(
-                "--mode replace-window compares a delivery with the stored one, so --order-by must name columns."
+                "--mode replace-window compares a batch with the stored one, so --order-by must name columns."
             )
         self._order_columns = self._source.schema.pick(names, "--order-by")
 
@@ -61,29 +62,46 @@ class _Window:
         if not total:
             return self._clear()
         self._check_values()
-        newest = (
-            self._plan.materialize(self._newest_deliveries(), "newest") if "batch_col" in job.settings.options else rows
-        )
-        won = self._plan.materialize(self._windows_won(newest), "windows")
+        newest = self._plan.materialize(self._newest_batches(), "newest") if job.batch_col else rows
+        windows = self._plan.materialize(self._windows_to_replace(newest), "windows")
         same = all_of(
             engine.dialect.joins(qualified(value, "t"), column(label, "b"), nulls=False)
             for value, label in zip(self._values, self._labels, strict=True)
         )
-        template = "SELECT * FROM $rows AS t WHERE EXISTS (SELECT 1 FROM $won AS b WHERE $same)"
-        fresh, outdated = (sql(template, rows=side, won=won, same=same) for side in (newest, self._stored))
+        template = "SELECT * FROM $rows AS t WHERE EXISTS (SELECT 1 FROM $windows AS b WHERE $same)"
+        fresh, outdated = (sql(template, rows=side, windows=windows, same=same) for side in (newest, self._stored))
         kept, inserted, replaced = map(engine.count, (newest, fresh, outdated))
-        if inserted or replaced:
-            guard_shrinking(self._source.label, replaced, inserted or 1, job.settings.options.get("max_shrink"))
         if replaced:
+            self._guard_each_window(outdated, fresh, replaced)
+            job.guard_shrinking(replaced, inserted or 1)
             refuse_if_referenced(job)
-            self._plan.changes.rows.append(Delete(self._plan.target.name, same, won))
-        job.insert(self._plan.materialize(fresh, "fresh") if kept > inserted else newest)
-        self._remember_days()
+            self._plan.changes.rows.append(Delete(self._plan.target.name, same, windows, replaced))
+        if inserted:
+            refuse_missing_columns(job, outdated, fresh)
+        job.insert(self._plan.materialize(fresh, "fresh") if kept > inserted else newest, inserted)
+        self._record_stated_days()
         return Counts(inserted=inserted, stale=kept - inserted, repeated=total - kept, replaced=replaced)
+
+    def _guard_each_window(self, outdated: Expr, fresh: Expr, replaced: int) -> None:
+        """A stated day that the batch lacks is cleared on purpose, so only the windows that it has are checked."""
+        if replaced < GUARDED_ROWS or self._job.max_shrink == 1:
+            return
+        labels, values = [*map(column, self._labels)], [*map(alias, self._values, self._labels)]
+        template = "SELECT $values, $old AS was, $new AS becomes FROM $rows AS r"
+        sides = [
+            sql(template, values=values, old=old, new=1 - old, rows=rows) for old, rows in enumerate([fresh, outdated])
+        ]
+        template = """SELECT sum(was), sum(becomes), $labels FROM $sides AS s GROUP BY $labels
+                      HAVING sum(was) >= $guarded AND sum(becomes) > 0
+                      ORDER BY CAST(sum(becomes) AS DOUBLE) / sum(was), $labels LIMIT 1"""
+        query = sql(template, labels=labels, sides=union_all(sides), guarded=GUARDED_ROWS)
+        for before, after, *window in self._engine.fetch(query):
+            names = listed(col.name for col in self._columns)
+            self._job.guard_shrinking(int(before), int(after), f"for {names} {key_text(window)}")
 
     def _clear(self) -> Counts:
         if self._days is None:
-            guard_shrinking(self._source.label, 0, 0, self._job.settings.options.get("max_shrink"))
+            self._job.guard_shrinking(0, 0)
             return Counts()
         target = self._plan.target
         if not target.exists or not self._engine.count(self._stored):
@@ -96,7 +114,9 @@ class _Window:
         )
         if replaced:
             refuse_if_referenced(self._job)
-            self._plan.changes.rows.append(Delete(target.name, self._days.include(qualified(day, "t"))))
+            self._plan.changes.rows.append(
+                Delete(target.name, self._days.include(qualified(day, "t")), expected=replaced)
+            )
         return Counts(replaced=replaced)
 
     def _check_values(self) -> None:
@@ -107,9 +127,9 @@ class _Window:
         ):
             raise InputError(
                 f"{source.place_of(missing)}: the window "
-                f"({', '.join(col.name for col in self._columns)}) is empty, as in "
-                f"{counted(count, 'row')} in all, so no later load could replace them. Fill it "
-                "in, or leave them out with --where."
+                f"({', '.join(col.name for col in self._columns)}) is empty in "
+                f"{counted(count, 'row')}, which no later load could replace. Fill it in, or leave such rows out "
+                "with --where."
             )
         if self._days is None:
             return
@@ -128,32 +148,32 @@ class _Window:
             )
 
     def _require_days(self, rows: Expr, value: Expr) -> None:
-        (found,) = self._engine.describe(sql("SELECT $value FROM $rows AS r", value=value, rows=rows))
-        if found.kind is not Kind.DATE or len(self._columns) > 1:
+        (described,) = self._engine.describe(sql("SELECT $value FROM $rows AS r", value=value, rows=rows))
+        if described.kind is not Kind.DATE or len(self._columns) > 1:
             raise InputError("--from and --to are days, so --window must be one column of dates or times.")
 
-    def _newest_deliveries(self) -> Expr:
+    def _newest_batches(self) -> Expr:
         job, source = self._job, self._source
-        deliveries = Batches.of(source, job.settings.options.get("batch_col", ALL_FILES))
+        batches = Batches.of(source, job.batch_col or ALL_FILES)
         if not job.order.terms:
-            deliveries.require_dated(source.label)
-        rule = Rule(job.identity, job.order, deliveries, self._columns, tuple(self._values))
+            batches.require_dated(source.label)
+        rule = Rule(job.identity, job.order, batches, self._columns, tuple(self._values))
         columns: list[Expr] = [*source.schema.refs]
         return with_outcome(classify(source.rows(), rule, columns, blanks=False), columns, kept=True)
 
-    def _windows_won(self, newest: Expr) -> Expr:
-        """The windows that the batch replaces: those it holds or states, less those where it is the older."""
+    def _windows_to_replace(self, newest: Expr) -> Expr:
+        """The windows that the batch has or states, less those whose stored rows are newer."""
         labels, refs = [*map(column, self._labels)], [col.ref for col in self._order_columns]
         values = [*map(alias, self._values, self._labels)]
 
-        def claims(rows: Expr, is_new: bool, condition: Expr | None = None) -> Expr:
+        def orders(rows: Expr, is_new: bool, condition: Expr | None = None) -> Expr:
             template = "SELECT DISTINCT $values FROM $rows AS t WHERE $condition"
             return sql(
                 template, values=[*values, *refs, alias(is_new, _IS_NEW)], rows=rows, condition=all_of([condition])
             )
 
-        ours = claims(newest, True)
-        if self._days:  # each stated day that is stored and not in the batch is claimed with the batch's best order
+        ours = orders(newest, True)
+        if self._days:  # a stated day that is stored but not in the batch competes with the batch's newest order
             template = """SELECT DISTINCT $day, $refs FROM (SELECT DISTINCT $value FROM $stored AS t WHERE $within) AS d
                           CROSS JOIN $best AS o WHERE $day NOT IN (SELECT $day FROM $ours AS c)"""
             emptied = sql(
@@ -169,20 +189,20 @@ class _Window:
             ours = union_all([ours, emptied])
         if not refs:
             return sql("SELECT DISTINCT $labels FROM $ours AS c", labels=labels, ours=ours)
-        ours = self._plan.materialize(ours, "claims")
-        held = all_of(
+        ours = self._plan.materialize(ours, "orders")
+        same = all_of(
             sql("$value = $label", value=qualified(v, "t"), label=column(n, "c"))
             for v, n in zip(self._values, self._labels, strict=True)
         )
-        rivals = [
-            claims(self._stored, False, sql("EXISTS (SELECT 1 FROM $ours AS c WHERE $held)", ours=ours, held=held))
+        theirs = [
+            orders(self._stored, False, sql("EXISTS (SELECT 1 FROM $ours AS c WHERE $same)", ours=ours, same=same))
         ]
         if RANGES in self._job.settings.side_tables and len(labels) == 1:
             template = """SELECT $day, $refs FROM $ranges AS g JOIN (SELECT DISTINCT $day FROM $ours AS c) AS d
                           ON $day BETWEEN _onerow_first AND _onerow_last"""
             ranges = self._job.batch.stored(self._plan.target.side(RANGES), self._range_columns())
-            rivals.append(sql(template, day=labels[0], refs=[*refs, alias(False, _IS_NEW)], ranges=ranges, ours=ours))
-        every = self._plan.materialize(union_all([sql("SELECT * FROM $ours AS c", ours=ours), *rivals]), "rivals")
+            theirs.append(sql(template, day=labels[0], refs=[*refs, alias(False, _IS_NEW)], ranges=ranges, ours=ours))
+        every = self._plan.materialize(union_all([sql("SELECT * FROM $ours AS c", ours=ours), *theirs]), "orders")
         both = Source(self._source.session, self._engine, Schema(self._order_columns, self._plan.target.label), every)
         order = Order.of(both, self._job.settings.options)
         template = """SELECT $labels FROM (
@@ -207,14 +227,14 @@ class _Window:
             *self._order_columns,
         ]
 
-    def _remember_days(self) -> None:
+    def _record_stated_days(self) -> None:
         if self._days is None or not self._order_columns:
             return
         table, columns = self._plan.target.side(RANGES), self._range_columns()
         self._job.settings.side_tables.add(RANGES)
         self._job.batch.define(table, columns)
         row = sql("SELECT $bounds, * FROM $best AS o", bounds=self._days.bounds, best=self._best_row())
-        self._plan.changes.rows.append(Insert(table.name, [col.name for col in columns], row))
+        self._plan.changes.rows.append(Insert(table.name, [col.name for col in columns], row, 1))
 
 
 def _stated_days(first: object, last: object) -> _Days | None:

@@ -1,26 +1,27 @@
-"""Keep the history of full snapshots, storing only what changed."""
+"""Keep an SCD Type 2 history of full snapshots, storing only what changed."""
 
-from collections import defaultdict
 from dataclasses import asdict, dataclass
 from datetime import date, datetime
 from typing import Annotated, Unpack
 
 from onerow.backends.plan import Plan
 from onerow.backends.session import Session
-from onerow.backends.state import SNAPSHOT, State
+from onerow.backends.state import State
 from onerow.commands.snapshot import times as snapshot_times
 from onerow.core.errors import InputError
 from onerow.core.options import KeyOptions, Names, OrderOptions, PlanOptions, SourceOptions, validated
 from onerow.incremental.arrival import LoadRun, LoadRunResult
 from onerow.incremental.job import Job
-from onerow.incremental.scd2.snapshots import SnapshotCounts, Snapshotting
-from onerow.incremental.scd2.table import define_history, utc
+from onerow.incremental.scd2.snapshot_log import SnapshotFiles, stored_snapshots
+from onerow.incremental.scd2.snapshots import SnapshotCounts, SnapshotLoader
+from onerow.incremental.scd2.table import define_history, source_columns, utc
 from onerow.incremental.settings import Settings
 from onerow.incremental.staging import Batch, Intake
 from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
 from onerow.rules.timeline import HISTORY_COLUMNS, TIME
-from onerow.sqlgen.trees import cast
+from onerow.sqlgen.schema import Column, Schema
+from onerow.sqlgen.trees import Expr, cast, sql
 
 
 class SnapshotOptions(KeyOptions, OrderOptions, PlanOptions, SourceOptions, total=False):
@@ -63,60 +64,86 @@ def snapshot(source: object, target: object, /, **options: Unpack[SnapshotOption
             "snapshot needs one of --as-of TIME, --snapshot-col COL and --as-of-path, to say when it was taken."
         )
     with Session(options) as session:
-        arrival = LoadRun(source, target, session, "snapshot")
-        if not arrival.settings.options.get("key"):
+        run = LoadRun(source, target, session, "snapshot")
+        if not run.settings.options.get("key"):
             raise InputError("snapshot needs --key. `onerow keys` finds one from the data.")
+        files = run.loaded_files.files  # those to read, empty ones too
 
         def pending(state: State | None) -> list[DataFile] | None:
             """All the parts of each snapshot that has a new or changed one."""
-            if not (options.get("as_of_path") and arrival.loaded_files.is_folder) or options.get("restate"):
+            nonlocal files
+            if not (options.get("as_of_path") and run.loaded_files.is_folder) or options.get("restate"):
                 return None
-            times = set(map(snapshot_times.time_in_path, arrival.loaded_files.pending(state)))
-            return [file for file in arrival.loaded_files.files if snapshot_times.time_in_path(file) in times]
+            times = set(map(snapshot_times.time_in_path, run.loaded_files.pending(state)))
+            files = [file for file in run.loaded_files.files if snapshot_times.time_in_path(file) in times]
+            return files
 
-        with arrival.planning(pending) as (plan, settings, origin):
-            batch, counts = _take(origin, plan, settings) if origin else (None, SnapshotCounts())
+        with run.planning(pending, may_be_empty="snapshot_col" not in options) as (plan, settings, origin):
+            job, counts = None, SnapshotCounts()
+            if origin or files:
+                job, counts = _load(origin, files, plan, settings, run.label)
             outcome = asdict(counts)
             stored_rows = settings.facts["versions"] = settings.facts.get("versions", 0) + outcome.pop("versions_added")
-            if batch is not None:
+            if job is not None:
                 settings.save()
-                plan.record("snapshot", outcome, source=arrival.label)
-            sizes = [facts["rows"] for facts in plan.state.all(SNAPSHOT).values()]
+                plan.record("snapshot", outcome, source=run.label)
+            sizes = [record.rows for record in stored_snapshots(plan.state).values()]
             return SnapshotResult(
                 **outcome,
                 snapshots=len(sizes),
                 snapshot_rows=sum(sizes),
                 stored_rows=stored_rows,
-                **arrival.report(plan, settings, batch),
+                **run.report(plan, settings, job.batch if job else None),
             )
 
 
-def _take(origin: Source, plan: Plan, settings: Settings) -> tuple[Batch, SnapshotCounts]:
-    options, schema = settings.options, origin.schema
-    key = schema.pick(options["key"], "--key")
-    unstored = schema.matching(settings.present_in(schema, "ignore"), "--ignore")
+def _load(
+    origin: Source | None, files: list[DataFile], plan: Plan, settings: Settings, label: str
+) -> tuple[Job, SnapshotCounts]:
+    """With no `origin`, the files have not even a header, like the JSON `[]`. They are empty snapshots."""
+    options = settings.options
     stated = utc(options["as_of"], "--as-of") if "as_of" in options else None
-    if stated:
-        time = cast(stated.isoformat(" "), origin.engine.dialect.native("TIMESTAMP"))
-    elif "snapshot_col" in options:
-        unstored += (schema.find(options["snapshot_col"], "--snapshot-col"),)
-        time = snapshot_times.time_in_column(origin, unstored[-1])
+    if origin is None:
+        schema = Schema(source_columns(plan.target.schema), label)
+        rows = sql("SELECT $columns FROM $table WHERE FALSE", columns=schema.refs, table=plan.target.name)
+        origin = Source(plan.target.session, plan.engine, schema, rows)
+        time, unstored = cast(None, origin.dialect.native("TIMESTAMP")), tuple[Column, ...]()
     else:
-        time = snapshot_times.time_by_file(origin)
-        unstored += snapshot_times.date_partitions(origin)
+        time, unstored = _time_and_unstored_columns(origin, settings, stated)
+    key = origin.schema.pick(options["key"], "--key")
     if clash := [part.name for part in key if part in unstored]:
         raise InputError(
-            f"--key cannot hold {clash[0]}, which is ignored or tells snapshots apart. Take it out of the key."
+            f"--key cannot include {clash[0]}, which is ignored or tells snapshots apart. Take it out of the key."
         )
     intake = Intake(key, unstored=unstored, helpers={TIME: time}, added=HISTORY_COLUMNS, read_once=bool(stated))
     batch = Batch(origin, plan, settings, intake)
     settings.require_same_key([part.name for part in batch.key])
     define_history(plan, batch)
-    columns_at = defaultdict[datetime, set[str]](set)
-    if origin.files and options.get("as_of_path"):
-        stored = {old.name: batch.column(old).name for old in schema.without(unstored)}
-        for index, file in enumerate(origin.files.files):
-            columns_at[snapshot_times.time_in_path(file)] |= {
-                stored[name] for name in origin.files.columns_of(index) & stored.keys()
-            }
-    return batch, Snapshotting(Job(plan, batch, settings), columns_at, stated).run()
+
+    stored_names = {old.name: batch.column(old).name for old in origin.schema.without(unstored)}
+    columns = {
+        file.label: {stored_names[name] for name in origin.files.columns_of(index) & stored_names.keys()}
+        for index, file in enumerate(origin.files.files if origin.files else ())
+        if origin.files
+    }
+    snapshots: dict[datetime, SnapshotFiles] = {}
+    for file in () if "snapshot_col" in options else files:
+        taken = stated or snapshot_times.time_in_path(file)
+        parts = snapshots.setdefault(taken, SnapshotFiles(snapshot_times.folder_date(file)))
+        if file.label in columns:
+            parts.columns.append(columns[file.label])
+    job = Job(plan, batch, settings)
+    return job, SnapshotLoader(job, snapshots, stated).run()
+
+
+def _time_and_unstored_columns(
+    origin: Source, settings: Settings, stated: datetime | None
+) -> tuple[Expr, tuple[Column, ...]]:
+    """Each row's snapshot time, and the columns that are ignored or that give this time."""
+    ignored = origin.schema.matching(settings.ignored(origin.schema), "--ignore")
+    if stated:
+        return cast(stated.isoformat(" "), origin.dialect.native("TIMESTAMP")), ignored
+    if "snapshot_col" in settings.options:
+        col = origin.schema.find(settings.options["snapshot_col"], "--snapshot-col")
+        return snapshot_times.time_in_column(origin, col), (*ignored, col)
+    return snapshot_times.time_by_file(origin), (*ignored, *snapshot_times.date_partitions(origin))

@@ -1,6 +1,7 @@
 """When each row's snapshot was taken: at a stated time, at the time in a column, or at the date in its file's path."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -24,15 +25,24 @@ _DATE = re.compile(
 
 
 def time_in_path(file: DataFile) -> datetime:
-    """The last date in the path, so that a dated parent folder does not hide a file's own."""
-    for match in reversed(list(_DATE.finditer(Path(file.label).as_posix()))):
-        try:
-            return datetime(*(int(part) for part in match.groups() if part))  # type: ignore[arg-type]
-        except ValueError:
-            continue
+    if time := _last_date(Path(file.label)):
+        return time
     raise InputError(
         f"{file.label}: --as-of-path finds no date in this path. Name it like orders_2026-01-31.csv, or pass --as-of."
     )
+
+
+def folder_date(file: DataFile) -> str | None:
+    time = _last_date(Path(file.label).parent)
+    return time.isoformat() if time else None
+
+
+def _last_date(path: Path) -> datetime | None:
+    """The last, so that a dated parent folder does not hide a file's own date."""
+    for match in reversed(list(_DATE.finditer(path.as_posix()))):
+        with suppress(ValueError):
+            return datetime(*(int(part) for part in match.groups() if part))  # type: ignore[arg-type]
+    return None
 
 
 def time_by_file(source: Source) -> Expr:
@@ -80,4 +90,4 @@ def date_partitions(source: Source) -> tuple[Column, ...]:
         for part in re.finditer(r"([^/=]+)=[^/]*(?=/)", path):
             if part[1] in file.partitions and any(start < part.end() and part.start() < end for start, end in spans):
                 names.add(part[1])
-    return tuple(found for found in source.schema.without(source.files.stored) if found.name in names)
+    return tuple(col for col in source.schema.without(source.files.stored) if col.name in names)

@@ -1,5 +1,6 @@
-"""A history table: versions of each key, with a view of the current ones beside it."""
+"""A history (SCD2) table: versions of each key, with a view of the current ones beside it."""
 
+from collections.abc import Sequence
 from datetime import UTC, date, datetime
 
 from onerow.backends.plan import Plan
@@ -7,9 +8,9 @@ from onerow.backends.state import SETTINGS
 from onerow.core.errors import InputError
 from onerow.incremental.staging import Batch
 from onerow.rules.timeline import HISTORY_COLUMNS, is_current
-from onerow.sqlgen.changes import CreateIndex, CreateView, DropView
-from onerow.sqlgen.schema import Schema
-from onerow.sqlgen.trees import Expr, sql
+from onerow.sqlgen.changes import CreateIndex, CreateView, DropView, Insert
+from onerow.sqlgen.schema import Column, Schema
+from onerow.sqlgen.trees import Expr, column, sql
 
 
 def source_columns(schema: Schema) -> Schema:
@@ -21,6 +22,10 @@ def define_history(plan: Plan, batch: Batch) -> None:
     target, dialect = plan.target, plan.engine.dialect
     if target.exists and not plan.state.get(SETTINGS):
         raise InputError(f"{target.label}: onerow did not make this table as a history. Name a new table.")
+    if target.exists and (gone := [name for name in HISTORY_COLUMNS if name not in target.schema.names]):
+        raise InputError(
+            f"{target.label}: its column {gone[0]} was renamed or dropped. Restore it, or name a new table."
+        )
     if not target.database.capabilities.views:
         batch.define(target)
         return
@@ -41,8 +46,17 @@ def define_history(plan: Plan, batch: Batch) -> None:
         plan.changes.after.append(CreateView(view.name, current))
 
 
-def current_apart(versions: Expr) -> Expr:
-    """The ended versions first. Stored so, they fill blocks of their own, which a read of current rows skips."""
+def insert_versions(plan: Plan, batch: Batch, columns: Sequence[Column], versions: Expr, count: int) -> None:
+    names = [*(col.name for col in columns), *HISTORY_COLUMNS]
+    order = plan.engine.dialect.insertion_order(batch.layout)
+    query = sql(
+        "SELECT $names FROM $rows AS v ORDER BY $order", names=[*map(column, names)], rows=versions, order=order
+    )
+    plan.changes.rows.append(Insert(plan.target.name, names, query, count))
+
+
+def closed_first(versions: Expr) -> Expr:
+    """Stored in this order, closed versions fill blocks of their own, which a read of current rows skips."""
     template = "SELECT * FROM $versions AS v WHERE NOT $current UNION ALL SELECT * FROM $versions AS v WHERE $current"
     return sql(template, versions=versions, current=is_current())
 

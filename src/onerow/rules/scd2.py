@@ -1,4 +1,4 @@
-"""Full snapshots and a stored history as one change relation, from which the timeline makes the new history."""
+"""The SCD2 builder, `versions`, and how full snapshots become the changes that it takes. CDC histories use it too."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from datetime import datetime
 
 from onerow.rules.timeline import (
     DELETED,
-    FOLLOWS,
+    HISTORY_COLUMNS,
     STATUS,
     TIME,
     VALID_FROM,
@@ -14,28 +14,82 @@ from onerow.rules.timeline import (
     Matcher,
     Status,
     is_current,
-    versions,
 )
 from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import Expr, Part, alias, call, cast, column, count_if, sorted_by, sql, total, union_all
+from onerow.sqlgen.trees import (
+    Expr,
+    Part,
+    alias,
+    any_of,
+    call,
+    cast,
+    column,
+    count_if,
+    sorted_by,
+    sql,
+    total,
+    union_all,
+)
 
+FOLLOWS = "_onerow_follows"  # on a version: it starts where another of its key ends
 IN_BATCH = "_onerow_in_batch"
+
+
+def versions(changes: Expr, matcher: Matcher, names: Sequence[str], oldest_first: Sequence[Expr]) -> Expr:
+    """A history: the columns `names`, HISTORY_COLUMNS and FOLLOWS. A change that changes nothing starts no version.
+
+    `oldest_first` orders a key's changes strictly, and TIME must not fall along it.
+    """
+    identity, parts = matcher.identity, matcher.parts()
+    deleted, time = column(DELETED), column(TIME)
+
+    def neighbour(function: str, value: Expr) -> Expr:
+        template = f"{function}($value) OVER (PARTITION BY $parts ORDER BY $order)"
+        return sql(template, value=value, parts=parts, order=oldest_first)
+
+    was_gone = sql("coalesce($before, TRUE)", before=neighbour("lag", deleted))
+    differs = any_of(
+        sql("NOT $same", same=identity.dialect.same(value, neighbour("lag", value))) for value in identity.contents()
+    )
+    template = """
+        SELECT $columns, $time AS _valid_from, $next_time AS _valid_to, $deleted,
+        NOT _onerow_was_gone AS _onerow_follows,
+               CASE WHEN $next_deleted THEN $inactive WHEN NOT $next_deleted THEN $superseded
+               ELSE $current END AS _status
+        FROM (SELECT *, $was_gone AS _onerow_was_gone, $differs AS _onerow_differs FROM $changes AS c) AS marked
+        WHERE CASE WHEN $deleted THEN NOT _onerow_was_gone ELSE _onerow_was_gone OR _onerow_differs END"""
+    bounded = sql(
+        template,
+        columns=[*map(column, names)],
+        time=time,
+        deleted=deleted,
+        next_time=neighbour("lead", time),
+        next_deleted=neighbour("lead", deleted),
+        was_gone=was_gone,
+        differs=differs,
+        changes=changes,
+        **{status.value: status.value for status in Status},
+    )
+    selected = [*map(column, [*names, *HISTORY_COLUMNS, FOLLOWS])]
+    return sql(
+        "SELECT $selected FROM $bounded AS v WHERE NOT $deleted", selected=selected, bounded=bounded, deleted=deleted
+    )
 
 
 @dataclass(frozen=True)
 class Scd2Backfill:
-    """Puts snapshots into their places among those of a history."""
+    """Merges snapshots into a history, wherever they fall in time among the stored ones."""
 
     matcher: Matcher
     columns: Sequence[Column]
-    arriving: Sequence[datetime]  # ascending; they take the place of any stored at the same times
+    arriving: Sequence[datetime]  # ascending; they replace any stored at the same times
     stored: Collection[datetime]
 
     def at(self, time: datetime | None) -> Expr:
         return cast(time.isoformat(" ") if time else None, self.matcher.identity.dialect.native("TIMESTAMP"))
 
     def is_affected(self, table: str | None = None) -> Expr:
-        """Whether a stored version could change. One that ends as the first snapshot arrives may go on."""
+        """Whether a stored version could change. One that ends just at the first arriving snapshot may be extended."""
         return sql(
             "$current OR $end >= $first",
             current=is_current(table),
@@ -44,12 +98,12 @@ class Scd2Backfill:
         )
 
     def history(self, rows: Expr, affected: Expr) -> Expr:
-        """The versions that take the place of the `affected` ones. `rows` has one row for each key and TIME."""
+        """The versions that replace the `affected` ones. `rows` has one row for each key and TIME."""
         names = [col.name for col in self.columns]
         if len(self.arriving) == 1 and not self.stored:
             return self.beginning(rows)
         changes = union_all([*self._from_snapshots(rows), *self._from_versions(affected)])
-        # A key ends only where nothing says that it is there.
+        # Where a key is both present and deleted at one time, present wins.
         template = """SELECT * FROM (SELECT *,
                       row_number() OVER (PARTITION BY $moment ORDER BY $deleted) AS _onerow_place
                                      FROM $changes AS c) AS p WHERE _onerow_place = 1"""
@@ -67,9 +121,9 @@ class Scd2Backfill:
         return sql("SELECT $values FROM $rows AS r", values=[*(c.ref for c in self.columns), *bounds], rows=rows)
 
     def _from_snapshots(self, rows: Expr) -> list[Expr]:
-        """Each row says that its key is there, and, unless the next snapshot has it too, gone by then."""
+        """Each row puts its key, and deletes it at the next snapshot unless that has the key too."""
         following = dict(zip(self._times, self._times[1:], strict=False))
-        found = [self._changes(rows, column(TIME), deleted=False)]
+        changes = [self._changes(rows, column(TIME), deleted=False)]
         if pairs := [(time, following[time]) for time in self.arriving if time in following]:
             template = """SELECT r.*, n.later AS _onerow_next FROM (
                             SELECT *, lead($time) OVER (PARTITION BY $parts ORDER BY $time) AS _onerow_again
@@ -77,11 +131,11 @@ class Scd2Backfill:
                           ) AS r JOIN $pairs AS n ON n.earlier = $time
                           WHERE _onerow_again IS NULL OR _onerow_again > n.later"""
             ending = sql(template, time=column(TIME), parts=self.matcher.parts(), rows=rows, pairs=self._pairs(pairs))
-            found.append(self._changes(ending, column("_onerow_next"), deleted=True))
-        return found
+            changes.append(self._changes(ending, column("_onerow_next"), deleted=True))
+        return changes
 
     def _from_versions(self, affected: Expr) -> list[Expr]:
-        """Each version says the same of its own span, except during a run of arriving snapshots."""
+        """Each version puts its key at its start and deletes it at its end. Arriving snapshots interrupt it."""
         if not self.stored:
             return []
         arriving, runs = set(self.arriving), list[tuple[datetime, datetime | None]]()
@@ -98,10 +152,10 @@ class Scd2Backfill:
             return sql(template, affected=affected, runs=self._pairs(runs), start=start, end=end)
 
         restated = [self.at(time) for time in self.arriving if time in self.stored]
-        standing = sql("$start NOT IN ($restated)", start=start, restated=restated) if restated else sql("TRUE")
+        not_restated = sql("$start NOT IN ($restated)", start=start, restated=restated) if restated else sql("TRUE")
         template = "SELECT * FROM $affected AS v WHERE $condition"
         return [
-            self._changes(sql(template, affected=affected, condition=standing), start, deleted=False),
+            self._changes(sql(template, affected=affected, condition=not_restated), start, deleted=False),
             self._changes(
                 sql(template, affected=affected, condition=sql("$end IS NOT NULL", end=end)), end, deleted=True
             ),
@@ -120,6 +174,15 @@ class Scd2Backfill:
     def _pairs(self, pairs: Sequence[tuple[datetime, datetime | None]]) -> Expr:
         return union_all(
             [sql("SELECT $one AS earlier, $other AS later", one=self.at(a), other=self.at(b)) for a, b in pairs]
+        )
+
+    def new_keys(self, history: Expr, times: Sequence[datetime]) -> Expr:
+        """For each of the times, how many keys its snapshot has that the one before it lacks."""
+        template = (
+            "SELECT $start, count(*) FROM $history AS h WHERE $start IN ($times) AND NOT $follows GROUP BY $start"
+        )
+        return sql(
+            template, start=column(VALID_FROM), history=history, times=[*map(self.at, times)], follows=column(FOLLOWS)
         )
 
     def tally(self, history: Expr) -> Expr:
@@ -145,8 +208,8 @@ def differences(
 ) -> Expr:
     """The keys in which one snapshot differs from the current versions.
 
-    The snapshot's values keep their names,
-    and a version's `known_by` are numbered. One more row has the snapshot's size.
+    The snapshot's values keep their names, and the version's `known_by` columns get numbered ones.
+    One extra row carries the snapshot's size, so that the snapshot is read by a single statement.
     """
     values: list[Expr] = [column(name, "b") for name in [*(col.name for col in columns), IN_BATCH]]
     values += [alias(column(name, "t"), f"_onerow_old_{index}") for index, name in enumerate(known_by)]
@@ -168,7 +231,7 @@ def differences(
 
 
 def tally_of_differences(differing: Expr) -> Expr:
-    """The snapshot's size, the rows that came, the versions that end, and how many keys have both."""
+    """The snapshot's size, the versions that start, those that end, and how many keys have both."""
     template = (
         """SELECT max(_onerow_size), count(_onerow_in_batch), count(_onerow_in_history), $both FROM $differing AS d"""
     )
