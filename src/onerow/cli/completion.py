@@ -16,11 +16,11 @@ def script(shell: str) -> str:
     root = argparse.ArgumentParser(prog="onerow")
     root.add_argument("--version", action="store_true", help="print the version")
     root.add_argument("--completion", choices=SHELLS, help="print a script that completes commands and options")
-    verbs = root.add_subparsers()
+    subparsers = root.add_subparsers()
     for names in commands().values():
         for name in names:
-            verb = verbs.add_parser(name, help=summary_of(name), parents=[parser_for(name)], add_help=False)
-            for action in verb._actions:
+            command = subparsers.add_parser(name, help=summary_of(name), parents=[parser_for(name)], add_help=False)
+            for action in command._actions:
                 if "|" in str(action.metavar):
                     action.choices = str(action.metavar).split("|")
                 elif action.metavar in ("DEST", "FILE") or not action.option_strings:

@@ -9,14 +9,15 @@ from typing import Any, NoReturn
 
 from onerow.core.errors import InputError, OnerowError
 
-_stopped_by = signal.SIGINT
+_stopped_by: int = signal.SIGINT
 
 
-def _terminate(*_: object) -> NoReturn:
+def _terminate(number: int, _: object) -> None:
     """Unwind as Ctrl-C does, so that drafts and scratch files are removed."""
     global _stopped_by
-    _stopped_by = signal.SIGTERM
-    raise KeyboardInterrupt
+    if _stopped_by == signal.SIGINT:  # a hang-up often comes twice, and the second must not stop the clean-up
+        _stopped_by = number
+        raise KeyboardInterrupt
 
 
 def run() -> NoReturn:
@@ -24,7 +25,9 @@ def run() -> NoReturn:
     gc.set_threshold(200_000, 50, 100)
     # NumPy's linear algebra is not used, and its threads spin when they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    signal.signal(signal.SIGTERM, _terminate)
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _terminate)
     try:
         code = main(sys.argv[1:])
         sys.stdout.flush()
@@ -55,29 +58,33 @@ def main(arguments: list[str]) -> int:
 
             print(script(" ".join(arguments[1:])))
             return 0
-        return _run_verb(arguments[0], *parser.parse(arguments[0], arguments[1:]))
+        return _run_command(arguments[0], *parser.parse(arguments[0], arguments[1:]))
     except SystemExit as stop:  # after --help
         return int(stop.code or 0)
     except OnerowError as error:
-        return _fail(error, arguments[0], as_json="--json" in arguments)
+        return _fail(error, arguments)
 
 
-def _fail(error: OnerowError, name: str, *, as_json: bool) -> int:
+def _fail(error: OnerowError, arguments: list[str]) -> int:
+    from onerow.core.locations import redacted
     from onerow.core.terminal import inert, render
 
-    partial = getattr(error, "result", None)  # of a run, in which earlier jobs stay done
-    if as_json:
+    message = str(error)
+    for argument in arguments:  # a whole argument shows where its password ends, which a message may not
+        message = message.replace(argument, redacted(argument))
+    partial = getattr(error, "result", None)  # of `onerow run`, whose earlier jobs stay done
+    if "--json" in arguments:
         report = partial.to_dict() if partial else {}
-        print(json.dumps(report | {"error": str(error), "exit_code": error.exit_code}, default=str))
+        print(json.dumps(report | {"error": message, "exit_code": error.exit_code}, default=str))
     elif partial:
         sys.stderr.write(render(partial))
-    print(f"onerow: {inert(str(error))}", file=sys.stderr)
+    print(f"onerow: {inert(message)}", file=sys.stderr)
     return error.exit_code
 
 
-def _run_verb(name: str, places: list[Any], options: dict[str, Any]) -> int:
+def _run_command(name: str, places: list[Any], options: dict[str, Any]) -> int:
     from onerow.core.options import DESTINATIONS, ROW_COMMANDS
-    from onerow.core.terminal import render
+    from onerow.core.terminal import inert_block, render
     from onerow.jobs.lookup import command_named
 
     as_json = options.pop("json", False)
@@ -96,6 +103,7 @@ def _run_verb(name: str, places: list[Any], options: dict[str, Any]) -> int:
         print(json.dumps(result.to_dict(), default=str))
     else:
         for statement in result.statements:
-            print(statement if statement.endswith("\n") else statement + ";")  # the former is a whole file
+            text = statement if statement.endswith("\n") else statement + ";"  # the former is a whole file
+            print(inert_block(text) if sys.stdout.isatty() else text)
         sys.stderr.write(render(result))
     return int(result.exit_code)

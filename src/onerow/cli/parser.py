@@ -1,4 +1,4 @@
-"""The command line, made from the library: a verb's parameters are its arguments, and its options its flags."""
+"""The command line, made from the library: a command's parameters are its arguments, and its options its flags."""
 
 import argparse
 import inspect
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal, NoReturn, get_args, get_origin
 
 import onerow
-from onerow.core.errors import InputError, suggestion
+from onerow.core.errors import InputError, counted, suggestion
 from onerow.core.options import GROUPS, Names, arguments_of, declared, flag, options_of
 from onerow.jobs.lookup import command_named
 
@@ -22,8 +22,9 @@ onerow COMMAND --help               a command's options, with an example
 onerow --completion bash|zsh|fish   a script that completes commands and options
 onerow --version
 """
+_TWO_DASHES = "\0--"  # stands in for the value --. No real argument can hold a NUL.
 _SHORT_FLAGS = {"output": "-o", "key": "-k"}
-# Shared options that a verb takes with their group, but that its help leaves out, since they do nothing there.
+# Shared options that a command takes with their group, but that its help leaves out, since they do nothing there.
 _UNLISTED = {
     "enforce": ("ignore",),  # rows with a blank key, the only ones compared whole, are exempt from the index
     "read": ("decimal", "delimiter", "encoding", "extra_rows", "input_format", "sheet", "skip_lines"),  # for files
@@ -41,7 +42,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def commands() -> dict[str, list[str]]:
-    """Every verb, under the heading of its job."""
+    """Every command, under the heading of its job."""
     placed = {name for names in _SECTIONS.values() for name in names}
     sections = {title: [name for name in names if name in onerow.COMMANDS] for title, names in _SECTIONS.items()}
     sections["automate"] += [name for name in onerow.COMMANDS if name not in placed]
@@ -60,9 +61,9 @@ def overview() -> str:
 
 
 def parser_for(name: str) -> argparse.ArgumentParser:
-    verb = command_named(name)
-    summary, _, example = (inspect.getdoc(verb) or "").partition("Example:")
-    places = arguments_of(verb)
+    function = command_named(name)
+    summary, _, example = (inspect.getdoc(function) or "").partition("Example:")
+    places = arguments_of(function)
     usage = " ".join(map(_usage, places))
     parser = _Parser(
         prog=f"onerow {name}",
@@ -80,7 +81,7 @@ def parser_for(name: str) -> argparse.ArgumentParser:
             optional = {"nargs": "*", "default": []}
         parser.add_argument(item.name, metavar=_usage(item).strip("[.]"), help=help, **optional)
     parser.add_argument("--json", action="store_true", help="print the report as one JSON object")
-    for title, options in _groups(options_of(verb)):
+    for title, options in _groups(options_of(function)):
         group = parser.add_argument_group(title.lower())
         for option, hint in options.items():
             flags = [_SHORT_FLAGS[option]] if option in _SHORT_FLAGS else []
@@ -90,9 +91,9 @@ def parser_for(name: str) -> argparse.ArgumentParser:
 
 
 def parse(name: str, arguments: list[str]) -> tuple[list[Any], dict[str, Any]]:
-    """A verb's positional arguments and its options, with `json` among them if given."""
+    """A command's positional arguments and its options, with `json` among them if given."""
     parser = parser_for(name)
-    namespace, extras = parser.parse_known_intermixed_args(arguments)
+    namespace, extras = parser.parse_known_intermixed_args(list(_with_values_attached(parser, arguments)))
     for extra in extras:
         if re.match("--|-[A-Za-z]$", extra):
             known = [flag(option) for _, group in _groups(options_of(command_named(name))) for option in group]
@@ -100,7 +101,7 @@ def parse(name: str, arguments: list[str]) -> tuple[list[Any], dict[str, Any]]:
             raise InputError(f"{name} has no option {wrong}. {suggestion(wrong, [*known, '--json'], 'options')}")
     if extras:
         raise InputError(
-            f"{name} was given {len(extras)} more argument{'s' * (len(extras) > 1)} than it takes. Put quotes "
+            f"{name} was given {counted(len(extras), 'more argument')} than it takes. Put quotes "
             "around a pattern such as 'exports/*.csv', and join columns with commas, as in --key a,b."
         )
     given = vars(namespace)
@@ -108,6 +109,22 @@ def parse(name: str, arguments: list[str]) -> tuple[list[Any], dict[str, Any]]:
     for item in arguments_of(command_named(name)):
         places += given.pop(item.name) if item.kind is item.VAR_POSITIONAL else [given.pop(item.name)]
     return places, given
+
+
+def _with_values_attached(parser: argparse.ArgumentParser, arguments: list[str]) -> Iterator[str]:
+    """Protect values such as -- and -,n/a, which argparse would drop or take for options."""
+    takes_value = {name for action in parser._actions if action.nargs is None for name in action.option_strings}
+    rest = arguments[::-1]
+    while rest:
+        word = rest.pop()
+        if word in takes_value and rest and re.match("-(?!-?[A-Za-z])", rest[-1]):
+            word += "=" + rest.pop()
+        name, _, value = word.partition("=")
+        yield f"{name}={_TWO_DASHES}" if name in takes_value and value == "--" else word
+
+
+def _text(value: str) -> str:
+    return "--" if value == _TWO_DASHES else value
 
 
 def _usage(item: inspect.Parameter) -> str:
@@ -118,7 +135,7 @@ def _usage(item: inspect.Parameter) -> str:
 
 
 def _groups(options: type) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A verb's own flags, and then those of each shared group, under the group's docstring."""
+    """A command's own flags, and then those of each shared group, under the group's docstring."""
     flags = {name: hint for name, hint in declared(options).items() if get_origin(hint) is Annotated}
     shared = {
         group: {name: flags.pop(name) for name, hint in declared(group).items() if flags.get(name) == hint}
@@ -136,5 +153,5 @@ def _settings(kind: Any, metavar: str, help: str) -> dict[str, Any]:
     if get_origin(kind) is Literal:
         return settings | {"metavar": "|".join(get_args(kind))}
     if kind == Names:  # so that a repeated --key adds to the key, rather than replacing it
-        return settings | {"metavar": metavar, "action": "append"}
-    return settings | {"metavar": metavar, "type": kind if kind in (int, float) else str}
+        return settings | {"metavar": metavar, "action": "append", "type": _text}
+    return settings | {"metavar": metavar, "type": kind if kind in (int, float) else _text}

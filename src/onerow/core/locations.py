@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from onerow.core.errors import InputError
 from onerow.core.formats import Format
+from onerow.core.passwords import SCHEME, SECRET_PARAMETER, USER
 
 DUCKDB_SUFFIXES = (".duckdb", ".ddb", ".db")
 CALLERS = "connection"  # the scheme of a table on the `connection` option
@@ -15,7 +16,8 @@ DELTA, DELTA_LOG = "delta", "_delta_log"
 DELTA_ROWS = "rows"  # what statements call a Delta table, whose address is all the name that it has
 
 _PART = r'"(?:[^"]|"")+"|[^."]+'
-_SECRET_NAME = r"(?i)[?&; ]\w*(?:password|pwd|passcode|token|secret|key)\w*="
+# The password in a location, up to the last @: after a scheme and a user, or after a user alone.
+_PASSWORD = rf"(?s)({SCHEME}{USER}|^(?!.*{SCHEME})[^:/\\]+(?!:[:/\\])):(?!//)(.*)@"
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,14 @@ def table_location(place: object, *, connected: bool = False) -> TableLocation |
         raise InputError(f"{redacted(text)!r} holds a NUL character, which no path or address can. Remove it.")
     if text.startswith("~") and os.path.expanduser(text) == text and not connected:
         raise InputError(f"{redacted(text)}: there is no such user's home. If ~ is part of the name, write ./ first.")
-    if text.lower().startswith(f"{DELTA}://") or (is_delta(text) and (not connected or set(text) & set("/\\"))):
+    if text.lower().startswith(f"{DELTA}://") or (_is_delta(text) and (not connected or set(text) & set("/\\"))):
         return TableLocation(DELTA, text, (DELTA_ROWS,))
     if in_bucket(text):
         return None
     address, name = _split(text)
     if url := re.match(r"([A-Za-z][A-Za-z0-9]+)(\+\w+)?://", address):
         return TableLocation(url[1].lower(), address, _path(name, text))
+    _require_no_mistyped_url(text)
     if address.lower().endswith(DUCKDB_SUFFIXES) and not os.path.isdir(address):
         return TableLocation("duckdb", address, _path(name, text))
     if os.path.exists(text) and not connected:
@@ -89,39 +92,43 @@ def bucket_parts(address: str) -> tuple[str, str, str]:
     return scheme, name, key
 
 
-def is_delta(folder: str | Path) -> bool:
+def _is_delta(folder: str) -> bool:
     return bool(folder) and os.path.isdir(os.path.join(os.path.expanduser(folder), DELTA_LOG))
 
 
-def require_outside_delta(place: str, files: Iterable[Path]) -> None:
-    """Only its log says which of a Delta table's files hold its rows, and each must stay as it was written."""
-    folders = {folder for parent in {file.parent for file in files} for folder in (parent / "_").resolve().parents}
-    if table := next(filter(is_delta, sorted(folders)), None):
-        raise InputError(f"{place}: this reaches into the files of a Delta table. Name the table alone: {table}")
+def _require_no_mistyped_url(text: str) -> None:
+    """Taken for a path, it would put its password in messages and in the names of new folders."""
+    has_password = re.search(_PASSWORD, text) or re.search(r"(?i)(^|[?&; ])(password|pwd)=", text)
+    is_file = os.path.exists(text) or (Format.of(Path(text)) and not re.search(SCHEME, text))
+    if has_password and not is_file:
+        raise InputError(
+            f"{redacted(text)}: this holds a password, but is not a URL that onerow can read. "
+            "Write a table as postgresql://user:password@host/db::orders."
+        )
 
 
 def redacted(text: str) -> str:
     """A location with no password in it."""
-    text = re.sub(f"({_SECRET_NAME[4:]})[^&; ]*?(?=[&; ]|::|$)", r"\1***", text, flags=re.IGNORECASE)
-    # To the last @, since a password that should have been escaped may hold one.
-    return re.sub(r"(://[^:/@]*):(?!//).*@", r"\1@", text, flags=re.DOTALL)
+    text = re.sub(f"({SECRET_PARAMETER})[^&; ]*?(?=[&; ]|::|$)", r"\1***", f" {text}")[1:]
+    return re.sub(_PASSWORD, r"\1@", text)
 
 
 def secrets_in(address: str) -> list[str]:
     """Every spelling of the passwords in an address, longest first."""
     from urllib.parse import unquote
 
-    found = re.findall(r"://[^:/@]*:(.*)@", address, re.DOTALL) + re.findall(f"{_SECRET_NAME}([^&; ]+)", address)
-    pieces = [piece for secret in found for piece in re.split("[@/:?#]", secret) if len(piece) > 2]
-    return sorted({*found, *map(unquote, found), *pieces} - {""}, key=len, reverse=True)
+    secrets = [password for _, password in re.findall(_PASSWORD, address)]
+    secrets += re.findall(f"{SECRET_PARAMETER}([^&; ]+)", address)
+    pieces = [piece for secret in secrets for piece in re.split("[@/:?#]", secret) if len(piece) > 2]
+    return sorted({*secrets, *map(unquote, secrets), *pieces} - {""}, key=len, reverse=True)
 
 
 def _split(text: str) -> tuple[str, str | None]:
     # The last :: outside quotes, unless it is part of a password or of an IPv6 address.
-    found = re.fullmatch(r'(?s)(.*?)::((?:"(?:[^"]|"")*"|[^":]|:(?!:))*)', text)
-    if not found or ("://" in text and re.match(r'[^"]*(@.*[:/]|\])', found[2])):
+    match = re.fullmatch(r'(?s)(.*?)::((?:"(?:[^"]|"")*"|[^":]|:(?!:))*)', text)
+    if not match or ("://" in text and re.match(r'[^"]*(@.*[:/]|\])', match[2])):
         return text, None
-    return found[1], found[2]
+    return match[1], match[2]
 
 
 def _path(name: str | None, text: str) -> tuple[str, ...]:

@@ -33,7 +33,14 @@ class Progress:
         from rich import progress
         from rich.console import Console
 
-        columns = ("{task.description}", progress.BarColumn(), progress.TaskProgressColumn())
+        from onerow.core.terminal import inert
+
+        # A label may hold a file's name.
+        columns = (
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+        )
         with progress.Progress(
             *columns,
             progress.TimeElapsedColumn(),
@@ -41,9 +48,9 @@ class Progress:
             transient=True,
             redirect_stdout=False,
         ) as bar:
-            task = bar.add_task(self._label, total=None)
+            task = bar.add_task(inert(self._label), total=None)
             while not self._finished.wait(0.1):
                 fraction = self._fraction()
                 bar.tasks[0].total = None if fraction is None else 100
                 # Rich stops the clock of a task that reaches its total.
-                bar.update(task, description=self._label, completed=min(100 * (fraction or 0), 99))
+                bar.update(task, description=inert(self._label), completed=min(100 * (fraction or 0), 99))

@@ -25,6 +25,11 @@ def inert(text: str) -> str:
     return re.sub(_CONTROLS, lambda match: ascii(match[0])[1:-1], text)
 
 
+def inert_block(text: str) -> str:
+    """`inert` for rows or SQL, whose tabs and line ends are harmless."""
+    return "\t".join(map(inert, text.replace("\r\n", "\n").split("\t")))
+
+
 def percent(part: float, whole: float) -> str:
     share = part / whole if whole else 0
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")

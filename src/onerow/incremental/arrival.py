@@ -1,5 +1,8 @@
-"""Opens a source and its target, and holds the target's lock for no longer than the work on it."""
+"""One run of `load` or `snapshot`. It opens the source before it locks the target, to keep the lock short."""
 
+import os
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,12 +17,15 @@ from onerow.core.results import Result
 from onerow.incremental.loaded_files import LoadedFiles
 from onerow.incremental.settings import Settings
 from onerow.incremental.staging import Batch
+from onerow.io.conditions import condition
 from onerow.io.files.file_set import DataFile, EmptyFilesError
 from onerow.io.sources import Source, open_source
-from onerow.sqlgen.trees import FILE, all_of, column, sql
+from onerow.sqlgen.trees import FILE, Expr, column, sql
 
-# Given the target's state, or None for a new target: the files to read, or None to read whatever there is.
+# Takes the target's state (None for a new target). Returns the files to read, or None to read the whole source.
 Pending: TypeAlias = Callable[[State | None], list[DataFile] | None]
+_SMALL_BYTES = 1 << 16  # a larger file is taken to hold rows
+_VOLATILE = re.compile(r"(?i)\b(current_\w+|local(time|timestamp)|(now|today|random|get_current_\w+)\s*\()")
 
 
 @dataclass(kw_only=True)
@@ -35,14 +41,15 @@ class LoadRunResult(Result):
 
 
 class LoadRun:
-    def __init__(self, source: object, target: object, session: Session, verb: str) -> None:
-        self._place, self._session, self._verb = source, session, verb
+    def __init__(self, source: object, target: object, session: Session, command: str) -> None:
+        self._place, self._session, self._command = source, session, command
         self._given = dict(session.options)
         self._write = writes(session.options)  # type: ignore[arg-type]
         self.loaded_files = LoadedFiles(source, session)
+        self.loaded_files.listing.warn_of_skipped(session)
         self._target = open_target(target, session, write=self._write)
         self._state = State(self._target)
-        self.settings = Settings(self._target, self._state, verb, self._given)  # before any lock is held
+        self.settings = Settings(self._target, self._state, command, self._given)  # before any lock is held
         session.options = self.settings.options  # how to read dates and numbers is remembered too
         self.label = str(source) if self.loaded_files.files else ""
         self.files_skipped = 0
@@ -53,6 +60,7 @@ class LoadRun:
     ) -> Iterator[tuple[Plan, Settings, Source | None]]:
         """The source is None if every file has been loaded before, or is empty and `may_be_empty`."""
         files = pending(self._state if self._target.exists else None)
+        self.loaded_files.hash(files or [])
         try:
             source = None if files == [] else open_source(self._place, self._session, only=files)
         except EmptyFilesError as error:
@@ -66,18 +74,38 @@ class LoadRun:
                 raise InputError(
                     f"{self._target.label}: this is the source too. To clean a table, use dedupe --in-place."
                 )
+        empty: tuple[DataFile, ...] = ()
+        if files and source and self.settings.options.get("mode") == "append":
+            empty, source = _without_rows(source, files), self._less_appended_rows(source, files)
         with planning(self._target, write=self._write) as plan:
             if not plan.target.exists:
                 plan.start_afresh()
             if files and source and plan.state.revision != self._state.revision:  # another writer came first
                 files = [file for file in pending(plan.state) or () if file in files]
-                source = _narrowed(source, files)
+                source = source.filtered(_is_among(source, files)) if files else None
             self.files_skipped = 0 if files is None else len(self.loaded_files.files) - len(files)
-            self.loaded_files.remember(plan.state, files if files and source else [])
-            yield plan, Settings(plan.target, plan.state, self._verb, self._given), source
+            self.loaded_files.remember(plan.state, files if files and source else [], empty)
+            yield plan, Settings(plan.target, plan.state, self._command, self._given), source
+
+    def _less_appended_rows(self, source: Source, files: list[DataFile]) -> Source:
+        """Leave out the rows that were appended from these files before, under another --where."""
+        by_filter = defaultdict(list)
+        for file in files:
+            for where in self.loaded_files.earlier_filters(file):
+                by_filter[where].append(file)
+        for where, filtered in by_filter.items():
+            if not source.files or _VOLATILE.search(where):
+                raise InputError(
+                    f"{filtered[0].label}: it was loaded with --where {where!r}, and onerow cannot tell which rows "
+                    "that chose. Use the same filter, or load with --mode distinct or upsert."
+                )
+            chosen = condition(source, where, "the earlier --where")
+            template = "CASE WHEN $in_files AND $chosen THEN FALSE ELSE TRUE END"
+            source = source.filtered(sql(template, in_files=_is_among(source, filtered), chosen=chosen))
+        return source
 
     def report(self, plan: Plan, settings: Settings, batch: Batch | None) -> dict[str, Any]:
-        """The fields of an ArrivalResult."""
+        """The fields of a LoadRunResult."""
         return {
             "key": list(settings.options.get("key", ())),
             "source": self.label,
@@ -92,8 +120,21 @@ class LoadRun:
         }
 
 
-def _narrowed(source: Source, files: list[DataFile]) -> Source | None:
+def _is_among(source: Source, files: list[DataFile]) -> Expr:
+    """Whether a row comes from one of these files."""
     assert source.files is not None
-    indexes = [index for index, file in enumerate(source.files.files) if file in files]
-    source.where = all_of([source.where, sql("$file IN ($indexes)", file=column(FILE), indexes=indexes)])
-    return source if indexes else None
+    labels = {file.label for file in files}
+    indexes = [index for index, file in enumerate(source.files.files) if file.label in labels]
+    return sql("$file IN ($indexes)", file=column(FILE), indexes=indexes) if indexes else sql("FALSE")
+
+
+def _without_rows(source: Source, files: list[DataFile]) -> tuple[DataFile, ...]:
+    """Files that are empty or hold only a header. They may still be filled, and can then be appended safely."""
+    small = [
+        file for file in files if (file.stored.size if file.stored else os.path.getsize(file.label)) < _SMALL_BYTES
+    ]
+    if not (small and source.files):
+        return ()
+    query = sql("SELECT DISTINCT $file FROM $rows AS r", file=column(FILE), rows=source.relation)
+    filled = {source.files.files[index].label for (index,) in source.engine.fetch(query)}
+    return tuple(file for file in small if file.label not in filled)

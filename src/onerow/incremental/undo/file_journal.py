@@ -1,32 +1,39 @@
-"""What is kept beside files that are changed in place: a lock, a journal of each run, and the old files."""
+"""The lock, the journals and the backups of files that are changed in place. docs/in-place-files.md has the format."""
 
 import hashlib
 import json
 import os
 import shutil
+import sys
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, TypeAlias
 
 from filelock import FileLock, Timeout
 
 from onerow.backends.state import Document, require_known_format
 from onerow.core import atomic
 from onerow.core.errors import EngineError, InputError
+from onerow.core.interrupts import uninterrupted
 from onerow.core.locations import is_glob
+from onerow.core.permissions import copy_permissions
+from onerow.core.terminal import inert
+from onerow.core.writers import has_writer, open_for_writing
 from onerow.incremental.undo.runs import RESTORABLE, Run, run_to_undo
 
 FORMAT = 1
-_WAIT_SECONDS = 60
+_WAIT_SECONDS = 10
+_LATE_WRITER_SECONDS = 2
 Stamp: TypeAlias = list[int] | None
 
 
 def stamp(path: Path) -> Stamp:
     """Changes whenever the file does."""
-    found = path.stat() if path.exists() else None
-    return [found.st_size, found.st_mtime_ns, found.st_ino] if found else None
+    status = path.stat() if path.exists() else None
+    return [status.st_size, status.st_mtime_ns, status.st_ino] if status else None
 
 
 class Journal:
@@ -50,20 +57,30 @@ class Journal:
             yield
             return
         self._folder.mkdir(0o700, exist_ok=True)
+        lock = FileLock(self._folder / "lock")
         try:
-            with FileLock(self._folder / "lock", timeout=_WAIT_SECONDS):
-                yield
+            try:
+                lock.acquire(timeout=1)
+            except Timeout:
+                print(f"onerow: waiting for another run on {inert(self.label)}.", file=sys.stderr)
+                lock.acquire(timeout=_WAIT_SECONDS)
         except Timeout:
             raise EngineError(f"{self.label}: another run is changing it. Nothing was written; run again.") from None
+        try:
+            yield
+        finally:
+            lock.release()
 
     def runs(self) -> list[Run]:
-        return [Run.of(run, [str(path) for path in self._set_aside(run)]) for run in self._documents()]
+        return [Run.of(run, [str(path) for path in self._backups(run)]) for run in self._documents()]
 
     def draft(self, index: int) -> Path:
         return self._folder / f"{index}.new"
 
     def commit(self, paths: list[Path], read: Mapping[Path, Stamp], counts: Mapping[str, int], *, backup: bool) -> int:
         """Replace each path with the `draft` of its index, unless a file that was `read` has changed."""
+        for index in range(len(paths)):
+            atomic.sync_file(self.draft(index))
         run: Document = {
             "format": FORMAT,
             "run": max((run["run"] for run in self._documents()), default=0) + 1,
@@ -73,19 +90,21 @@ class Journal:
             "status": "unfinished",
             "backup": backup,
             "steps": [
-                {"file": self._name(path), "sha256": _flushed_digest(self.draft(i))} for i, path in enumerate(paths)
+                {"file": self._name(path), "sha256": _digest(self.draft(index)), "old_size": (read[path] or [0])[0]}
+                for index, path in enumerate(paths)
             ],
-            "read": {self._name(path): found for path, found in read.items()},
+            "read": {self._name(path): as_read for path, as_read in read.items()},
         }
         if stale := self._changed(run):
             self.discard_drafts()
-            raise _disturbed(self._base / stale[0])
-        self._save(run)
-        self._finish(run)
-        # A run on an enclosing folder, or on one file of this, has another lock, and may have taken our survivors.
+            raise _changed_error(self._base / stale[0])
+        with uninterrupted():
+            self._save(run)
+            self._finish(run)
+        # A run on an enclosing folder, or on one file of this, has another lock, and may have removed the rows we kept.
         if backup and (changed := [path for path in read.keys() - paths if stamp(path) != read[path]]):
             self._put_back(run | {"status": "undoable"})
-            raise _disturbed(changed[0])
+            raise _changed_error(changed[0])
         return int(run["run"])
 
     def recover(self) -> int | None:
@@ -95,8 +114,11 @@ class Journal:
             if run["status"] == "undoing":
                 self._put_back(run)
             elif run["status"] == "unfinished":
-                # Its survivors may be gone by now. The files that it did replace can still be put back.
-                (self._close if self._changed(run) else self._finish)(run)
+                if self._changed(run):  # the rows that it kept may be gone. What it did replace can still be undone
+                    self._close(run)
+                else:
+                    require_no_writer([self._base / step["file"] for step in run["steps"]])
+                    self._finish(run)
                 finished = run["run"]
         self.discard_drafts()
         return finished
@@ -111,7 +133,7 @@ class Journal:
         with self.locked():
             run = run_to_undo(self.runs(), number, self.label)
             if run.status != "undone":
-                self._put_back(next(found for found in self._documents() if found["run"] == run.run))
+                self._put_back(next(document for document in self._documents() if document["run"] == run.run))
         return run
 
     def purge(self) -> list[int]:
@@ -119,56 +141,95 @@ class Journal:
             return []
         with self.locked():
             self.recover()
-            holding = [run for run in self._documents() if self._set_aside(run)]
-            for run in holding if self._write else ():
+            with_backups = [run for run in self._documents() if self._backups(run)]
+            for run in with_backups:
+                self._require_no_late_rows(run)
+            for run in with_backups if self._write else ():
                 self._save(run | {"status": "purged"})  # first, so that no undo restores a part
-                for path in self._set_aside(run):
+                for path in self._backups(run):
                     path.unlink()
-        return [run["run"] for run in holding]
+        return [run["run"] for run in with_backups]
+
+    def _require_no_late_rows(self, run: Document) -> None:
+        """A writer on another machine cannot be seen, and goes on appending to what is now the backup."""
+        for index, step in enumerate(run["steps"]):
+            backup = self._backup(run, index)
+            if backup.exists() and backup.stat().st_size > step.get("old_size", sys.maxsize):
+                raise InputError(
+                    f"{backup}: another program added rows to this backup of {step['file']} after run {run['run']}. "
+                    "Save those rows, delete the backup, and purge again."
+                )
 
     def _finish(self, run: Document) -> None:
         for index, step in enumerate(run["steps"]):
-            path, draft, old = self._base / step["file"], self.draft(index), self._old(run, index)
+            path, draft, backup = self._base / step["file"], self.draft(index), self._backup(run, index)
             if not draft.exists():
                 continue
-            if run["backup"] and not old.exists():
-                _keep(path, old)
-            if stamp(path) != run["read"][step["file"]]:
+            if run["backup"] and not backup.exists():
+                _back_up(path, backup)
+            if not self._replace(draft, path, run["read"][step["file"]]):
                 self._close(run)
                 raise EngineError(f"{path}: another program changed it just now, so it was left alone. Run again.")
-            shutil.copymode(path, draft)
-            _replace(draft, path)
         self._close(run)
+
+    def _replace(self, new: Path, path: Path, expected: Stamp) -> bool:
+        """Put `new` in the place of `path`, unless that no longer has the `expected` stamp."""
+        # Kept open, to see what is appended between the check and the rename. Windows could not rename it then.
+        with path.open("rb") if os.name == "posix" else nullcontext() as old:
+            copy_permissions(path, new)
+            if expected is None or stamp(path) != expected or (old and has_writer(old)):
+                return False
+            atomic.remove_side_files(path, self._base)
+            if new.stat().st_dev == path.stat().st_dev:
+                os.replace(new, path)
+                atomic.sync_folder(path.parent)
+            else:
+                _copy_over(new, path)
+                new.unlink()
+            if old:
+                _move_late_rows(old, expected[0], path)
+        return True
 
     def _close(self, run: Document) -> None:
         for index in range(len(run["steps"])):
             if self.draft(index).exists():  # never replaced
-                self._old(run, index).unlink(missing_ok=True)
+                self._backup(run, index).unlink(missing_ok=True)
         self._save(run | {"status": "undoable" if run["backup"] else "no backup", "read": {}})
 
     def _put_back(self, run: Document) -> None:
         if not run["backup"]:
             raise InputError(f"{self.label}: run {run['run']} ran with --no-backup. Run it again to finish it.")
-        steps = [(self._old(run, index), self._base / step["file"], step) for index, step in enumerate(run["steps"])]
+        steps = [(self._backup(run, index), self._base / step["file"], step) for index, step in enumerate(run["steps"])]
         if run["status"] == "unfinished":
             steps = [step for index, step in enumerate(steps) if not self.draft(index).exists()]
-        for old, path, step in steps:
-            if old.exists() and not (path.exists() and _digest(path) == step["sha256"]):
+        steps = [(backup, path, step) for backup, path, step in steps if backup.exists()]
+        stamps = {path: stamp(path) for _, path, _ in steps}
+        for backup, path, step in steps:
+            if not (path.exists() and _digest(path) == step["sha256"]):
                 raise InputError(
                     f"{path}: changed or gone since run {run['run']}, and undoing that would lose the change. "
-                    f"The file as it was before the run is {old}."
+                    f"The file as it was before the run is {backup}."
+                )
+            # Version 0.1 linked its backup even to a file that had other hard links.
+            if (status := backup.stat()).st_nlink > 1 and status.st_mtime > self._journal(run).stat().st_mtime:
+                raise InputError(
+                    f"{path}: its backup, {backup}, has been changed through a hard link since run {run['run']}. "
+                    "Restore the file from a backup of your own."
                 )
         if not self._write:
             return
+        require_no_writer(list(stamps))
         if run["status"] == "unfinished":
             self._close(run)
             self.discard_drafts()
-        self._save(run | {"status": "undoing", "read": {}})
-        for old, path, _ in steps:
-            if old.exists():
-                shutil.copymode(path, old)
-                _replace(old, path)
-        self._save(run | {"status": "undone", "read": {}})
+        with uninterrupted():
+            self._save(run | {"status": "undoing", "read": {}})
+            for backup, path, _ in steps:
+                if not self._replace(backup, path, stamps[path]):
+                    raise EngineError(
+                        f"{path}: another program changed it just now, so it was left alone. Its backup is {backup}."
+                    )
+            self._save(run | {"status": "undone", "read": {}})
 
     def _changed(self, run: Document) -> list[str]:
         """Files that are neither as the run read them nor as it wrote them."""
@@ -194,20 +255,31 @@ class Journal:
     def _save(self, run: Document) -> None:
         draft = self._folder / "journal.new"
         draft.write_text(json.dumps(run, indent=1))
-        atomic.publish(draft, self._folder / f"{run['run']}.journal")
+        atomic.publish(draft, self._journal(run))
 
-    def _old(self, run: Document, index: int) -> Path:
+    def _journal(self, run: Document) -> Path:
+        return self._folder / f"{run['run']}.journal"
+
+    def _backup(self, run: Document, index: int) -> Path:
         return self._folder / f"{run['run']}-{index}.aside"
 
-    def _set_aside(self, run: Document) -> list[Path]:
+    def _backups(self, run: Document) -> list[Path]:
         indexes = range(len(run["steps"])) if run["status"] in (*RESTORABLE, "purged") else ()
-        return [path for index in indexes if (path := self._old(run, index)).exists()]
+        return [path for index in indexes if (path := self._backup(run, index)).exists()]
 
     def _name(self, path: Path) -> str:
         return (path.relative_to(self._base) if path.is_relative_to(self._base) else path).as_posix()
 
 
-def _disturbed(path: Path) -> EngineError:
+def require_no_writer(paths: list[Path]) -> None:
+    for path in open_for_writing(paths):
+        raise InputError(
+            f"{path}: another program has it open for writing, and what it adds would be lost once the file is "
+            "replaced. Stop that program first, or write a clean copy with -o."
+        )
+
+
+def _changed_error(path: Path) -> EngineError:
     return EngineError(f"{path}: another program changed it during the run. The files are as they were; run again.")
 
 
@@ -224,29 +296,30 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _flushed_digest(path: Path) -> str:
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
-    return _digest(path)
+def _back_up(path: Path, backup: Path) -> None:
+    # A file with other hard links is copied, since a write to one of those would change a linked backup.
+    if path.stat().st_nlink == 1:
+        with suppress(OSError):  # another disk, or one without links
+            os.link(path, backup)
+            atomic.sync_folder(backup.parent)
+            return
+    _copy_over(path, backup)
 
 
-def _keep(path: Path, old: Path) -> None:
-    try:
-        os.link(path, old)
-        atomic.sync_folder(old.parent)
-    except OSError:  # another disk, or one without links
-        _copy_over(path, old)
-
-
-def _replace(new: Path, path: Path) -> None:
-    # Hadoop refuses a file that no longer matches its checksum, and reads one that has none.
-    path.with_name(f".{path.name}.crc").unlink(missing_ok=True)
-    if new.stat().st_dev == path.stat().st_dev:
-        os.replace(new, path)
-        atomic.sync_folder(path.parent)
-    else:
-        _copy_over(new, path)
-        new.unlink()
+def _move_late_rows(old: IO[bytes], size: int, path: Path) -> None:
+    """Append to the new file whatever a program that opened the old one at the last moment has appended to that."""
+    deadline = time.monotonic() + _LATE_WRITER_SECONDS
+    while has_writer(old):
+        if time.monotonic() > deadline:
+            raise EngineError(
+                f"{path}: another program opened it just as it was replaced, and is writing to the old file. "
+                "Stop that program, and run `onerow undo` to get that file back."
+            )
+        time.sleep(0.01)
+    old.seek(size)
+    if late := old.read():
+        with path.open("ab") as new:
+            new.write(late)
 
 
 def _copy_over(origin: Path, target: Path) -> None:

@@ -5,18 +5,22 @@ import shutil
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from onerow.backends.registry import cluster
 from onerow.backends.session import disk_error
 from onerow.core import atomic
 from onerow.core.errors import EngineError, InputError
 from onerow.core.formats import EXTENSIONS, Format
-from onerow.core.locations import bucket_parts, in_bucket, require_outside_delta, table_location
-from onerow.core.options import FormatName, OutputOptions, Place
-from onerow.io.files.listing import PIPE, walk, would_list
-from onerow.io.files.write import write_file, write_partitions
+from onerow.core.locations import bucket_parts, in_bucket, table_location
+from onerow.core.options import OutputOptions, Place
+from onerow.core.permissions import Readers
+from onerow.core.table_formats import require_plain_files
+from onerow.core.terminal import inert_block
+from onerow.io.files.listing import PIPE, would_list
+from onerow.io.files.write import write_file
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
 
@@ -37,33 +41,36 @@ class Destination(ABC):
         return self.label == other.label
 
 
-def deliver(parcels: Sequence[tuple[Destination, Rows]]) -> None:
-    """Write to several destinations, in order; none changes until all are prepared."""
-    for destination, rows in parcels:
-        with _named(destination):
+def deliver(outputs: Sequence[tuple[Destination, Rows]]) -> None:
+    """Write to several destinations, in order. None changes until all are prepared and the source is seen unchanged."""
+    for destination, rows in outputs:
+        with _naming_errors(destination):
             destination.prepare(rows)
-    for destination, _ in parcels:
-        with _named(destination):
+    for session in {destination.session for destination, _ in outputs}:
+        session.inputs.require_unchanged()
+    for destination, _ in outputs:
+        with _naming_errors(destination):
             destination.publish()
 
 
 def open_destination(place: Place, source: Source, options: OutputOptions) -> Destination:
     """Check a destination before any work is done. Nothing is created yet."""
     location = table_location(place, connected="connection" in source.session.options)
-    if "engine" in source.session.options and os.fspath(place).endswith("/") and not (location and location.path):
-        folder: Destination = cluster().ClusterFolder(os.fspath(place), source, options)
+    label = os.fspath(place)
+    path = Path(label).expanduser()
+    if not (location or label == PIPE or "://" in label):
+        require_plain_files(label, [path / "_"])
+    if "engine" in source.session.options and label.endswith("/") and not (location and location.path):
+        folder: Destination = cluster().ClusterFolder(label, source, options)
         return folder
     if location:
         from onerow.io.destinations.table import TableOutput
 
         return TableOutput(location, source, options)
-    label = os.fspath(place)
     if not label:
         raise InputError("The destination's name is empty. Name a file, a folder or a table.")
     if in_bucket(label):
         bucket_parts(label)  # before any message quotes the address
-    path = Path(label).expanduser()
-    require_outside_delta(label, [path] * (not in_bucket(label)))
     is_folder = label.endswith(("/", os.sep)) or path.is_dir()
     if "partition_by" in options and not is_folder:
         if label == PIPE or Format.of(path):
@@ -75,7 +82,11 @@ def open_destination(place: Place, source: Source, options: OutputOptions) -> De
         return (BucketFolder if is_folder else BucketFile)(label, source, options)
     if label == PIPE or (path.exists() and not (path.is_file() or path.is_dir())):
         return Stream(label, source, options)
-    return (Folder if is_folder else File)(label, source, options)
+    if is_folder:
+        from onerow.io.destinations.folder import Folder
+
+        return Folder(label, source, options)
+    return File(label, source, options)
 
 
 class Stream(Destination):
@@ -90,16 +101,26 @@ class Stream(Destination):
         with self._draft.open("rb") as draft:
             if self.label != PIPE:
                 with open(self.label, "wb") as target:
-                    shutil.copyfileobj(draft, target)
+                    _send(draft, target)
             elif hasattr(sys.stdout, "buffer"):
                 sys.stdout.flush()
-                shutil.copyfileobj(draft, sys.stdout.buffer)
+                _send(draft, sys.stdout.buffer)
                 sys.stdout.buffer.flush()
             else:  # a notebook's
                 sys.stdout.write(draft.read().decode())
 
 
-class _OnDisk(Destination):
+def _send(draft: IO[bytes], stream: IO[bytes]) -> None:
+    """A terminal would obey the control codes in the data, so it gets them escaped. A pipe gets the exact bytes."""
+    if stream.isatty():
+        stream.writelines(inert_block(line.decode(errors="backslashreplace")).encode() for line in draft)
+    else:
+        shutil.copyfileobj(draft, stream)
+
+
+class PathDestination(Destination):
+    """A file or a folder, on disk or in a bucket."""
+
     def __init__(self, label: str, source: Source, options: OutputOptions) -> None:
         super().__init__(label, source, options)
         self.path = Path(label).expanduser().resolve()  # a link is written through, not replaced
@@ -108,12 +129,12 @@ class _OnDisk(Destination):
         if in_bucket(self.label):
             return self.session.scratch_file().with_suffix(".draft")
         # Inside a folder that exists, since it may be a disk of its own, or the only one that can be written.
-        draft = atomic.draft_beside(self.path / "data" if self.path.is_dir() else self.path)
-        self.session.cleanup.callback(atomic.discard, draft)
-        return draft
+        return self.session.cleanup.enter_context(
+            atomic.draft_in(self.path if self.path.is_dir() else self.path.parent)
+        )
 
     def is_same(self, other: Destination) -> bool:
-        return isinstance(other, _OnDisk) and (
+        return isinstance(other, PathDestination) and (
             self.path.is_relative_to(other.path) or other.path.is_relative_to(self.path)
         )
 
@@ -130,7 +151,7 @@ class _OnDisk(Destination):
             )
 
 
-class File(_OnDisk):
+class File(PathDestination):
     def __init__(self, label: str, source: Source, options: OutputOptions) -> None:
         super().__init__(label, source, options)
         format = Format.of(Path(label)) or Format.of(Path(label), options.get("output_format"))
@@ -141,69 +162,11 @@ class File(_OnDisk):
 
     def prepare(self, rows: Rows) -> None:
         self._draft = self.new_draft()
-        atomic.create_like(self._draft, self.path)
         write_file(rows, self._format, self._draft)
 
     def publish(self) -> None:
+        atomic.set_permissions(self._draft, self.path, Readers.of(self.session.inputs.paths, self.path))
         atomic.publish(self._draft, self.path)
-
-
-class Folder(_OnDisk):
-    def __init__(self, label: str, source: Source, options: OutputOptions) -> None:
-        super().__init__(label, source, options)
-        self._partitions = source.schema.pick(options.get("partition_by"), "--partition-by")
-        self._format: FormatName = options.get("output_format") or (
-            source.files.files[0].format.name if source.files else "parquet"
-        )
-        if self._format == "xlsx":
-            if "output_format" in options:
-                raise InputError(f"{label}: a workbook is one file. Name it, as in clean.xlsx.")
-            self._format = "parquet"
-        self._first_file = f"data_0.{self._format}"
-        folders = [f"{found.name}=" for found in self._partitions]
-        self.refuse_overlap(source, self.path.joinpath(*folders, self._first_file))
-        if self._data_files() and not options.get("overwrite"):
-            raise InputError(f"{label}: the folder already holds data files. Pass --overwrite to replace them.")
-
-    def prepare(self, rows: Rows) -> None:
-        if not {found.name for found in self._partitions} < set(rows.schema.names):
-            raise InputError(f"{self.label}: --partition-by must name some of the columns written, but not all.")
-        self._draft = self.new_draft()
-        self._draft.mkdir()
-        if self._partitions:
-            write_partitions(rows, self._format, self._draft, self._partitions)
-        if not any(self._draft.iterdir()):
-            write_file(rows, Format(self._format), self._draft / self._first_file)
-
-    def publish(self) -> None:
-        drafts = {self.path / name: draft for name, draft in self._drafts().items()}
-        if not self.path.exists():
-            for draft in drafts.values():
-                atomic.publish(draft, draft)
-            self._draft.rename(self.path)
-            return
-        # New files arrive before old ones go, so that a reader never misses a row.
-        for target, draft in drafts.items():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            atomic.publish(draft, target)
-        for stale in {self.path / name for name in self._data_files()} - drafts.keys():
-            stale.unlink()
-            with suppress(OSError):  # it holds something else
-                os.removedirs(stale.parent)
-
-    def _drafts(self) -> dict[Path, Path]:
-        """By their paths within the folder."""
-        return {draft.relative_to(self._draft): draft for draft in self._draft.rglob("*") if draft.is_file()}
-
-    def _data_files(self) -> list[str]:
-        found = walk(self.path) if self.path.is_dir() else []
-        require_outside_delta(self.label, found)
-        return [str(path.relative_to(self.path)) for path in found if is_replaceable(path.name)]
-
-
-def is_replaceable(name: str) -> bool:
-    """Whether --overwrite takes a file in a folder for data."""
-    return Format.of(Path(name)) is not None and not name.lower().endswith((".txt", ".xlsx"))
 
 
 def _is_same_file(one: Path, other: Path) -> bool:
@@ -211,7 +174,7 @@ def _is_same_file(one: Path, other: Path) -> bool:
 
 
 @contextmanager
-def _named(destination: Destination) -> Iterator[None]:
+def _naming_errors(destination: Destination) -> Iterator[None]:
     """Let a failure name the destination rather than its draft."""
     try:
         yield
@@ -220,6 +183,6 @@ def _named(destination: Destination) -> Iterator[None]:
     except OSError as error:
         raise disk_error(error, destination.label) from error
     except EngineError as error:
-        if not isinstance(destination, _OnDisk):
+        if not isinstance(destination, PathDestination):
             raise
-        raise EngineError(f"{destination.label}: not written, and unchanged. {error}") from error
+        raise EngineError(f"{destination.label}: not written. {error}") from error

@@ -36,12 +36,12 @@ class DataFile:
 
     @property
     def is_lasting(self) -> bool:
-        """Whether it can be read again, as a pipe cannot."""
+        """Whether it can be read a second time. A pipe cannot."""
         return bool(self.stored or (self.path and self.path.is_file()))
 
     @property
     def is_read_remotely(self) -> bool:
-        """Of Parquet, only the parts that are needed are fetched. Other objects are first copied."""
+        """Whether only the needed parts are fetched, as for Parquet. Other objects are downloaded whole."""
         return self.stored is not None and self.format == Format("parquet")
 
     @property
@@ -75,24 +75,24 @@ class FileSet(ABC):
         """Every row in order, with FILE, and with POSITION if `numbered`."""
 
     def scan_of(self, names: Collection[str], *, numbered: bool) -> Expr:
-        """A scan in which the other columns may be NULL. Of most formats, DuckDB leaves those unread by itself."""
+        """A scan in which columns other than `names` may be NULL. For most formats, DuckDB skips them by itself."""
         return self.scan(numbered=numbered)
 
     def standalone(self) -> Expr:
         """A numbered scan that runs in any DuckDB session."""
-        twin = copy.copy(self)
-        twin.paths = []
+        as_given = copy.copy(self)
+        as_given.paths = []
         for index, file in enumerate(self.files):
             is_readable = file.format.compression in (None, ".gz", ".zst") and self._is_as_given(index)
             if file.path and file.is_lasting and is_readable:
-                twin.paths.append(file.path)
+                as_given.paths.append(file.path)
             else:
-                twin.paths.append(self.paths[index])
+                as_given.paths.append(self.paths[index])
                 self.session.warn(
                     f"DuckDB cannot read {file.label} as it is, so the query names a temporary copy. "
                     "For a query that runs by itself, first write the rows to a plain CSV or Parquet file."
                 )
-        return twin._fresh_scan()
+        return as_given._fresh_scan()
 
     def _is_as_given(self, file: int) -> bool:
         """Whether the copy that is read differs from the file in nothing but compression."""
@@ -107,17 +107,16 @@ class FileSet(ABC):
 
     @abstractmethod
     def repair(self) -> None:
-        """After DuckDB has failed to read the files: mend what is harmless, or raise the exact fault."""
+        """After DuckDB has failed to read the files: fix what is harmless, or raise an error that names the fault."""
 
     def require_unchanged(self) -> None:
-        """Refuse files that each query reads again, if another program has written to them meanwhile."""
-        return
+        self.session.inputs.require_unchanged()
 
     def place(self, file: int, row: int) -> str:
         return f"{self.files[file].label}, row {row + 1:,}"
 
     def has_cells(self) -> Expr | None:
-        """What tells a row from a blank line, in formats where a blank line can pass for a row."""
+        """A condition that is false for a blank line, in formats where one is read as a row."""
         return None
 
     def staged(self) -> Expr:
@@ -132,7 +131,7 @@ class FileSet(ABC):
         if all(empty):
             raise EmptyFilesError(f"{self.label}: empty, with no {lacking}. Check the export that wrote it.")
         if names:
-            self.session.warn(f"Passed over {counted(len(names), 'empty file')}: {listed(names, 3)}.")
+            self.session.warn(f"Skipped {counted(len(names), 'empty file')}: {listed(names, 3)}.")
         self.files = [file for file, is_empty in zip(self.files, empty, strict=True) if not is_empty]
         self.paths = [path for path, is_empty in zip(self.paths, empty, strict=True) if not is_empty]
 
@@ -143,8 +142,8 @@ class FileSet(ABC):
         for columns in stored:
             layouts.append({folded(col.name) for col in columns})
             united |= {folded(col.name): col for col in columns if folded(col.name) not in united}
-        if partial := [found.name for name, found in united.items() if any(name not in has for has in layouts)]:
-            self.session.warn(f"The files differ in their columns. Where missing, these are NULL: {listed(partial)}.")
+        if partial := [col.name for name, col in united.items() if any(name not in has for has in layouts)]:
+            self.session.warn(f"The files differ in their columns. Some lack: {listed(partial)}.")
         self.stored = Schema(united.values(), self.label)
         self._partitions = [{folded(name): value for name, value in file.partitions.items()} for file in self.files]
         for name in (name for file in self.files for name in file.partitions if folded(name) not in united):

@@ -3,43 +3,52 @@
 import glob
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from importlib import import_module
 from itertools import takewhile
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from onerow.backends.session import Session
 from onerow.core.errors import InputError, counted, listed
 from onerow.core.formats import EXTENSIONS, Format
-from onerow.core.locations import in_bucket, is_glob, require_outside_delta
+from onerow.core.locations import in_bucket, is_glob
 from onerow.core.options import FormatName
+from onerow.core.table_formats import require_plain_files
 from onerow.io.files.file_set import DataFile, FileSet
 
 if TYPE_CHECKING:
     from onerow.io.files.object_store.buckets import StoredObject
 
 PIPE = "-"
+UNFINISHED = ".onerow-unfinished"  # marks a folder while its files are being replaced
 _READERS = {"csv": "CsvFiles", "json": "JsonFiles", "parquet": "ParquetFiles", "xlsx": "Workbooks"}
-_HIVE_NULLS = ("__HIVE_DEFAULT_PARTITION__", "")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_MARKER_FILE = re.compile(r"(?i)_(success|(common_)?metadata|manifest|schema|(committed|started)_\w+)(\.|$)")
 
 
 @dataclass(frozen=True)
 class Listing:
     files: list[DataFile]
     root: Path | None = None  # the folder that a folder or a glob searches
-    others: tuple[Path, ...] = ()  # files there that are not data
+    others: tuple[Path, ...] = ()  # files there that are not read, and that the user should hear of
+
+    def warn_of_skipped(self, session: Session) -> None:
+        if self.root and (names := [path.relative_to(self.root) for path in self.others]):
+            session.warn(
+                f"Skipped {counted(len(names), 'file')} of another format, or named as metadata or as work in "
+                f"progress: {listed(names, 3)}. To read one, name it as the source."
+            )
 
 
 def open_files(place: str, session: Session, only: list[DataFile] | None = None) -> FileSet:
     """The files at a place, or `only` those of its listing, ready to be read as one relation."""
     if only is None:
         listing = list_files(place, session.options.get("input_format"))
-        if others := [path.name for path in listing.others]:
-            session.warn(f"Passed over {counted(len(others), 'file')} of no known format: {listed(others, 3)}.")
+        listing.warn_of_skipped(session)
         only = listing.files
     family = only[0].format.family
     reader: type[FileSet] = getattr(import_module(f"onerow.io.files.{family}.scan"), _READERS[family])
@@ -47,28 +56,34 @@ def open_files(place: str, session: Session, only: list[DataFile] | None = None)
 
 
 def list_files(place: str, stated: FormatName | None = None) -> Listing:
+    """`stated` is the format that --input-format names."""
     path = Path(place).expanduser()
     if place == PIPE:
         return Listing([DataFile(None, Format(stated or "csv"))])
     if in_bucket(place):
         return _bucket_listing(place, stated)
     if path.is_dir() and place:
-        return _listing(place, path, walk(path), stated)
-    if path.exists() and place:
+        root, paths = path, walk(path)
+    elif path.exists() and place:
         # A named pipe, such as the shell's <(...), has no extension.
-        if format := Format.of(path, stated) or (None if path.is_file() else Format("csv")):
-            require_outside_delta(place, [path] * (format.family == "parquet"))
-            return Listing([DataFile(path, format)])
-        raise _unknown_kind(place)
-    if not is_glob(place):
+        format = Format.of(path, stated) or (None if path.is_file() else Format("csv"))
+        if format is None:
+            raise _unknown_format(place)
+        if format.family == "parquet":
+            require_plain_files(place, [path])
+        return Listing([DataFile(path, format)])
+    elif is_glob(place):
+        root, matches = _root(path), map(Path, glob.glob(str(path), recursive=True))
+        paths = list({file for match in matches for file in (walk(match) if match.is_dir() else [match])})
+        if not paths:
+            raise InputError(f"{place}: no file matches this pattern. Check the folder and the extension.")
+    else:
         raise InputError(f"{place}: no such file or folder. Check the path.")
-    root = _root(path)
-    matches = [Path(match) for match in glob.glob(str(path), recursive=True)]
-    found = {file for match in matches for file in (walk(match) if match.is_dir() else [match])}
-    visible = [file for file in found if not any(map(is_hidden, file.relative_to(root).parts))]
-    if not visible:
-        raise InputError(f"{place}: no file matches this pattern. Check the folder and the extension.")
-    return _listing(place, root, visible, stated)
+    # Text in a table's folder, such as its log, is harmless to read.
+    require_plain_files(place, (file for file in paths if Format.of(file, stated) == Format("parquet")))
+    folders = {folder for parent in {file.parent for file in paths} for folder in (parent, *parent.parents)}
+    _require_finished(place, [folder for folder in folders if os.path.exists(folder / UNFINISHED)])
+    return _listing(place, root, paths, stated)
 
 
 def _bucket_listing(place: str, stated: FormatName | None) -> Listing:
@@ -77,26 +92,37 @@ def _bucket_listing(place: str, stated: FormatName | None) -> Listing:
     bucket = Bucket(place)
     if stored := bucket.object(bucket.key):
         if (format := Format.of(Path(place), stated)) is None:
-            raise _unknown_kind(place)
-        listing, start, found = Listing([DataFile(Path(place), format, stored=stored)]), bucket.key, []
-    else:
-        start = re.split(r"[*?[]", bucket.key)[0] if is_glob(place) else (bucket.key.rstrip("/") + "/").lstrip("/")
-        folder, found = start[: start.rfind("/") + 1], bucket.objects(start)
-        pattern, root = PurePosixPath(bucket.key[len(folder) :]).parts, Path(bucket.url(folder))
-        named = ((PurePosixPath(item.key[len(folder) :].lstrip("/")).parts, item) for item in found)
-        objects = {
-            Path(item.url): item for parts, item in named if _matches(parts, pattern) and not any(map(is_hidden, parts))
-        }
-        if not objects:
-            raise InputError(f"{place}: no object has this name or matches it. Check the bucket and the path.")
-        listing = _listing(place, root, list(objects), stated, objects)
-    if listing.files[0].format.family == "parquet":
-        bucket.require_outside_delta(start, found)
-    return listing
+            raise _unknown_format(place)
+        if format.family == "parquet":
+            bucket.require_plain_objects(bucket.key)
+        return Listing([DataFile(Path(place), format, stored=stored)])
+    start = re.split(r"[*?[]", bucket.key)[0] if is_glob(place) else bucket.prefix
+    folder, under_start = start[: start.rfind("/") + 1], bucket.objects(start)
+    pattern = PurePosixPath(bucket.key[len(folder) :]).parts
+    objects = {
+        Path(item.url): item
+        for item in under_start
+        if _matches(PurePosixPath(item.key[len(folder) :].lstrip("/")).parts, pattern)
+    }
+    if not objects:
+        raise InputError(f"{place}: no object has this name or matches it. Check the bucket and the path.")
+    if any(Format.of(path, stated) == Format("parquet") for path in objects):
+        bucket.require_plain_objects(start, under_start)
+    marked = [item.url.removesuffix(UNFINISHED) for item in under_start if item.key.endswith(UNFINISHED)]
+    _require_finished(place, [url for url in marked if any(item.url.startswith(url) for item in objects.values())])
+    return _listing(place, Path(bucket.url(folder)), objects, stated, objects)
 
 
-def _unknown_kind(place: str) -> InputError:
+def _unknown_format(place: str) -> InputError:
     return InputError(f"{place}: unknown kind of file. Name it {EXTENSIONS}, or pass --input-format.")
+
+
+def _require_finished(place: str, unfinished: Iterable[object]) -> None:
+    for folder in unfinished:
+        raise InputError(
+            f"{place}: a run that writes {folder} has not finished, so it may hold both old and new rows. "
+            "If that run was killed, run it again."
+        )
 
 
 def would_list(place: str, file: Path) -> bool:
@@ -120,58 +146,87 @@ def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
     return bool(parts) and fnmatch(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
 
 
-def is_hidden(name: str) -> bool:
-    """Markers, checksums and work in progress, which Hive, Spark and Arrow pass over too."""
-    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
+def is_hidden(name: PurePath) -> bool:
+    """Whether a path within a folder is a dot file, a checksum or an editor's lock, or is in a dot folder."""
+    return any(part.startswith((".", "~$")) for part in name.parts)
+
+
+def is_reserved(name: PurePath) -> bool:
+    """Whether a path within a folder is a marker such as _SUCCESS, or is in a working folder such as _temporary."""
+    return bool(_MARKER_FILE.match(name.name)) or any(part[0] == "_" and "=" not in part for part in name.parts[:-1])
 
 
 def walk(folder: Path) -> list[Path]:
-    def refuse(error: OSError) -> None:
-        raise error
+    """Every file under a folder that is not hidden, through links too."""
 
-    found = []
+    def refuse(error: OSError) -> None:
+        if not is_reserved(Path(error.filename, "file").relative_to(folder)):
+            raise error
+
+    paths = []
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        folders[:] = [name for name in folders if not is_hidden(name)]
-        found += [Path(parent, name) for name in names if not is_hidden(name)]
-    return found
+        folders[:] = [name for name in folders if not is_hidden(PurePath(name))]
+        paths += [Path(parent, name) for name in names if not is_hidden(PurePath(name))]
+    return paths
 
 
 def _listing(
-    place: str, root: Path, paths: list[Path], stated: FormatName | None, objects: Mapping[Path, "StoredObject"] = {}
+    place: str,
+    root: Path,
+    paths: Iterable[Path],
+    stated: FormatName | None,
+    objects: Mapping[Path, "StoredObject"] = {},
 ) -> Listing:
-    files, others = [], []
+    candidates, others = {}, []
     for path in sorted(paths, key=natural_order):
-        format = Format.of(path)
-        if stated and (format is None or format.family == Format(stated).family or is_glob(place)):
-            format = Format.of(path, stated)
-        elif stated or (path.suffix.lower() == ".txt" and not place.lower().endswith(".txt")):
-            format = None
-        if format:
-            files.append(DataFile(path, format, _partitions(path.relative_to(root)), objects.get(path)))
-        else:
+        if is_hidden(name := path.relative_to(root)):
+            continue
+        if not is_reserved(name) and (format := _format_in_folder(place, path, stated)):
+            candidates[path] = DataFile(path, format, _partitions(name), objects.get(path))
+        elif Format.of(path) or not (is_reserved(name) or path.name[0] == "_"):
             others.append(path)
-    if not files:
+    if not candidates:
         raise InputError(f"{place}: no data files here. Name them {EXTENSIONS}, or pass --input-format.")
-    if stray := next((file for file in files if file.format.family != files[0].format.family), None):
-        every = f"{place.rstrip('/')}/*" if objects and not is_glob(place) else place if objects else root / "*"
-        raise InputError(
-            f"{place}: holds both {files[0].label} and {stray.label}, which are different formats. "
-            f"Pick one with a pattern such as '{every}{Path(files[0].label).suffix}'."
-        )
-    require_outside_delta(place, (file.path for file in files if file.path and file.format.family == "parquet"))
-    return Listing(files, root, tuple(others))
+    # Among files of another format, one whose name starts with _ describes them, as _stats.json does for Parquet.
+    first = candidates[min(candidates, key=lambda path: path.name[0] == "_")]
+    for path, file in candidates.items():
+        if file.format.family == first.format.family:
+            continue
+        if path.name[0] != "_":
+            every = f"{place.rstrip('/')}/*" if objects and not is_glob(place) else place if objects else root / "*"
+            raise InputError(
+                f"{place}: holds both {first.label} and {file.label}, which are different formats. "
+                f"Pick one with a pattern such as '{every}{Path(first.label).suffix}'."
+            )
+        others.append(path)
+    return Listing(
+        [file for file in candidates.values() if file.format.family == first.format.family], root, (*others,)
+    )
 
 
-def natural_order(path: Path) -> tuple[object, ...]:
-    """2 before 10, and the same on every system."""
-    parts = [re.split("([0-9]+)", part) for part in path.parts]
-    return [[int(piece) if odd % 2 else piece for odd, piece in enumerate(part)] for part in parts], path.parts
+def _format_in_folder(place: str, path: Path, stated: FormatName | None) -> Format | None:
+    """The format of a file in a folder or a glob, or None if it is not data."""
+    format = Format.of(path)
+    if stated is None:
+        return None if path.suffix.lower() == ".txt" and not place.lower().endswith(".txt") else format
+    if format is None:
+        return None if path.name[0] == "_" else Format.of(path, stated)
+    return Format.of(path, stated) if format.family == Format(stated).family or is_glob(place) else None
+
+
+def natural_order(path: PurePath) -> tuple[object, ...]:
+    """2 before 10, and report.csv before report (1).csv, on every system."""
+    # Without its extensions, since a dot sorts after a space or a dash.
+    format = Format.of(path)
+    stem = PurePath(path.stem).stem if format and format.compression else path.stem if format else path.name
+    parts = [re.split("([0-9]+)", part) for part in (*path.parts[:-1], stem)]
+    return [[int(piece) if index % 2 else piece for index, piece in enumerate(part)] for part in parts], path.parts
 
 
 def _partitions(path: Path) -> dict[str, str | None]:
     pairs = (part.partition("=") for part in path.parts[:-1])
     return {
-        unquote(name): None if value in _HIVE_NULLS else unquote(value)
+        unquote(name): None if value == _HIVE_NULL else unquote(value)
         for name, equals, value in pairs
         if name and equals
     }

@@ -21,27 +21,39 @@ _REQUEST_BYTES = 32 << 20
 
 
 def plain_file(file: DataFile, session: Session) -> Path:
-    """A Parquet object is the exception: it stays where it is, under its own name."""
+    """Every reader gets its files here, so this is where they start being watched. A Parquet object is not copied."""
     if file.path and file.is_read_remotely:
         return file.path
     encoding = None if file.format.name in ("parquet", "xlsx") else session.options.get("encoding")
     path = _downloaded(file.stored, session) if file.stored else file.path
+    if file.path and not file.stored and file.path.is_file():
+        session.inputs.watch(file.path)
     if path and path.is_file() and not (file.format.compression or encoding):
         path.open("rb").close()  # so that a lack of permission is named as such
         return path
     copy = session.scratch_file()
     opened = file.format.open(path, "rb") if path else nullcontext(sys.stdin.buffer)
     with opened as origin, copy.open("wb") as target:
-        packed = path.stat().st_size if path and file.format.compression and path.is_file() else None
+        is_limited = bool(path and file.format.compression and path.is_file())
+        if path and is_limited:
+            session.inputs.packed_bytes += path.stat().st_size
         decoded = _Decoded(origin, file.label, encoding)
         while chunk := decoded.read():
             target.write(chunk)
-            if packed is not None and target.tell() > max(ALWAYS_UNPACKED, MOST_EXPANSION * packed):
-                raise InputError(
-                    f"{file.label}: it unpacks to over {MOST_EXPANSION} times its size and over "
-                    f"{ALWAYS_UNPACKED / 1e9:g} GB, which is the limit. If you trust it, unpack it first."
-                )
+            if is_limited:
+                _count_unpacked(len(chunk), file, session)
     return copy
+
+
+def _count_unpacked(size: int, file: DataFile, session: Session) -> None:
+    """The limit is on the whole run, or many small files could fill the disk."""
+    inputs = session.inputs
+    inputs.unpacked_bytes += size
+    if inputs.unpacked_bytes > max(ALWAYS_UNPACKED, MOST_EXPANSION * inputs.packed_bytes):
+        raise InputError(
+            f"{file.label}: with this file, the input unpacks to over {MOST_EXPANSION} times its size and over "
+            f"{ALWAYS_UNPACKED / 1e9:g} GB, which is the limit. If you trust it, unpack it first."
+        )
 
 
 def _downloaded(stored: "StoredObject", session: Session) -> Path:
@@ -60,7 +72,7 @@ def undecodable(place: str, encoding: str | None = None) -> InputError:
 
 
 class _Decoded:
-    """Tells faults of the input from faults of the disk that it is copied to."""
+    """Reads the input as UTF-8. Its errors blame the input, and so stay distinct from those of the disk written to."""
 
     def __init__(self, origin: IO[bytes], label: str, encoding: str | None) -> None:
         self._origin, self._label, self._encoding = origin, label, encoding

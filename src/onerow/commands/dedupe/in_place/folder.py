@@ -7,18 +7,19 @@ from pathlib import Path
 from onerow.backends.plan import writes
 from onerow.backends.session import Session
 from onerow.commands.dedupe.in_place.rewrite import rewrite
-from onerow.commands.dedupe.outcome import Outcome, by_position, reported
 from onerow.commands.dedupe.outputs import Outputs
 from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
-from onerow.core import atomic
+from onerow.commands.dedupe.summary import reported
 from onerow.core.arrays import Array
 from onerow.core.errors import InputError
-from onerow.core.locations import require_outside_delta
 from onerow.core.options import flag
-from onerow.incremental.undo.file_journal import Journal, Stamp, stamp
+from onerow.core.table_formats import require_plain_files
+from onerow.incremental.undo.file_journal import Journal, Stamp, require_no_writer, stamp
 from onerow.io.files.listing import PIPE, list_files
 from onerow.io.files.parquet.scan import ParquetFiles
 from onerow.io.sources import Source, open_source
+from onerow.ranking.result import Ranking
+from onerow.ranking.strategy import rank
 from onerow.sqlgen.trees import FILE, column, sql
 
 _FOR_TABLES = ("repoint", "enforce", "fill", "collect", "sql")
@@ -35,18 +36,20 @@ def dedupe_files(place: object, session: Session, options: DedupeOptions) -> Ded
     journal = Journal(label, write=writes(options))
     with journal.locked():
         if recovered := journal.recover():
-            session.warn(f"Finished run {recovered}, which had been cut short.")
+            session.warn(f"Finished run {recovered}, which had been interrupted.")
         read = _stamps(label, options)
         source = open_source(label, session, stream=True)
-        outputs, outcome = Outputs(source, options), source.streamed(lambda: by_position(source, options))
-        result, dirty = reported(outcome, options), _dirty_files(outcome)
-        result.files_rewritten = len(dirty)
-        if result.dry_run or not dirty:
-            outputs.write_losers(outcome, result)
+        outputs, ranking = Outputs(source, options), source.streamed(lambda: rank(source, options))
+        result, changing = reported(ranking, options), _files_to_rewrite(ranking)
+        result.files_rewritten = len(changing)
+        if result.dry_run or not changing:
+            outputs.write_losers(ranking, result)
             return result
         try:
-            paths = _draft(source, dirty, journal)
-            outputs.write_losers(outcome, result)
+            paths = _draft(source, changing, journal)
+            require_no_writer(paths)
+            session.inputs.require_unchanged()
+            outputs.write_losers(ranking, result)
         except BaseException:
             journal.discard_drafts()
             raise
@@ -60,7 +63,7 @@ def dedupe_files(place: object, session: Session, options: DedupeOptions) -> Ded
 
 
 def _stamps(label: str, options: DedupeOptions) -> dict[Path, Stamp]:
-    """Of the files at a place, once they are seen to be fit for rewriting."""
+    """The stamp of each file at a place. Refuses files that cannot be rewritten."""
     stamps: dict[Path, Stamp] = {}
     files = list_files(label, options.get("input_format")).files
     for file in files:
@@ -72,15 +75,15 @@ def _stamps(label: str, options: DedupeOptions) -> dict[Path, Stamp]:
                 "Remove the link, or leave it out with a pattern."
             )
         stamps[path] = stamp(path)
-    require_outside_delta(label, stamps)
+    require_plain_files(label, stamps)
     return stamps
 
 
-def _dirty_files(outcome: Outcome) -> dict[int, Array]:
-    """For each file that holds a loser, which of its rows stay."""
-    source, mask = outcome.source, outcome.lost.mask
+def _files_to_rewrite(ranking: Ranking) -> dict[int, Array]:
+    """For each file that has a row to drop, which of its rows are kept."""
+    source, mask = ranking.source, ranking.dropped.mask
     assert source.files is not None and mask is not None
-    if not outcome.counts[1]:
+    if not ranking.counts.dropped:
         return {}
     if isinstance(source.files, ParquetFiles):
         starts = source.files.starts
@@ -90,8 +93,8 @@ def _dirty_files(outcome: Outcome) -> dict[int, Array]:
         template = "SELECT $file, count(*) FROM $rows AS r GROUP BY 1"
         sizes = dict(source.engine.fetch(sql(template, file=column(FILE), rows=source.every_row(numbered=False))))
         starts = [0, *accumulate(sizes.get(index, 0) for index in range(len(source.files.files)))]
-    lost = mask.flags()
-    parts = (lost[start:end] for start, end in pairwise(starts))
+    dropped = mask.flags()
+    parts = (dropped[start:end] for start, end in pairwise(starts))
     return {index: ~part for index, part in enumerate(parts) if part.any()}
 
 
@@ -100,13 +103,13 @@ def _paths(source: Source) -> list[Path]:
     return [file.path.resolve() for file in source.files.files if file.path]  # a link is written through
 
 
-def _draft(source: Source, dirty: dict[int, Array], journal: Journal) -> list[Path]:
+def _draft(source: Source, changing: dict[int, Array], journal: Journal) -> list[Path]:
     assert source.files is not None
     paths = _paths(source)
-    for number, (index, kept) in enumerate(dirty.items()):
+    for number, (index, kept) in enumerate(changing.items()):
         if not (os.access(paths[index], os.W_OK) and os.access(paths[index].parent, os.W_OK)):
             raise InputError(f"{paths[index]}: it or its folder is read-only. Make it writable, or use -o.")
         source.session.progress.step(f"Rewriting {paths[index].name}")
-        atomic.create_like(journal.draft(number), paths[index])
+        journal.draft(number).touch(0o600)
         rewrite(source.files, index, kept, journal.draft(number))
-    return [paths[index] for index in dirty]
+    return [paths[index] for index in changing]

@@ -4,14 +4,15 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from onerow.core.errors import EngineError, InputError, OnerowError
-from onerow.core.locations import DELTA_LOG, bucket_parts, redacted
+from onerow.core.locations import bucket_parts, redacted
 from onerow.core.optional import library
+from onerow.core.table_formats import MARKERS, require_plain_objects
 
 _DRIVERS = {"s3": ("s3fs", "S3FileSystem", "s3"), "gs": ("gcsfs", "GCSFileSystem", "gcs")}
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -23,6 +24,7 @@ class Bucket:
     def __init__(self, address: str) -> None:
         self.label = address
         self.scheme, self.name, self.key = bucket_parts(address)
+        self.prefix = (self.key.rstrip("/") + "/").lstrip("/")  # the key, taken as a folder
         module, driver, extra = _DRIVERS[self.scheme]
         os.environ.setdefault("GCSFS_NO_TELEMETRY", "true")  # or gcsfs probes a host that the user did not name
         with self.translated(address):
@@ -46,8 +48,8 @@ class Bucket:
         """Those whose keys start with `prefix`, less the empty markers that stand for folders."""
         folder, _, start = prefix.rpartition("/")
         with self.translated(self.label):
-            found = self.store.find(self.url(folder), prefix=start, detail=True)
-        objects = (self._described(details) for details in found.values() if details["type"] == "file")
+            listing = self.store.find(self.url(folder), prefix=start, detail=True)
+        objects = (self._described(details) for details in listing.values() if details["type"] == "file")
         return [item for item in objects if item.key.startswith(prefix) and not item.key.endswith("/")]
 
     def upload(self, draft: Path, key: str) -> None:
@@ -59,23 +61,18 @@ class Bucket:
         with self.translated(self.url(key)):
             self.store.rm_file(self.url(key))
 
-    def require_outside_delta(self, start: str, found: Iterable["StoredObject"] = ()) -> None:
-        """Refuse a Delta table above the key `start`, or among the objects found under it."""
-        log = f"/{DELTA_LOG}/"
-        tables = [item.url.partition(log)[0] for item in found if log in item.url]
-        above = (self.url(str(folder / DELTA_LOG)) for folder in PurePosixPath(start + "_").parents)
-        with self.translated(self.label):
-            tables = tables or [url.rpartition("/")[0] for url in above if self._is_folder(url)]
-        if tables:
-            raise InputError(
-                f"{self.label}: this reaches into the files of a Delta table. Name the table: delta://{tables[0]}"
-            )
+    def require_plain_objects(self, start: str, below: Iterable["StoredObject"] = ()) -> None:
+        """Refuse a Delta, Iceberg or Hudi table above the key `start`, or among the objects listed `below` it."""
+        require_plain_objects(self.label, (item.url for item in below))
+        for folder in PurePosixPath(start + "_").parents:
+            for subfolder, _ in MARKERS.values():
+                require_plain_objects(self.label, self._urls_in(str(folder / subfolder)))
 
-    def _is_folder(self, url: str) -> bool:
-        try:
-            return bool(self.store.exists(url))
-        except PermissionError:  # access is often granted to one prefix alone
-            return False
+    def _urls_in(self, folder: str) -> list[str]:
+        # Access is often granted to one prefix alone.
+        with self.translated(self.label), suppress(FileNotFoundError, PermissionError):
+            return [f"{self.scheme}://{name}" for name in self.store.ls(self.url(folder), detail=False)]
+        return []
 
     def _described(self, details: Mapping[str, Any]) -> "StoredObject":
         return StoredObject(self, details["name"].partition("/")[2], int(details["size"]), _version(details))
@@ -111,7 +108,7 @@ class ObjectReader(io.RawIOBase):
     def __init__(self, stored: StoredObject) -> None:
         self._stored, bucket = stored, stored.bucket
         with bucket.translated(stored.url):
-            # s3fs holds an open file to its ETag unasked.
+            # s3fs pins an open file to its ETag by itself.
             pinned = {"generation": bucket.store.info(stored.url)["generation"]} if bucket.scheme == "gs" else {}
             self._file = bucket.store.open(stored.url, "rb", cache_type="none", **pinned)
             if _version(self._file.details) != stored.version:
