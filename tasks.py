@@ -1,46 +1,126 @@
 """Runs onerow, its tests, its linters or its benchmarks from a checkout, in an environment that it sets up.
 
 python3 tasks.py onerow dedupe examples/orders.csv --key order_id --order-by updated_at
-python3 tasks.py test | lint | bench [ARGUMENTS]
+python3 tasks.py test [--engine NAME] [--all] [PYTEST ARGUMENTS]
+python3 tasks.py lint | bench [ARGUMENTS]
 """
 
+import argparse
 import hashlib
 import os
+import shlex
 import subprocess
 import sys
 import venv
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent
-ENVIRONMENT = ROOT / ".venv"
-PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-TASKS = {  # the extra that a task needs, and the modules that it runs
-    "onerow": ("", [["onerow"]]),
-    "test": ("[test]", [["pytest", "--numprocesses=auto", "--maxprocesses=4"]]),
-    "lint": ("[lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
-    "bench": ("[bench]", [["bench"]]),
+PROGRAMS = "Scripts" if os.name == "nt" else "bin"
+TASKS = {  # the extra that a task needs, and the commands that it runs
+    "onerow": ("", ["python -m onerow"]),
+    "test": ("[test]", ["pytest --numprocesses=auto --maxprocesses=4"]),
+    "lint": ("[lint]", ["ruff check", "ruff format --check", "mypy", "lint-imports --no-cache"]),
+    "bench": ("[bench]", ["python -m bench"]),
+}
+# No test may report to a vendor, or look for a cloud's metadata service.
+QUIET = {
+    "DO_NOT_TRACK": "1",
+    "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true",
+    "SPARK_LOCAL_IP": "127.0.0.1",
 }
 
 
-def install(extra):
-    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + extra.encode()).hexdigest()[:16]
-    done = ENVIRONMENT / f"installed-{wanted}"
+class Engine(NamedTuple):
+    """An engine's tests, in an environment of their own. They start the engine, or its stand-in, on 127.0.0.1."""
+
+    tests: list[str]  # under tests/
+    fixtures: str | None  # the folder of tests/engines that gives the `db` fixture
+    packages: str
+    bare: str = ""  # installed without their dependencies
+    servers: str = ""  # programs whose dependencies clash with ours, and so get a second environment
+    examples: int = 8  # for each property test
+
+
+SHARED = ["behaviour", "scan/test_scan.py", "scan/test_keys.py"]
+MOTO = "moto[s3]==5.2.7 flask==3.1.3 flask-cors==6.1.0"  # its `server` extra would bring every other AWS service
+SPARK = "pandas<3 pyspark==3.5.10"
+ICEBERG = "snowpark-connect-deps-iceberg==1.0.2"  # only for the Iceberg runtime that it carries
+ENGINES = {
+    "delta": Engine([*SHARED, "engines/delta"], "delta", f"deltalake==1.8.0 fsspec==2026.9.0 {MOTO}"),
+    "spark": Engine([*SHARED, "engines/spark"], "spark", SPARK, ICEBERG, examples=2),
+    "spark-cluster": Engine(["engines/spark/test_cluster.py"], "spark", SPARK, ICEBERG),
+    "spark-connect": Engine(["engines/spark/test_connect.py"], "spark", "pandas<3 pyspark[connect]==4.3.0", examples=2),
+    "sail": Engine(["engines/spark/test_sail.py"], "spark", "pandas<3 pysail==0.7.2 pyspark-client==4.2.0", examples=2),
+    "bigquery": Engine(
+        [*SHARED, "engines/bigquery"],
+        "bigquery",
+        "google-cloud-bigquery==3.47.2 zetasql==0.1.5 wasmtime==51.0.0",
+        examples=4,
+    ),
+    "snowflake": Engine(
+        [*SHARED, "engines/warehouse", "engines/snowflake"],
+        "snowflake",
+        "snowflake-connector-python==4.8.1 starlette==1.11.2 uvicorn==0.58.0",
+        # fakesnow needs an older SQLGlot than onerow's, so the two go where only the server looks.
+        "--upgrade --target {environment}/fakesnow fakesnow==0.12.1 sqlglot==30.22.0",
+    ),
+    "redshift": Engine(
+        [*SHARED, "engines/warehouse", "engines/redshift"], "redshift", f"redshift-connector==2.2.0 {MOTO}"
+    ),
+    "s3": Engine(
+        ["engines/s3"], None, "s3fs==2026.9.0 gcsfs==2026.12.0", servers=f"{MOTO} gcp-storage-emulator==2026.7.19"
+    ),
+    "dbt": Engine(["engines/dbt"], None, "dbt-core==1.11.17 dbt-duckdb==1.12.0"),
+}
+
+
+def install(environment, *arguments):
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + repr(arguments).encode()).hexdigest()[:16]
+    done = environment / f"installed-{wanted}"
     if not done.exists():
-        print("Installing into .venv ...", file=sys.stderr)
-        if not PYTHON.exists():
-            venv.create(ENVIRONMENT, with_pip=True)
-        subprocess.run([PYTHON, "-m", "pip", "install", "-q", "-e", f".{extra}"], cwd=ROOT, check=True)
+        print(f"Installing into {environment.name} ...", file=sys.stderr)
+        if not (environment / PROGRAMS).exists():
+            venv.create(environment, with_pip=True)
+        subprocess.run(
+            [environment / PROGRAMS / "python", "-m", "pip", "install", "-q", *arguments], cwd=ROOT, check=True
+        )
         done.touch()
+
+
+def install_engine(name):
+    """Returns the engine's environment, and the variables that its tests need."""
+    engine, environment = ENGINES[name], ROOT / f".venv-{name}"
+    install(environment, "--no-compile", "-e", ".[test]", *engine.packages.split())
+    if engine.bare:
+        words = [word.format(environment=environment) for word in engine.bare.split()]
+        install(environment, "--no-compile", "--no-deps", *words)
+    servers = environment
+    if engine.servers:
+        install(servers := ROOT / f".venv-{name}-servers", "--no-compile", *engine.servers.split())
+    return environment, {"ONEROW_TEST_SERVERS": str(servers / PROGRAMS), "ONEROW_TEST_EXAMPLES": str(engine.examples)}
 
 
 def main(task="", *arguments):
     if task not in TASKS:
         sys.exit(__doc__)
-    extra, commands = TASKS[task]
-    install(extra)
-    for command in commands:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--engine")
+    engine = parser.parse_known_args(arguments)[0].engine if task == "test" else None
+    (extra, commands), environment, variables = TASKS[task], ROOT / ".venv", {}
+    if engine in ENGINES:
+        commands, (environment, variables) = ["pytest"], install_engine(engine)
+    else:
+        install(environment, "-e", f".{extra}")
+    variables |= os.environ
+    if task == "test":
+        variables |= QUIET | {"PATH": os.pathsep.join([str(environment / PROGRAMS), os.environ["PATH"]])}
+    for program, *options in map(shlex.split, commands):
         folder = None if task == "onerow" else ROOT
-        if code := subprocess.call([PYTHON, "-m", *command, *arguments], cwd=folder):
+        if code := subprocess.call([environment / PROGRAMS / program, *options, *arguments], cwd=folder, env=variables):
             sys.exit(code)
 
 

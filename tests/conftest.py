@@ -1,3 +1,5 @@
+"""Fixtures for every test. --engine, --all, --smoke and the `db` fixture are in support/selection.py."""
+
 import json
 import os
 from dataclasses import dataclass
@@ -8,6 +10,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from onerow.cli.main import main
 from tests.support import databases, postgres_server
+from tests.support.selection import unavailable
 
 settings.register_profile(
     "seeded",
@@ -20,11 +23,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-
-
-def unavailable(reason):
-    """Skip where a program is missing, except in CI, which installs them all."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")
@@ -43,12 +41,6 @@ def postgres(postgres_url):
 @pytest.fixture
 def duck(tmp_path):
     return databases.DuckDB(tmp_path)
-
-
-@pytest.fixture(params=["duck", "postgres"])
-def db(request):
-    """An empty database on each engine in turn."""
-    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -4,12 +4,9 @@ import os
 import re
 from contextlib import contextmanager
 from decimal import Decimal
-from importlib import import_module
-from inspect import signature
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import pytest
 import sqlglot
 from sqlglot import exp
 
@@ -17,47 +14,7 @@ import onerow
 from onerow.backends.warehouse.client import Address
 from tests.support.databases import Database
 
-pytest.register_assert_rewrite("tests.support.warehouse_cases")
-
-_MODULES = """cdc dedupe_tables diff fingerprint fingerprint_encoding in_place_laws in_place_tables load_laws
-    load_rules snapshot sql table_transfer"""
-_SLICE = """agrees_with_the_model popular_recipes output_to_a_table a_key_with_a_null_part a_tombstone_keeps
-    an_adopted_table_keeps_what read_gives_current a_view_shows a_query_is_a_source a_missing_table with_leave_to"""
-WHOLE_SUITE = bool(os.environ.get("ONEROW_TEST_ALL"))
-beyond_the_slice = pytest.mark.skipif(not WHOLE_SUITE, reason="runs with ONEROW_TEST_ALL=1")
-ON_ANY_WAREHOUSE = {
-    "there are no typed lists, intervals or UUIDs": [
-        r"\[(\w| )+\[\]", r"\[interval", r"by_value\[uuid", "an_empty_list", "encoding__pinned_vectors",
-        "every_kind_of_value",
-    ],
-    "JSON is refused in a fingerprint": ["encoding__json"],
-    "the test's own SQL is PostgreSQL's or DuckDB's": ["generated_and_identity", "no_exact_encoding", "undo_across"],
-    "it needs the driver's own connection, which has a test beside this suite": ["__the_callers_", "__a_callers_"],
-}  # fmt: skip
-_FIXTURES = ("load", "stored", "take", "versions")
-
-
-def behaviour_tests():
-    """The shared tests that take any engine, and their fixtures, by name."""
-    own = vars(import_module("tests.support.warehouse_cases"))
-    found = {f"test_warehouse__{name[5:]}": value for name, value in own.items() if name.startswith("test_")}
-    for module in _MODULES.split():
-        for name, value in vars(import_module(f"tests.behaviour.test_{module}")).items():
-            if name in _FIXTURES:
-                found[name] = value
-            elif not (WHOLE_SUITE or any(part in name for part in _SLICE.split())):
-                continue
-            elif name.startswith("test_") and {"db", *_FIXTURES} & signature(value).parameters.keys():
-                found[f"test_{module}__{name.removeprefix('test_')}"] = value
-    return found
-
-
-def mark_expected_failures(items, reasons):
-    """`reasons` maps each reason to patterns of test names."""
-    for item in items:
-        for reason, patterns in reasons.items():
-            if any(re.search(pattern, item.name) for pattern in patterns):
-                item.add_marker(pytest.mark.xfail(reason=reason))
+WHOLE_SUITE = True
 
 
 class Warehouse(Database):

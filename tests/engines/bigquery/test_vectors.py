@@ -11,7 +11,7 @@ from onerow.backends.bigquery.types import column_of
 from onerow.rules.fingerprint.encoding import fingerprint_of
 from tests.behaviour.test_fingerprint_encoding import VECTORS, hard_floats, moments
 from tests.engines.bigquery import zeta
-from tests.engines.bigquery.conftest import TYPES
+from tests.engines.bigquery.fixtures import TYPES
 from tests.model.fingerprint import digest
 
 STORABLE = {kind: native.partition("(")[0] for kind, native in TYPES.items() if kind != "real" and "[" not in kind}

@@ -7,11 +7,10 @@ from uuid import uuid4
 import pyarrow as pa
 import pytest
 import redshift_connector
+from tests.engines.warehouse.test_warehouse import COLUMNS, ROWS
 
 import onerow
-from tests.engines.redshift.conftest import REAL, Redshift
-from tests.support.warehouse_cases import COLUMNS, ROWS
-from tests.support.warehouses import beyond_the_slice
+from tests.engines.redshift.fixtures import REAL, Redshift
 
 PASSWORD = "Other-pw-1"
 on_the_stand_in = pytest.mark.skipif(bool(REAL), reason="needs the stand-ins")
@@ -111,7 +110,7 @@ def test_the_callers_transaction_decides(db):
     assert (len(db.rows("t")), db.tables()) == (len(ROWS), ["t"])
 
 
-@beyond_the_slice
+@pytest.mark.slow
 def test_an_interrupted_statement_is_not_waited_for_and_nothing_is_written(db, monkeypatch):
     table, execute = db.create("t", COLUMNS, ROWS), redshift_connector.Cursor.execute
 
@@ -156,7 +155,7 @@ def grant_unseen(db, user):
 
 
 @on_the_stand_in
-@pytest.mark.parametrize("default", ["false", pytest.param("true", marks=beyond_the_slice)])
+@pytest.mark.parametrize("default", ["false", pytest.param("true", marks=pytest.mark.slow)])
 def test_a_policy_is_found_by_a_user_who_cannot_see_it(db, owner, default):
     protect(db)
     db.run(f"ALTER DATABASE {db.url.path[0]} SET enable_case_sensitive_identifier = '{default}'")
@@ -174,7 +173,7 @@ def test_a_policy_is_found_by_a_user_who_cannot_see_it(db, owner, default):
 
 
 @on_the_stand_in
-@beyond_the_slice
+@pytest.mark.slow
 def test_a_name_that_would_fold_beside_a_policy_is_refused(db, owner):
     protect(db)
     db.run('ALTER TABLE t RENAME v TO "V"')
@@ -200,7 +199,7 @@ def test_no_row_is_set_aside_where_a_hidden_grant_would_show_it(db, owner, reade
 
 
 @on_the_stand_in
-@beyond_the_slice
+@pytest.mark.slow
 def test_no_row_is_set_aside_where_the_other_users_are_hidden(db, owner):
     db.run("CREATE VIEW shims.pg_user AS SELECT * FROM pg_catalog.pg_user WHERE usename = current_user")
     db.run("GRANT SELECT ON shims.pg_user TO PUBLIC")
@@ -211,7 +210,7 @@ def test_no_row_is_set_aside_where_the_other_users_are_hidden(db, owner):
 
 
 @on_the_stand_in
-@beyond_the_slice
+@pytest.mark.slow
 def test_a_masked_table_is_cleaned_only_with_leave(db):
     table = db.create("t", COLUMNS, ROWS)
     db.run("INSERT INTO svv_attached_masking_policy VALUES ('public', 't')")

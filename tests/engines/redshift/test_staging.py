@@ -17,12 +17,11 @@ from onerow.backends.redshift.client import RedshiftEngine
 from onerow.backends.redshift.transfer import insert_rows
 from onerow.sqlgen.trees import table
 from tests.conftest import unavailable
-from tests.engines.redshift.conftest import REAL, Redshift
-from tests.support import warehouse_cases
+from tests.engines.redshift.fixtures import REAL, Redshift
+from tests.engines.warehouse import test_warehouse
 from tests.support.servers import serving
-from tests.support.warehouses import beyond_the_slice
 
-pytestmark = [beyond_the_slice, pytest.mark.skipif(bool(REAL), reason="needs the stand-ins")]
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(bool(REAL), reason="needs the stand-ins")]
 COPY = r"""COPY "(\w+)" FROM 's3://([\w-]+)/(tmp/onerow-\w+/)' IAM_ROLE (default|'.*') FORMAT AS PARQUET"""
 ONE_ROW = pa.table({"id": [1]})
 
@@ -31,7 +30,7 @@ ONE_ROW = pa.table({"id": [1]})
 def s3():
     program = shutil.which("moto_server", path=os.environ.get("ONEROW_TEST_SERVERS"))
     if program is None:
-        unavailable("moto is not installed; see .ci/engines/redshift")
+        unavailable("moto is not installed; run python3 tasks.py test --engine redshift")
     quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
     with serving(program, "-H", "127.0.0.1", "--port", **quiet) as port, pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
@@ -83,12 +82,12 @@ def staged(request, db, s3, monkeypatch):
 
 
 def test_values_cross_unchanged(staged):
-    warehouse_cases.test_values_go_in_and_come_back(staged)
+    test_warehouse.test_values_go_in_and_come_back(staged)
     assert staged.copies == [("default", 1)]
 
 
 def test_many_files_go_in_one_copy(staged, monkeypatch):
-    warehouse_cases.test_many_rows_cross_in_pages_and_files(staged, monkeypatch)
+    test_warehouse.test_many_rows_cross_in_pages_and_files(staged, monkeypatch)
     ((_, files),) = staged.copies
     assert files > 1
 

@@ -18,7 +18,7 @@ from tests.conftest import unavailable
 def serving(folder, program, *arguments):
     path = shutil.which(program, path=os.environ.get("ONEROW_TEST_SERVERS"))
     if path is None:
-        unavailable(f"{program} is not installed; see .ci/engines/s3")
+        unavailable(f"{program} is not installed; run python3 tasks.py test --engine s3")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

@@ -7,13 +7,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pyarrow as pa
 import pytest
 from snowflake.connector.cursor import ResultMetadata
+from tests.engines.warehouse.test_warehouse import COLUMNS, ROWS
 
 import onerow
 from onerow.backends.plan import Plan
 from onerow.backends.snowflake.client import SnowflakeEngine, _column
 from onerow.sqlgen.schema import Column, Kind
-from tests.support.warehouse_cases import COLUMNS, ROWS
-from tests.support.warehouses import beyond_the_slice
 
 CLEAN = {"key": "id", "order_by": "at", "in_place": True}
 
@@ -92,8 +91,8 @@ def test_the_later_of_two_writers_writes_nothing(db, monkeypatch):
     ("asked", "answer", "named"),
     [
         ("GET_DDL", "create or replace TABLE T (V VARCHAR WITH MASKING POLICY #unknown_policy);", "a masking policy"),
-        pytest.param("GET_DDL", "... WITH ROW ACCESS POLICY #unknown_policy;", "a row access", marks=beyond_the_slice),
-        pytest.param("TAG_REFERENCES", "PII", "the tag PII", marks=beyond_the_slice),
+        pytest.param("GET_DDL", "... WITH ROW ACCESS POLICY #unknown_policy;", "a row access", marks=pytest.mark.slow),
+        pytest.param("TAG_REFERENCES", "PII", "the tag PII", marks=pytest.mark.slow),
     ],
 )
 def test_a_table_that_has_a_policy_is_written_only_with_leave_and_never_replaced(db, monkeypatch, asked, answer, named):
@@ -110,7 +109,7 @@ def test_a_table_that_has_a_policy_is_written_only_with_leave_and_never_replaced
     assert onerow.dedupe(allowed, **CLEAN).removed == 3
 
 
-@beyond_the_slice
+@pytest.mark.slow
 def test_a_type_that_cannot_change_is_refused_with_statements_that_change_it(db):
     onerow.load(pa.table({"n": [1]}), db.at("t"), mode="append")
     with pytest.raises(onerow.InputError, match=r"the new values of n need FLOAT") as refusal:

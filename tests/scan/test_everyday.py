@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import onerow
-from tests.diagnose.everyday import AMBIGUOUS, CLEAN, DIRTY, write
+from tests.scan.everyday import AMBIGUOUS, CLEAN, DIRTY, write
 
 
 @pytest.mark.parametrize("name", CLEAN)

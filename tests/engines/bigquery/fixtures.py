@@ -14,9 +14,7 @@ from sqlglot import exp
 
 from onerow.backends.bigquery.jobs import Jobs
 from tests.engines.bigquery import server
-from tests.engines.bigquery.expected import ON_BIGQUERY
 from tests.support.databases import Database, quoted
-from tests.support.warehouses import mark_expected_failures
 
 REAL = os.environ.get("ONEROW_TEST_BIGQUERY")
 TYPES = {
@@ -133,7 +131,3 @@ def warehouse(db, request):
     found.log.clear()
     yield found
     found.before = usual
-
-
-def pytest_collection_modifyitems(items):
-    mark_expected_failures(items, ON_BIGQUERY)

@@ -6,13 +6,13 @@ import psycopg
 import pytest
 import redshift_connector
 
-from tests.conftest import unavailable
 from tests.engines.redshift import stand_in
-from tests.engines.redshift.expected import ON_POSTGRES, ON_REDSHIFT
 from tests.support import postgres_server
-from tests.support.warehouses import Warehouse, mark_expected_failures
+from tests.support.selection import unavailable
+from tests.support.warehouses import Warehouse
 
 REAL = os.environ.get("ONEROW_TEST_REDSHIFT")  # redshift://user:password@host:5439/dev, for a user with CREATEDB
+STAND_IN = None if REAL else "redshift on postgres"
 
 
 class Redshift(Warehouse):
@@ -71,7 +71,3 @@ def folding(cluster):
 @pytest.fixture
 def db(folding):
     return Redshift(folding.with_settings("keep_case=true"))
-
-
-def pytest_collection_modifyitems(items):
-    mark_expected_failures(items, ON_REDSHIFT | ({} if REAL else ON_POSTGRES))

@@ -6,13 +6,13 @@ from uuid import uuid4
 import pytest
 import snowflake.connector
 
-from tests.conftest import unavailable
-from tests.engines.snowflake.expected import ON_FAKESNOW, ON_SNOWFLAKE
 from tests.support.postgres_server import PASSWORD
+from tests.support.selection import unavailable
 from tests.support.servers import serving
-from tests.support.warehouses import Warehouse, mark_expected_failures
+from tests.support.warehouses import Warehouse
 
 REAL = os.environ.get("ONEROW_TEST_SNOWFLAKE")  # snowflake://user:password@account/DATABASE?warehouse=...
+STAND_IN = None if REAL else "fakesnow"
 
 
 class Snowflake(Warehouse):
@@ -41,10 +41,10 @@ def account():
     if REAL:
         yield REAL
         return
-    if not (folder := os.environ.get("ONEROW_FAKESNOW")):
-        unavailable("ONEROW_FAKESNOW does not name a folder that holds fakesnow: see .ci/engines/snowflake")
+    if not (folder := Path(sys.prefix, "fakesnow")).is_dir():
+        unavailable("fakesnow is not installed; run python3 tasks.py test --engine snowflake")
     script = Path(__file__).with_name("stand_in.py")
-    with serving(sys.executable, script, env=os.environ | {"PYTHONPATH": folder}) as port:
+    with serving(sys.executable, script, env=os.environ | {"PYTHONPATH": str(folder)}) as port:
         yield f"snowflake://tester:{PASSWORD}@stand-in:{port}/DB?host=127.0.0.1&protocol=http&network_timeout=60"
 
 
@@ -61,7 +61,3 @@ def folding(account):
 @pytest.fixture
 def db(folding):
     return Snowflake(folding.with_settings("keep_case=true"))
-
-
-def pytest_collection_modifyitems(items):
-    mark_expected_failures(items, ON_SNOWFLAKE | ({} if REAL else ON_FAKESNOW))

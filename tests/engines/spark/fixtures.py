@@ -1,4 +1,4 @@
-"""One Spark session for a whole run. A process can have only one, so `.ci/engines/spark` runs pytest for each kind.
+"""One Spark session for a whole run. A process can have only one, so each kind has an --engine name of its own.
 
 ONEROW_TEST_SPARK=sc://... names a cluster of your own, which must have an Iceberg catalog `lake`.
 """
@@ -9,11 +9,8 @@ import pytest
 from pyspark.sql import SparkSession
 
 from tests.engines.spark import support
-from tests.engines.spark.expected import ON_SPARK
-from tests.support.warehouses import WHOLE_SUITE, mark_expected_failures
 
 ADDRESS = os.environ.get("ONEROW_TEST_SPARK", "spark://local[2]")
-collect_ignore = ["test_cluster.py", "test_connect.py", "test_sail.py", *["test_whole.py"] * (not WHOLE_SUITE)]
 
 
 @pytest.fixture(scope="session")
@@ -28,15 +25,19 @@ def spark(tmp_path_factory):
 
 
 @pytest.fixture
-def db(spark):
-    return support.Spark(spark, ADDRESS)
+def db(spark, request):
+    """The shared tests use the catalog that has views, and that is the quicker since it writes to no disk."""
+    if ADDRESS.startswith("sc://") or request.path.parent.name == "spark":
+        yield support.Spark(spark, ADDRESS)
+        return
+    database = support.Spark(spark, ADDRESS, "memory")
+    # The catalog is open by now, and only onerow reads this: it then drops a table without the jobs that purge it.
+    spark.conf.set("spark.sql.catalog.memory.type", "hadoop")
+    yield database
+    spark.conf.unset("spark.sql.catalog.memory.type")
 
 
 @pytest.fixture
 def plain(spark):
     """A schema of plain Parquet tables."""
     return support.Spark(spark, ADDRESS, "spark_catalog")
-
-
-def pytest_collection_modifyitems(items):
-    mark_expected_failures(items, ON_SPARK)
