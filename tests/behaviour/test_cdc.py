@@ -62,6 +62,7 @@ def split(events, chance):
     return [events[start:end] for start, end in pairwise([0, *sorted(chance.sample(range(1, len(events)), 2)), None])]
 
 
+@pytest.mark.smoke(when={"seed": [0], "omissions": [True]})
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("omissions", "moves"), [(False, True), (True, False)])
 def test_any_order_batching_or_replay_gives_one_table(db, tmp_path, seed, omissions, moves):
@@ -79,6 +80,7 @@ def test_key_changes_inherit_omitted_values_and_can_be_replayed(db, tmp_path, se
     assert bag(apply([*batches, chance.sample(events, 20)], db, tmp_path)) == bag(model.current(events, COLUMNS))
 
 
+@pytest.mark.smoke(when={"seed": [0]})
 @pytest.mark.parametrize("seed", range(3))
 def test_any_order_batching_or_replay_gives_one_history(db, tmp_path, seed):
     chance = random.Random(seed + 20)
@@ -125,6 +127,8 @@ def test_a_dry_run_counts_and_writes_nothing(db, tmp_path):
     assert any(statement.startswith("INSERT") for statement in result.statements)
 
 
+@pytest.mark.not_on("delta", "spark", "fakesnow", reason="the fault injector cannot stop these before their commit")
+@pytest.mark.slow
 def test_a_kill_leaves_rows_and_positions_in_step(db, tmp_path):
     first = write(tmp_path / "1.jsonl", map(debezium, [put(1, 1, big="a"), put(2, 2, big="b")]))
     second = write(tmp_path / "2.jsonl", map(debezium, [delete(5, 1), put(6, 2, big="c")]))

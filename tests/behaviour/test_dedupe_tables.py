@@ -23,6 +23,7 @@ TYPES = {
 KINDS = ("small", "extreme", "float", "decimal", "flag", "day", "time", "instant", "text", "binary")
 
 
+@pytest.mark.smoke
 def test_agrees_with_the_model(db):
     for seed in range(settings().max_examples):
         table, options = typed_case(seed, KINDS)
@@ -71,6 +72,8 @@ def test_an_order_value_that_does_not_parse_is_refused(db, bad):
         onerow.dedupe(source, key="id", order_by="at")
 
 
+@pytest.mark.smoke
+@pytest.mark.not_on("delta", reason="no engine runs the printed SQL of a Delta table")
 def test_popular_recipes_that_are_wrong(db):
     """A tie gives one row, a key whose times are NULL stays, NULL never wins, and no rank column leaks."""
     rows = [(1, 5, "a"), (1, 5, "b"), (2, None, "c"), (3, None, "d"), (3, 1, "e")]

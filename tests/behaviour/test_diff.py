@@ -108,6 +108,7 @@ def test_bad_requests(cli, files, arguments, message):
     assert ran.code == 2 and message in ran.err
 
 
+@pytest.mark.smoke
 def test_output_to_a_table_and_a_dry_run(db):
     old, new = (db.create(name, {"id": "integer", "n": "integer"}, [[1, n]]) for name, n in (("o", 1), ("n", 2)))
     assert onerow.diff(old, new, key="id", output=db.at("out"), dry_run=True).changed == 1
@@ -116,6 +117,12 @@ def test_output_to_a_table_and_a_dry_run(db):
     assert db.rows("out") == [{"_change": "changed", "_changed_columns": "n", "id": 1, "n_old": 1, "n_new": 2}]
 
 
+@pytest.mark.fails_on(
+    "redshift on postgres",
+    raises=onerow.InputError,
+    reason="PostgreSQL cuts names at 63 bytes, and Redshift at 127",
+    when={"value": ["x" * 63]},
+)
 @pytest.mark.parametrize(
     ("key", "value", "outputs"),
     [
@@ -157,6 +164,9 @@ TEXT_AGAINST_TYPES = [
 ]
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these have the type", when={"native": ["uuid"]})
+@pytest.mark.not_on("delta", "spark", reason="there is no such type", when={"native": ["time", "json"]})
+@pytest.mark.not_on("redshift", reason="there are no typed lists", when={"native": ["integer[]"]})
 @pytest.mark.parametrize(("native", "stored", "same", "different"), TEXT_AGAINST_TYPES)
 def test_text_compares_with_a_type_by_value(db, tmp_path, native, stored, same, different):
     with (tmp_path / "new.csv").open("w", newline="") as file:
@@ -166,6 +176,7 @@ def test_text_compares_with_a_type_by_value(db, tmp_path, native, stored, same, 
     assert (result.data["v_new"].to_pylist(), result.unchanged) == (different, len(same))
 
 
+@pytest.mark.not_on("delta", "spark", "fakesnow", reason="JSON is stored or compared as text", when={"old": ["json"]})
 @pytest.mark.parametrize(
     ("old", "new", "same", "different"),
     [
@@ -200,6 +211,7 @@ def test_two_spellings_of_one_typed_key_are_one_key(duck, tmp_path):
         onerow.diff(duck.create("t", {"id": "integer", "v": "text"}), tmp_path / "new.csv", key="id")
 
 
+@pytest.mark.not_on("bigquery", "redshift", reason="a NULL list cannot be stored there")
 def test_an_empty_list_in_a_key_is_not_null(db):
     types = {"id": "integer", "tags": "integer[]"}
     result = onerow.diff(db.create("o", types, [(1, [])]), db.create("n", types, [(1, None)]), key="id,tags")

@@ -115,6 +115,7 @@ def test_other_frames_come_back_in_their_own_kind():
     assert onerow.fingerprint(duckdb.sql("SELECT 'x' AS a")).data.fetchall() == [("x", digest({"a": "x"}))]
 
 
+@pytest.mark.smoke
 def test_a_table_is_written_only_by_a_real_run(db):
     source, target = db.create("t", {"id": "integer"}, [[1]]), db.at("out")
     assert onerow.fingerprint(source, output=target, dry_run=True).rows == 1

@@ -40,6 +40,7 @@ def hard_floats():
     return [number * draw.choice((1, -1)) for number in finite] + [0.0, -0.0, math.nan, math.inf, -math.inf, None]
 
 
+@pytest.mark.smoke
 def test_floats(db):
     numbers = hard_floats()
     texts = [None if number is None else repr(number) for number in numbers]  # a driver may turn NaN into NULL
@@ -75,6 +76,22 @@ CASES = {
 }
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these have the type", when={"native": ["interval"]})
+@pytest.mark.not_on("delta", "spark", reason="there are no times of day", when={"native": ["time"]})
+@pytest.mark.not_on("spark", "bigquery", reason="there are no UUIDs", when={"native": ["uuid"]})
+@pytest.mark.not_on(
+    "bigquery",
+    "snowflake",
+    "redshift",
+    reason="there are no typed lists with NULL in them",
+    when={"native": ["text[]", "double precision[]", "date[]"]},
+)
+@pytest.mark.fails_on(
+    "fakesnow",
+    raises=AssertionError,
+    reason="DuckDB prints 0.5 as .500 in this type",
+    when={"native": ["decimal(3,3)"]},
+)
 @pytest.mark.parametrize("native", CASES)
 def test_types(db, native):
     assert_as_model(db, native, [*CASES[native], None])
@@ -87,6 +104,7 @@ DOCUMENTS = [
 ]
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="elsewhere JSON is text, or is refused in a fingerprint")
 def test_json(db):
     texts = [json.dumps(document) for document in DOCUMENTS]
     expected = [model.digest({"v": model.Json(document)}) for document in DOCUMENTS]
@@ -97,6 +115,7 @@ def test_json(db):
 VECTORS = Path(__file__).parents[1] / "golden" / "fingerprint_v1.jsonl"
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="other engines lack some types; their own tests have the rest")
 def test_pinned_vectors(db):
     for vector in map(json.loads, VECTORS.read_text(encoding="utf-8").splitlines()):
         columns = vector["columns"]
@@ -105,6 +124,7 @@ def test_pinned_vectors(db):
         assert onerow.fingerprint(table).data["_fingerprint"].to_pylist() == [vector["fingerprint"]], vector
 
 
+@pytest.mark.only_on("duckdb", "postgres", "redshift on postgres", reason="elsewhere years run from 1 to 9999")
 def test_years_beyond_pythons(db):
     early = "0044-03-15 (BC) 12:00:00" if db.name == "duckdb" else "0044-03-15 12:00:00 BC"
     table = db.create("t", {"v": "timestamp"}, [[early], ["12026-01-02 00:00:00"]])
@@ -132,6 +152,7 @@ def test_nanoseconds_count_only_where_they_are_not_zero(zone):
     assert onerow.fingerprint(table).data["_fingerprint"].to_pylist() == expected
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these have a time with a zone")
 def test_a_type_with_no_exact_encoding_is_refused_by_name(db):
     table = db.create("t", {"id": "integer", "opens": "time with time zone"}, [[1, "10:00:00+02"]])
     with pytest.raises(onerow.InputError, match=r"opens: .* no exact encoding"):

@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor, wait
 
+import pytest
+
 import onerow
 from tests.behaviour.test_in_place_tables import COLUMNS, KEPT, ROWS, RULE, stored
 from tests.support import faults
@@ -10,6 +12,8 @@ from tests.support.postgres_server import PASSWORD
 FLAGS = ("--key", "id", "--order-by", "n", "--in-place")
 
 
+@pytest.mark.only_on("duckdb", "postgres", "delta", reason="other engines have fault tests of their own")
+@pytest.mark.slow
 def test_kill_at_every_step(db):
     names = []
 
@@ -52,6 +56,7 @@ def test_dropped_connection(postgres):
     assert (postgres.tables(), stored(postgres)) == (["t"], ROWS)
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="other engines have concurrency tests of their own")
 def test_two_runs_at_once_end_as_one(db):
     target = db.create("t", COLUMNS, ROWS)
     first = faults.paused_at(2, "dedupe", target, *FLAGS)

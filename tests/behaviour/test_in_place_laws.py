@@ -31,6 +31,7 @@ def agrees_with_the_model(db, seeds):
         assert bag(db.rows(name)) == bag(rows), seed
 
 
+@pytest.mark.smoke
 def test_any_rule_on_any_types(db):
     agrees_with_the_model(db, range(settings().max_examples // 2))
 

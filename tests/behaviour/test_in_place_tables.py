@@ -24,6 +24,7 @@ def as_role(postgres, grants):
     return postgres.at("t").replace("//postgres:", f"//{role}:")
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these have indexes")
 def test_survivors_indexes_constraints_and_views_stay(db):
     db.sql("CREATE TABLE t (id integer NOT NULL, n integer CHECK (n > 0), v text DEFAULT 'd')")
     db.sql(f"INSERT INTO t VALUES {str(ROWS)[1:-1]}; CREATE INDEX by_n ON t (n); CREATE VIEW w AS SELECT * FROM t")
@@ -34,12 +35,14 @@ def test_survivors_indexes_constraints_and_views_stay(db):
         db.sql("INSERT INTO t VALUES (3, 0, 'x')")
 
 
+@pytest.mark.smoke
 def test_rows_outside_where_are_untouched(db):
     target = db.create("t", COLUMNS, [*ROWS, (2, 1, "only"), (None, 1, "x"), (None, 1, "x")])
     assert onerow.dedupe(target, where="id = 1", **RULE).rows_in == 3
     assert stored(db) == [*KEPT, (2, 1, "only"), (None, 1, "x"), (None, 1, "x")]
 
 
+@pytest.mark.fails_on("bigquery", raises=onerow.InputError, reason="BigQuery allows no dot in a name")
 @pytest.mark.parametrize("name", ["rowid", "RowId", 'a"; DROP TABLE t; --', "100% $x :y ?", "t"])
 def test_any_names(db, name):
     table = f"Odd.{name}"
@@ -51,6 +54,7 @@ def test_any_names(db, name):
     assert stored(db, quoted(table)) == before
 
 
+@pytest.mark.not_on("delta", reason="no engine runs the printed SQL of a Delta table")
 def test_dry_run_and_sql_write_nothing_and_the_sql_does_the_job(db):
     target = db.create("t", COLUMNS, ROWS)
     result = onerow.dedupe(target, dry_run=True, **RULE)
@@ -87,6 +91,7 @@ def test_no_backup_cannot_be_undone(db):
         onerow.undo(target)
 
 
+@pytest.mark.smoke
 def test_runs_and_purge(db, cli):
     target = db.create("t", COLUMNS, ROWS)
     ran = cli("dedupe", target, "--key", "id", "--order-by", "n", "--in-place")
@@ -108,6 +113,7 @@ def test_undo_is_refused_after_a_load(db, tmp_path):
         onerow.undo(target)
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="its own SQL suits only these")
 def test_undo_across_changed_columns(db):
     target = db.create("t", COLUMNS, ROWS)
     onerow.dedupe(target, **RULE)
@@ -119,6 +125,7 @@ def test_undo_across_changed_columns(db):
     assert stored(db) == [(*row, 7) for row in ROWS]
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="its own SQL suits only these")
 def test_generated_and_identity_columns_come_back(db):
     made = {"duckdb": "s integer, g integer AS (n * 2)"}.get(
         db.name, "s integer GENERATED ALWAYS AS IDENTITY, g integer GENERATED ALWAYS AS (n * 2) STORED"
@@ -131,6 +138,7 @@ def test_generated_and_identity_columns_come_back(db):
     assert bag(db.rows("t")) == bag(before)
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="it needs the driver's own connection")
 def test_the_callers_transaction_decides(db):
     db.create("t", COLUMNS, ROWS)
     with db.connect() as connection:
@@ -190,6 +198,7 @@ def test_a_view_keeps_pruning_and_follows_the_table(postgres):
     assert ("here" in plan, "there" in plan) == (True, False)
 
 
+@pytest.mark.fails_on("delta", raises=onerow.InputError, reason="Delta has no views")
 def test_a_view_shows_the_kept_rows_now_and_later(db):
     target = db.create("t", COLUMNS, ROWS)
     for drop in (None, None, "n"):
@@ -198,6 +207,7 @@ def test_a_view_shows_the_kept_rows_now_and_later(db):
     assert stored(db, "w") == [(1, "new"), (2, "later"), (None, "p"), (None, "q")]
 
 
+@pytest.mark.not_on("delta", reason="Delta has no views")
 def test_a_view_replaces_nothing_of_the_users(db):
     target = db.create("t", COLUMNS, ROWS)
     db.sql("CREATE VIEW w AS SELECT 1 AS one")

@@ -18,6 +18,8 @@ def write(path, text):
     return path
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="other engines have fault tests of their own")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "after"),
     [
@@ -45,6 +47,8 @@ def test_a_killed_load_is_as_before_or_as_after(db, tmp_path, cli, options, afte
         assert bag(db.rows(name)) == bag(after)
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="other engines have fault tests of their own")
+@pytest.mark.slow
 def test_a_killed_snapshot_leaves_rows_and_state_in_step(db, tmp_path, cli):
     first, second = datetime(2026, 1, 1), datetime(2026, 1, 2)
     write(tmp_path / "old/2026-01-01.csv", "id,v / 1,a")
@@ -63,6 +67,7 @@ def test_a_killed_snapshot_leaves_rows_and_state_in_step(db, tmp_path, cli):
         assert rows == [(1, "a", first, second, "superseded"), (1, "b", second, None, "current")]
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="other engines have concurrency tests of their own")
 @pytest.mark.parametrize("exists", [True, False])
 def test_two_writers_that_bring_one_new_key_leave_one_row(db, tmp_path, exists):
     if exists:

@@ -132,6 +132,7 @@ def test_replace_window_follows_the_model(db, batches, order_by):
     assert bag(db.rows(name)) == bag(model.rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"mode": "upsert", "key": "day,ad"}, {"mode": "replace-window", "window": "day"}])
 def test_thirty_daily_exports_of_the_last_seven_days_give_the_true_total(db, tmp_path, options):
     def export(sync):

@@ -11,6 +11,13 @@ import onerow
 from tests.behaviour.test_load_rules import load, stored  # noqa: F401
 
 
+@pytest.mark.not_on(
+    "spark",
+    "bigquery",
+    "snowflake",
+    reason="a decimal cannot gain that many places there",
+    when={"kind": ["decimal(38,0)", "decimal(38,23)"]},
+)
 @pytest.mark.parametrize(
     ("kind", "value", "expected"),
     [
@@ -27,6 +34,10 @@ def test_a_number_keeps_its_value_in_a_column_of_another_kind(db, stored, kind, 
     assert stored() == [(expected,)]
 
 
+@pytest.mark.only_on(
+    "duckdb", "postgres", reason="only these have the type", when={"kind": ["timetz", "interval", "integer[]"]}
+)
+@pytest.mark.not_on("delta", "spark", reason="there are no times of day", when={"kind": ["time"]})
 @pytest.mark.parametrize(
     ("kind", "text"),
     [
@@ -50,6 +61,7 @@ def test_text_that_a_cast_would_cut_is_refused(load, db, stored, kind, text):
     assert stored() == []
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these read a list from text")
 @pytest.mark.parametrize(
     ("kind", "text"),
     [
@@ -110,6 +122,7 @@ def test_postgres_takes_text_that_is_within_a_limit(postgres, tmp_path, kind, te
     assert postgres.sql("SELECT CAST(v AS text) FROM t") == [(text,)]
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these read a list from text")
 def test_a_list_of_times_may_print_in_another_zone(load, db, stored):
     db.create("t", {"v": "timestamptz[]"})
     opening, closing = "[]" if "duckdb" in db.at("t") else "{}"

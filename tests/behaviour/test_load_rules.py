@@ -58,6 +58,7 @@ def test_keep_first_holds_on_to_the_oldest_row(load, stored):
     assert (load("id,v,at / 1,a,2").updated, stored()) == (1, [(1, "a", 2)])
 
 
+@pytest.mark.smoke
 def test_a_delete_of_a_key_never_seen_still_stops_an_older_row(load, stored):
     load("id,op,at / 1,D,8", **UPSERT, delete_when="op = 'D'")
     assert (load("id,op,at / 1,I,4").stale, stored()) == (1, [])
@@ -128,6 +129,7 @@ def test_the_cleaning_command_follows_the_loads_idea_of_a_blank_key(db, load, st
     assert stored() == [("a", "z", 1, 4), *rows[1:]]
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
 def test_an_adopted_table_keeps_its_defaults_and_its_children(db, load, stored):
     db.sql("CREATE TABLE t (id integer PRIMARY KEY, v text, note text DEFAULT 'fresh')")
     db.sql("CREATE TABLE child (id integer REFERENCES t)")
@@ -139,6 +141,7 @@ def test_an_adopted_table_keeps_its_defaults_and_its_children(db, load, stored):
         load("id,v / 3,c", mode="replace")
 
 
+@pytest.mark.smoke
 def test_new_columns_are_added_and_absent_ones_keep_their_values(load, stored):
     load("id,a,at / 1,x,1 / 2,y,1", **UPSERT)
     assert load("id,b,at / 1,p,2").added_columns == ["b"]
@@ -166,6 +169,29 @@ def test_decimal_commas_become_numbers_only_where_they_are_beyond_doubt(load, st
     assert "count stays text" in result.warnings[0]
 
 
+@pytest.mark.fails_on(
+    "spark",
+    "snowflake",
+    raises=onerow.InputError,
+    reason="the engine cannot change a column's type in one step",
+    when={"second": ["2.5", "2.125"]},
+)
+@pytest.mark.fails_on(
+    "spark",
+    "bigquery",
+    "snowflake",
+    raises=onerow.InputError,
+    reason="the engine cannot change a column's type in one step",
+    when={"first": ["2026-01-01"]},
+)
+@pytest.mark.fails_on(
+    "spark",
+    "bigquery",
+    "snowflake",
+    raises=AssertionError,
+    reason="a column that began empty stays text there",
+    when={"first": [""]},
+)
 @pytest.mark.parametrize(
     ("first", "second", "expected"),
     [
@@ -183,6 +209,13 @@ def test_types_widen(load, db, first, second, expected):
     assert bag(db.rows("t")) == [{"id": 1, "v": expected[0]}, {"id": 2, "v": expected[1]}]
 
 
+@pytest.mark.fails_on(
+    "spark",
+    "bigquery",
+    "snowflake",
+    raises=onerow.InputError,
+    reason="the engine cannot change a column's type in one step",
+)
 @pytest.mark.parametrize("value", ["n/a", "007", "2026-01-01"])
 def test_a_value_that_fits_no_wider_type_is_refused_with_its_place(load, stored, value):
     load("id,v / 1,5", mode="upsert", key="id")
@@ -193,6 +226,13 @@ def test_a_value_that_fits_no_wider_type_is_refused_with_its_place(load, stored,
     assert stored() == [(1, "5"), (3, value)]
 
 
+@pytest.mark.fails_on(
+    "spark",
+    "bigquery",
+    "snowflake",
+    raises=onerow.InputError,
+    reason="the engine cannot change a column's type in one step",
+)
 def test_a_key_inferred_from_csv_widens_to_text_with_its_tombstones(load, db):
     load("id,op,at / 7,I,1 / 8,D,5", **UPSERT, delete_when="op = 'D'")
     load("id,op,at / 007,I,2 / 7,U,2 / 8,I,2")
@@ -284,6 +324,7 @@ def test_replace_refuses_an_empty_or_much_smaller_batch(load, stored):
     assert (load("id", mode="replace", max_shrink="100%").replaced, stored()) == (100, [])
 
 
+@pytest.mark.smoke
 def test_a_stray_day_replaces_only_that_day(load, stored):
     load("at,v / 2026-01-01 09:00:00,a / 2026-01-02 09:00:00,b", mode="replace-window", window="at")
     load("at,v / 1970-01-01 00:00:00,stray / 2026-01-02 23:00:00,c")
@@ -355,6 +396,7 @@ def test_loose_keys_match_stored_rows_and_values_are_never_edited(load, stored):
     assert stored() == [("ADA@example.com", 2)]
 
 
+@pytest.mark.fails_on("bigquery", raises=onerow.InputError, reason="BigQuery allows no quote in a name")
 def test_hostile_names_stay_names(db):
     table, name = 'My "t"; DROP TABLE x; --%s', 'a"; $1 %s'
     location = db.at('"' + table.replace('"', '""') + '"')
@@ -369,6 +411,7 @@ def test_a_new_target_can_be_partitioned(load, stored, db):
     assert stored() == [(1, date(2026, 1, 3), 2), (2, date(2026, 1, 2), 1)]
 
 
+@pytest.mark.not_on("delta", reason="side tables are changed only by commits")
 def test_state_from_a_newer_release_is_refused(load, db, stored):
     load("id,at / 1,1", **UPSERT)
     db.sql("UPDATE _onerow_t__state SET format = 99 WHERE kind = 'head'")

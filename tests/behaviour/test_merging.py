@@ -27,6 +27,7 @@ def everything(db):
     return [stored(db, table) for table in ("c", "orders", "visits")]
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
 def test_a_loser_with_children_is_refused(db, shop):
     before = everything(db)
     with pytest.raises(onerow.InputError, match=r"2 rows of orders \(payer, taker\).*--repoint"):
@@ -34,6 +35,7 @@ def test_a_loser_with_children_is_refused(db, shop):
     assert everything(db) == before
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
 def test_repoint_fill_map_and_enforce_are_one_run_that_undo_reverses(db, shop, tmp_path):
     before = everything(db)
     options = RULE | {"in_place": True, "repoint": True, "fill": "phone", "enforce": True}
@@ -52,6 +54,7 @@ def test_repoint_fill_map_and_enforce_are_one_run_that_undo_reverses(db, shop, t
     assert everything(db) == before
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
 def test_undo_keeps_a_later_change_to_a_child(db, shop):
     onerow.dedupe(shop, in_place=True, repoint=True, **RULE)
     db.sql("UPDATE orders SET payer = 4 WHERE id = 1")
@@ -69,6 +72,7 @@ def test_a_table_that_refers_to_itself(postgres):
     assert stored(postgres) == rows
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
 def test_a_unique_value_moves_to_the_survivor_and_back(db):
     target = db.create("c", COLUMNS | {"phone": "text UNIQUE"}, CUSTOMERS)
     onerow.dedupe(target, in_place=True, fill="phone", **RULE)
@@ -102,6 +106,7 @@ def test_fill_takes_the_newest_value_when_the_oldest_row_is_kept():
         assert phones(onerow.dedupe(frame, key="email", fill="phone", **order)) == {"a": "3"}
 
 
+@pytest.mark.not_on("snowflake", "redshift", reason="there are no typed lists")
 def test_lists_are_united_in_place(db):
     rows = [("a", 1, ["b", "Z"]), ("a", 2, ["b", "a"]), ("c", 1, ["y", "x"])]
     target = db.create("t", {"email": "text", "seen": "integer", "tags": "text[]"}, rows)
@@ -111,6 +116,7 @@ def test_lists_are_united_in_place(db):
     assert stored(db) == rows
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
 @pytest.mark.parametrize(
     ("options", "first", "refused", "allowed"),
     [
@@ -132,11 +138,13 @@ def test_the_index_follows_the_rules_of_identity(db, options, first, refused, al
     db.sql(insert, refused)
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
 def test_enforce_names_the_keys_that_repeat(db, cli):
     ran = cli("enforce", db.create("c", COLUMNS, CUSTOMERS), "--key", "email")
     assert (ran.code, "a@x in 3 rows" in ran.err, db.tables()) == (2, True, ["c"])
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
 def test_the_printed_statements_repoint_delete_and_index(db, shop):
     with db.connect() as connection:
         options = RULE | {"in_place": True, "repoint": True, "enforce": True, "connection": connection}
@@ -145,6 +153,7 @@ def test_the_printed_statements_repoint_delete_and_index(db, shop):
     assert (stored(db, "c"), onerow.enforce(shop, key="email").created) == (CUSTOMERS[2:], False)
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
 def test_children_that_have_children(db, shop):
     db.create("items", {"of": "integer REFERENCES orders (id)"}, [(1,), (2,)])
     before = everything(db)

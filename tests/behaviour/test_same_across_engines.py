@@ -8,6 +8,7 @@ import onerow
 from tests.model import fingerprint as model
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="elsewhere JSON is text, or is refused in a fingerprint")
 @pytest.mark.parametrize("text", ['{"x": 0.12345678901234567890123}', "[1.00000000000000000001, 1e2]"])
 def test_a_long_fraction_in_json_is_fingerprinted_as_its_float(db, text):
     found = onerow.fingerprint(db.create("t", {"v": "json"}, [(text,)])).data["_fingerprint"].to_pylist()

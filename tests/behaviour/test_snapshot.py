@@ -102,6 +102,7 @@ def test_order_by_decides_between_differing_rows_even_if_ignored(take, versions)
     assert versions() == [(1, "b", day(0), None, "current")]
 
 
+@pytest.mark.smoke
 def test_a_b_a_is_three_versions_and_a_gap_is_two(take, versions):
     for number, text in enumerate(["id,v / 1,A / 2,x", "id,v / 1,B", "id,v / 1,A / 2,x"]):
         take(text, number)
@@ -142,6 +143,13 @@ def test_a_half_landed_or_empty_snapshot_is_refused(take, versions):
     assert take("id", 1, max_shrink="100%").inactive == 100
 
 
+@pytest.mark.fails_on(
+    "spark",
+    "bigquery",
+    "snowflake",
+    raises=onerow.InputError,
+    reason="the engine cannot change a column's type in one step",
+)
 def test_columns_come_freely_and_go_only_with_leave(take, versions, db):
     take("id,a / 1,x / 2,y", 0)
     assert take("id,a,b / 1,x, / 2,y,new", 1).changed == 1
@@ -186,6 +194,7 @@ def test_a_snapshot_column_may_hold_days_as_eight_digits(db, versions):
     assert versions() == [(1, day(0), day(1), "inactive"), (2, day(1), None, "current")]
 
 
+@pytest.mark.smoke
 def test_read_gives_current_last_known_or_all_versions(take, db):
     take("id,v / 1,a / 2,x", 0)
     take("id,v / 1,b", 1)

@@ -19,6 +19,8 @@ def test_each_dialects_view(cli, golden):
     assert cli("sql", ORDERS, "--dialect", golden.stem, *arguments).out == golden.read_text(encoding="utf-8")
 
 
+@pytest.mark.fails_on("delta", raises=onerow.InputError, reason="Delta has no views")
+@pytest.mark.fails_on("bigquery", raises=onerow.InputError, reason="BigQuery allows no quote in a name")
 def test_the_view_keeps_what_dedupe_keeps(db, tmp_path):
     sample = tmp_path / "in.csv"
     sample.write_text('id,"it\'s ""v""",at\na,x,31/12/2025\na,y,13/01/2026\n,z,14/01/2026\n,w,14/01/2026\n')

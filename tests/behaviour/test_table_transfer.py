@@ -29,6 +29,7 @@ EVERY_KIND = {
 }
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="other engines store some of these types as text, or refuse them")
 def test_every_kind_of_value_goes_into_a_table_and_back(db, tmp_path):
     table = pa.table(EVERY_KIND)
     pq.write_table(pa.concat_tables([table, table]), tmp_path / "in.parquet")
@@ -37,6 +38,7 @@ def test_every_kind_of_value_goes_into_a_table_and_back(db, tmp_path):
     assert bag(onerow.dedupe(db.at("t")).data.to_pylist()) == bag(table.to_pylist())
 
 
+@pytest.mark.fails_on("bigquery", raises=onerow.InputError, reason="BigQuery allows no quote in a name")
 def test_a_table_is_deduplicated_into_another_only_with_leave_to_overwrite(db):
     source = db.create('Or"ders; --', {"I d": "bigint", "n": "bigint"}, [(1, 1), (1, 2), (2, None)])
     onerow.dedupe(source, key="I d", order_by="n", output=db.at("clean"), removed=db.at("gone"))
@@ -50,6 +52,7 @@ def test_a_table_is_deduplicated_into_another_only_with_leave_to_overwrite(db):
         onerow.dedupe(source, output=source, overwrite=True)
 
 
+@pytest.mark.not_on("delta", "bigquery", reason="a query names its tables in another way there")
 def test_a_query_is_a_source(db):
     db.create("t", {"a": "bigint", "b": "text"}, [(1, "x%"), (1, "y")])
     assert onerow.dedupe(db.address, query="SELECT a FROM t WHERE b LIKE '%' -- all").data.to_pylist() == [{"a": 1}]
@@ -58,6 +61,7 @@ def test_a_query_is_a_source(db):
     assert len(db.rows("t")) == 2
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="it needs the driver's own connection")
 def test_a_callers_connection_is_used_and_left_as_found(db):
     db.create("t", {"a": "bigint"}, [(1,), (1,)])
     with db.connect() as connection:
@@ -75,6 +79,7 @@ def test_a_database_file_that_the_program_has_open_is_shared(duck):
         assert connection.execute("FROM u").fetchall() == [(1,)]
 
 
+@pytest.mark.not_on("delta", reason="there is no catalog of tables")
 def test_a_missing_table_lists_close_names_and_no_password(db, cli):
     db.create("orders", {"a": "bigint"})
     ran = cli("check", db.at("order"), "--json")
@@ -89,6 +94,7 @@ def test_a_wrong_password_is_not_repeated(postgres, cli):
     assert "password authentication failed" in ran.err
 
 
+@pytest.mark.not_on("delta", reason="Delta has no views")
 @pytest.mark.parametrize("verb", ["read", "load"])
 def test_a_table_can_be_replaced_from_a_view_of_itself(db, verb):
     table = db.create("t", {"a": "bigint"}, [(1,), (2,)])

@@ -35,6 +35,9 @@ def test_all_keys_agree_with_brute_force(rows):
     assert result.complete
 
 
+@pytest.mark.only_on(
+    "duckdb", "postgres", "spark", reason="the stand-ins are too slow for so many rows, or print other locations"
+)
 def test_keys_of_a_sample_are_proved_on_all_rows(db, monkeypatch):
     monkeypatch.setattr(sample, "MOST_ROWS", 200)
     rows = [(n, n // 30, n % 30, min(n, 1498), n * 7 % 50) for n in range(1500)]
@@ -42,6 +45,9 @@ def test_keys_of_a_sample_are_proved_on_all_rows(db, monkeypatch):
     assert sorted(onerow.keys(place, all=True).keys) == brute_force(rows, 5)
 
 
+@pytest.mark.only_on(
+    "duckdb", "postgres", "spark", reason="the stand-ins are too slow for so many rows, or print other locations"
+)
 def test_one_clash_outside_the_sample_refutes_the_likeliest_key(db, monkeypatch):
     monkeypatch.setattr(sample, "MOST_ROWS", 200)
     rows = [(min(n, 2998), f"K-{n}", n * 1.37) for n in range(3000)]

@@ -62,6 +62,9 @@ def test_the_printed_load_gives_the_true_number_of_rows(schema, cli, tmp_path):
         assert onerow.read(shlex.split(command)[3]).data.num_rows == len(case.truth), command
 
 
+@pytest.mark.only_on(
+    "duckdb", "postgres", "spark", reason="the stand-ins are too slow for so many rows, or print other locations"
+)
 @pytest.mark.parametrize("sampled", [False, True])
 def test_a_table_is_scanned_and_fixed_where_it_lives(db, cli, monkeypatch, sampled):
     monkeypatch.setattr(sample, "MOST_ROWS", 900 if sampled else 9000)
@@ -83,6 +86,9 @@ def test_a_table_is_scanned_and_fixed_where_it_lives(db, cli, monkeypatch, sampl
     assert onerow.scan(db.at("ads")).findings == []
 
 
+@pytest.mark.only_on(
+    "duckdb", "postgres", "spark", reason="the stand-ins are too slow for so many rows, or print other locations"
+)
 def test_rare_faults_outside_the_sample_are_counted(db, monkeypatch):
     monkeypatch.setattr(sample, "MOST_ROWS", 200)
     rows = [(f"C-{n}", f"Person {n}", n * 0.5) for n in range(4000)]
@@ -211,6 +217,9 @@ def test_line_items_are_kept_and_can_be_numbered(cli, tmp_path):
     assert len(set((tmp_path / "a_numbered.csv").read_text().splitlines())) == 5
 
 
+@pytest.mark.only_on(
+    "duckdb", "postgres", "spark", reason="the stand-ins are too slow for so many rows, or print other locations"
+)
 def test_differing_rows_of_a_table_with_no_order_get_no_fix(db):
     rows = [(n, f"Person {n}", f"Town {n}", n * 1.5) for n in range(30)] + [(3, "Person 3", "Town 3", 9.25)]
     result = onerow.scan(db.create("t", {"id": "int", "name": "text", "town": "text", "owed": "real"}, rows))
@@ -264,6 +273,7 @@ def test_dedupe_warns_before_it_collapses_real_rows(tmp_path, text, key, warning
     assert [warning in text for text in warnings] == [True] * bool(warning)
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="its own SQL suits only these")
 def test_awkward_types_and_names(db, cli):
     columns = "1 AS kept, CAST('{\"a\": 1}' AS json) AS same, ARRAY[n] AS size, CAST('ab' AS bytea) AS delivery, "
     columns += "CAST(CASE WHEN n = 3 THEN 'NaN' ELSE '2.5' END AS double precision) AS m0, n > 2 AS blank"

@@ -15,7 +15,7 @@ def quoted(name):
 class Database:
     """Types are written as both engines take them: bigint, text, double precision, timestamp, ..."""
 
-    enforces_keys = True
+    enforces_keys = False
 
     def at(self, table):
         """A table's location."""
@@ -55,6 +55,7 @@ class Database:
 
 class DuckDB(Database):
     name, slot = "duckdb", "?"
+    enforces_keys = True
 
     def __init__(self, folder):
         self.address = str(folder / "wh.duckdb")
@@ -71,6 +72,7 @@ class DuckDB(Database):
 
 class Postgres(Database):
     name, slot = "postgres", "%s"
+    enforces_keys = True
 
     def __init__(self, server):
         import psycopg

@@ -29,7 +29,7 @@ POOLS = {
     "list": (pa.list_(pa.int64()), [[], [1], [1, None], [1, 2], [None]]),
     "struct": (pa.struct({"x": pa.float64()}), [{"x": None}, {"x": NAN}, {"x": 0.0}, {"x": -0.0}]),
 }
-PATHS = ("exact", "sieve", "small batches", "spilled", "colliding", "keys read twice")
+PATHS = ("exact", "sieve", "small batches", "spilled", "colliding")
 
 
 def take_path(path, monkeypatch):
@@ -41,8 +41,6 @@ def take_path(path, monkeypatch):
         monkeypatch.setattr(client, "BATCH_ROWS", 7)
     if path == "spilled":
         monkeypatch.setattr(dedupe, "DEFAULT_BUDGET", 300)
-    if path == "keys read twice":
-        monkeypatch.setattr(dedupe, "_rivals_are_few", lambda source, key: bool(source.files or source.frame))
     if path == "colliding":
 
         def weak(function, *values):

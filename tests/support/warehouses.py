@@ -21,7 +21,6 @@ class Warehouse(Database):
     """Takes the tests' SQL, which is PostgreSQL's, and runs it through the vendor's driver."""
 
     slot = "?"
-    enforces_keys = False
     types = ()  # pairs of the tests' type and the engine's
 
     def __init__(self, address):

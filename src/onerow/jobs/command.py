@@ -40,7 +40,7 @@ class RunResult(Result):
         return max(job.exit_code for job in self.jobs)
 
     def to_dict(self) -> dict[str, Any]:
-        jobs = [vars(job) | {"result": job.result and job.result.to_dict()} for job in self.jobs]
+        jobs = [vars(job) | {"result": None if job.result is None else job.result.to_dict()} for job in self.jobs]
         return super().to_dict() | {"jobs": jobs}
 
 
@@ -79,7 +79,7 @@ def run(
             outcome = JobResult(name=job.name, command=job.command)
             outcomes.append(outcome if stopped else _attempt(job, looking, variables))
     result = RunResult(config=str(config.path), jobs=outcomes, dry_run=bool(looking))
-    result.statements = [text for job in outcomes if job.result for text in job.result.statements]
+    result.statements = [text for job in outcomes if job.result is not None for text in job.result.statements]
     if any(job.error for job in outcomes):
         raise JobError(result)
     return result

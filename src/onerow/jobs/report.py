@@ -13,7 +13,7 @@ _STATUSES = {"done": "done", "found": "did not pass", "failed": "failed", "skipp
 def lines(result: RunResult) -> Iterator[str]:
     for job in result.jobs:
         yield f"{job.name} ({job.command}): {_STATUSES[job.status]}"
-        if job.result:
+        if job.result is not None:
             yield from (f"  {line}".rstrip() for line in report_lines(job.result))
     tally = ", ".join(
         f"{count} {_STATUSES[status]}" for status, count in Counter(j.status for j in result.jobs).items()

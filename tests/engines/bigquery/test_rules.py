@@ -238,7 +238,7 @@ def test_a_missing_extra_gives_the_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "google.auth", None)
     monkeypatch.delitem(sys.modules, "onerow.backends.bigquery.client", raising=False)
     ran = cli("check", "bigquery://p?endpoint=http://127.0.0.1:1::d.t")
-    assert (ran.code, ran.err.count("\n"), "pip install 'onerow[bigquery]'" in ran.err) == (2, 1, True)
+    assert (ran.code, ran.err.count("\n"), "pip install '.[bigquery]'" in ran.err) == (2, 1, True)
 
 
 def test_the_statements_that_change_a_table(db, warehouse):

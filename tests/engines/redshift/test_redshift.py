@@ -7,10 +7,10 @@ from uuid import uuid4
 import pyarrow as pa
 import pytest
 import redshift_connector
-from tests.engines.warehouse.test_warehouse import COLUMNS, ROWS
 
 import onerow
 from tests.engines.redshift.fixtures import REAL, Redshift
+from tests.engines.warehouse.test_warehouse import COLUMNS, ROWS
 
 PASSWORD = "Other-pw-1"
 on_the_stand_in = pytest.mark.skipif(bool(REAL), reason="needs the stand-ins")

@@ -7,12 +7,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pyarrow as pa
 import pytest
 from snowflake.connector.cursor import ResultMetadata
-from tests.engines.warehouse.test_warehouse import COLUMNS, ROWS
 
 import onerow
 from onerow.backends.plan import Plan
 from onerow.backends.snowflake.client import SnowflakeEngine, _column
 from onerow.sqlgen.schema import Column, Kind
+from tests.engines.warehouse.test_warehouse import COLUMNS, ROWS
 
 CLEAN = {"key": "id", "order_by": "at", "in_place": True}
 

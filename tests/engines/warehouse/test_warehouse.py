@@ -147,4 +147,4 @@ def test_a_missing_driver_gives_the_install_command(db, cli, monkeypatch):
         monkeypatch.setitem(sys.modules, driver, None)
     ran = cli("check", db.at("t"))
     assert (ran.code, ran.err.count("\n")) == (2, 1)
-    assert f"pip install 'onerow[{db.name}]'" in ran.err
+    assert f"pip install '.[{db.name}]'" in ran.err
