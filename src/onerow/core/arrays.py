@@ -1,6 +1,6 @@
 """Between NumPy and Arrow without copying, and without the import of pandas that pyarrow's own calls cause."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -61,22 +61,23 @@ def viewless(schema: pa.Schema) -> pa.Schema:
 
 def without_views(kind: pa.DataType) -> pa.DataType:
     """The type with plain text and bytes in place of views, which Arrow cannot filter."""
-    return _swapped(kind, [(pa.string_view(), pa.large_string()), (pa.binary_view(), pa.large_binary())])
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return mapped_type(kind, lambda leaf: next((new for old, new in plain.items() if leaf == old), leaf))
 
 
 def standard(table: pa.Table) -> pa.Table:
     """The table with plain booleans, where DuckDB hands over its own one-byte kind."""
     for index, field in enumerate(table.schema):
-        if (plain := _swapped(field.type, [(pa.bool8(), pa.bool_())])) != field.type:
+        if (plain := mapped_type(field.type, lambda leaf: pa.bool_() if leaf == pa.bool8() else leaf)) != field.type:
             table = table.set_column(index, field.name, table.column(index).cast(plain))
     return table
 
 
-def _swapped(kind: pa.DataType, swaps: list[tuple[pa.DataType, pa.DataType]]) -> pa.DataType:
-    """The type with some types replaced by others, at any depth."""
+def mapped_type(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The type with `change` applied to each plain type within it, at any depth."""
 
     def inner(field: pa.Field) -> pa.Field:
-        return field.with_type(_swapped(field.type, swaps))
+        return field.with_type(mapped_type(field.type, change))
 
     if pa.types.is_struct(kind):
         return pa.struct(map(inner, kind))
@@ -87,5 +88,5 @@ def _swapped(kind: pa.DataType, swaps: list[tuple[pa.DataType, pa.DataType]]) ->
     if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
         return pa.list_(inner(kind.value_field), getattr(kind, "list_size", -1))
     if pa.types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, _swapped(kind.value_type, swaps), kind.ordered)
-    return next((new for old, new in swaps if kind == old), kind)
+        return pa.dictionary(kind.index_type, mapped_type(kind.value_type, change), kind.ordered)
+    return change(kind)

@@ -1,4 +1,4 @@
-"""What every verb returns."""
+"""What every command returns."""
 
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(kw_only=True)
 class Result:
-    """A verb's report. `data` holds the rows, in the caller's own frame type, if no destination was named."""
+    """A command's report. `data` holds the rows, in the caller's own frame type, if no destination was named."""
 
     warnings: list[str] = field(default_factory=list)
     statements: list[str] = field(default_factory=list, repr=False)  # filled under `sql=True`
@@ -15,6 +15,10 @@ class Result:
     @property
     def exit_code(self) -> int:
         return 0
+
+    def __bool__(self) -> bool:
+        """False where the command line would fail: a check that does not pass, or a diff that finds a difference."""
+        return self.exit_code == 0
 
     def _repr_html_(self) -> str:
         from onerow.core.notebook import as_html

@@ -23,6 +23,15 @@ class Mask:
 
         return cls(np.packbits(flags).tobytes(), len(flags))
 
+    @classmethod
+    def of_frame(cls, source: Source) -> "Mask | None":
+        """The rows that meet --where, if the source is a frame whose rows have positions."""
+        if not (source.frame and source.ordered):
+            return None
+        length = source.frame.table.num_rows
+        query = sql("SELECT $bits FROM $rows AS r", bits=cls.aggregate(sql("TRUE"), length), rows=source.rows())
+        return cls(source.engine.one(query)[0] or b"", length)
+
     @staticmethod
     def aggregate(condition: Expr, length: int) -> Expr:
         """The `bits` of the rows that meet a condition; NULL if none does."""

@@ -1,5 +1,6 @@
 """Rows on their way to a destination."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,8 @@ from onerow.sqlgen.schema import Column, Kind, Schema
 from onerow.sqlgen.trees import Expr, alias, sql
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from onerow.io.mask import Mask
 
 
@@ -34,10 +37,12 @@ class Rows:
 
     def typed(self) -> Expr:
         """For a typed target: untyped text becomes numbers and times where nothing is lost."""
-        from onerow.io.types.conversion import infer_types
+        from onerow.io.types.inference import infer_types
 
-        earned = infer_types(self.source, self.key)
-        values = [earned[old.name].aliased if old.untyped and old.name in earned else old.ref for old in self.schema]
+        inferred = infer_types(self.source, self.key)
+        values = [
+            inferred[old.name].aliased if old.untyped and old.name in inferred else old.ref for old in self.schema
+        ]
         return sql("SELECT $values FROM $rows AS r", values=values, rows=self.relation)
 
     def structured(self, query: Expr) -> Expr:
@@ -54,17 +59,35 @@ class Rows:
 
     def data(self) -> Any:
         """The rows in the caller's own kind of frame, or as an Arrow table if they came from elsewhere."""
-        from onerow.core.arrays import standard
         from onerow.io.files.parquet.scan import ParquetFiles
 
         if (own := self.source.engine.own_frame(self.query())) is not None:
             return own
         frame, files = self.source.frame, self.source.files
-        if self.mask is not None and not self.source.retyped:
-            if frame:
-                return frame.filtered(self.mask, self.schema.names)
-            if isinstance(files, ParquetFiles):
-                return files.arrow.filtered(self.mask, self.schema.names)
-        with self.source.engine.batches(self.structured(self.query())) as batches:
-            table = standard(batches.read_all())
-        return frame.like(table, self.mask) if frame else table
+        if frame and self.mask is not None:
+            return self.in_frame(self.mask)
+        if isinstance(files, ParquetFiles) and self.mask is not None and not self.source.retyped:
+            return files.arrow.filtered(self.mask, self.schema.names)
+        table = self._arrow(self.structured(self.query()))
+        return frame.like(table) if frame else table
+
+    def in_frame(self, mask: "Mask", changed: Sequence[str] = (), positions: Sequence[str] = ()) -> Any:
+        """These rows as the `mask` of the caller's frame, so that its types and its index stay as they are.
+
+        The `changed` columns hold new values. The `positions` columns say which row of the frame has each value.
+        """
+        assert self.source.frame is not None
+        new = [col.ref for col in self.schema if col.name in (*changed, *positions, *self.source.retyped)]
+        changes = {}
+        if new:
+            table = self._arrow(sql("SELECT $new FROM $rows AS r", new=new, rows=self.relation))
+            changes = {
+                name: table[name].to_numpy() if name in positions else table[name] for name in table.column_names
+            }
+        return self.source.frame.select(mask, self.schema.names, changes)
+
+    def _arrow(self, query: Expr) -> "pa.Table":
+        from onerow.core.arrays import standard
+
+        with self.source.engine.batches(query) as batches:
+            return standard(batches.read_all())

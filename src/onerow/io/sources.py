@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
@@ -12,7 +13,7 @@ from onerow.backends.base import Engine
 from onerow.backends.duckdb.client import UnreadableFileError
 from onerow.backends.registry import cluster
 from onerow.backends.session import Session
-from onerow.core.errors import InputError, counted
+from onerow.core.errors import InputError, OnerowError, counted
 from onerow.core.locations import table_location
 from onerow.io.files.file_set import DataFile, FileSet
 from onerow.io.files.listing import open_files
@@ -65,6 +66,7 @@ class Source:
         table: "Table | None" = None,
         ordered: bool = False,
         staged: bool = False,
+        uncompared: Sequence[str] = (),
     ) -> None:
         """`ordered` says that other rows than those of files and frames have POSITION.
 
@@ -77,9 +79,11 @@ class Source:
         self.relation = relation  # every row, before --where
         self.ordered = ordered or files is not None or (frame is not None and frame.ordered)
         self.streaming = files is not None and not staged  # each query reads the files again
+        self.uncompared = uncompared  # columns that two duplicate rows may differ in, as if given to --ignore
         self.where: Expr | None = None
         self.formats = FormatDetector(self, session.options)
-        self._conversions: list[Expr] = []  # every column, if --types changed any values
+        self.retyped: list[str] = []  # the columns whose values --types changed, and which cannot be copied as stored
+        self._conversions: list[Expr] = []  # every column, if any is retyped
         self._has_cells: Expr | None = None
         self._frozen: Expr | None = None  # a copy of `rows()`
 
@@ -118,11 +122,6 @@ class Source:
             return rows
         return sql("SELECT * FROM $rows AS r WHERE $selection", rows=rows, selection=self.selection)
 
-    @property
-    def retyped(self) -> bool:
-        """Whether --types changed values, so that the stored form cannot be passed through."""
-        return bool(self._conversions)
-
     def with_types(self, types: str | Mapping[str, str]) -> "Source":
         """The source with the columns that --types names converted."""
         from onerow.io.types.conversion import Conversion, declared_types
@@ -131,7 +130,8 @@ class Source:
         conversions = [declared.get(old.name, Conversion(old)) for old in self.schema]
         typed = self._derived()
         typed.schema = Schema((conversion.column for conversion in conversions), self.label)
-        if any(conversion.value is not None for conversion in conversions):
+        typed.retyped = [conversion.column.name for conversion in conversions if conversion.value is not None]
+        if typed.retyped:
             typed._conversions = [conversion.aliased for conversion in conversions]
             typed.relation, typed.streaming = typed._converted(self.relation), False
         return typed
@@ -186,14 +186,27 @@ class Source:
     @property
     def may_change(self) -> bool:
         """Whether two queries could see different rows. Files are not copied, but checked for changes at the end."""
-        is_volatile = not self.ordered and self.where is not None and self.where.find(*_VOLATILE) is not None
-        return self._frozen is None and (is_volatile or bool(self.table and self.table.may_change))
+        return self._frozen is None and (self._is_volatile or bool(self.table and self.table.may_change))
+
+    @property
+    def _is_volatile(self) -> bool:
+        return not self.ordered and self.where is not None and self.where.find(*_VOLATILE) is not None
 
     def freeze(self) -> None:
         """Make every later query see the same rows. Call it before reading a source twice."""
         self.materialize()
         if self.may_change:
             self.read_from(self.engine.materialize(sql("SELECT * FROM $rows AS r", rows=self.rows())))
+
+    def freeze_view(self) -> None:
+        """`freeze`, for a caller that takes its rows from one query, and only counts them in another.
+
+        A stored table is not worth copying for that. Nor is a failure, on a server that allows no temporary table.
+        """
+        is_stored = self.table is not None and self.table.stored.kind == "table" and not self._is_volatile
+        if self.may_change and not is_stored and self.dialect.transactional_ddl:
+            with suppress(OnerowError), self.engine.transaction():
+                self.freeze()
 
     def read_from(self, copy: Expr) -> None:
         """From now on, take `rows()` from this copy of them."""
@@ -224,12 +237,14 @@ class Source:
 
     def part(self, rows: Expr) -> "Source":
         """Some of these rows, or all with more helper columns, which are no longer tied to their files or frame."""
-        return Source(self.session, self.engine, self.schema, rows, ordered=self.ordered)
+        return Source(self.session, self.engine, self.schema, rows, ordered=self.ordered, uncompared=self.uncompared)
 
     def on_embedded_engine(self) -> "Source":
         session = self.session
         if self.engine is session.local:
             return self
+        if session.embeds(self.engine) and not session.options.get("sql"):  # `moved` will make no copy
+            self.freeze()
         query = sql("SELECT $columns FROM $rows AS r", columns=self.schema.refs, rows=self.rows())
         rows = session.moved(query, self.engine, session.local)
         columns = zip(session.local.describe(sql("SELECT * FROM $rows AS r", rows=rows)), self.schema, strict=True)
@@ -253,12 +268,19 @@ class Source:
 
 
 def open_source(
-    place: object, session: Session, *, stream: bool = False, lazy: bool = False, only: list[DataFile] | None = None
+    place: object,
+    session: Session,
+    *,
+    stream: bool = False,
+    lazy: bool = False,
+    keeps_index: bool = False,
+    only: list[DataFile] | None = None,
 ) -> Source:
     """Open anything that a command takes as its source.
 
     With `stream`, large text files are left where they are, and the caller must work within `Source.streamed`.
     With `lazy`, a Spark frame is left uncomputed, and the caller must materialize it before reading it twice.
+    With `keeps_index`, a named pandas index is not compared, unless -o stores it as columns.
     `only` picks some of a folder's files.
     """
     options = session.options
@@ -287,10 +309,8 @@ def open_source(
         from onerow.io.frames.frame import open_frame
 
         frame = open_frame(place)
-        view = session.local.view_of(frame.table)
-        columns = session.local.describe(sql("SELECT * FROM $view", view=view))
-        schema = Schema((col for col in columns if col.name != POSITION), frame.label)
-        source = Source(session, session.local, schema, view, frame=frame)
+        uncompared = frame.index_names if keeps_index and "output" not in options else ()
+        source = Source(session, session.local, *frame.relation(session.local), frame=frame, uncompared=uncompared)
     if "types" in options:
         source = source.with_types(options["types"])
     if "where" in options:

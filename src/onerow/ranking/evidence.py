@@ -84,12 +84,16 @@ def refuse_ties(source: Source, rule: Rule, ties: int, *, by_position: bool) -> 
     )
 
 
-def tie_error(source: Source, rule: Rule, ties: int) -> InputError:
-    try:
-        refuse_ties(source, rule, ties, by_position=False)
-    except InputError as error:
-        return error
-    raise AssertionError
+def tie_warning(source: Source, rule: Rule, ties: int) -> str:
+    """What decided between differing rows, where that was not refused."""
+    problem = f"{counted(ties, 'key has', 'keys have')} differing rows"
+    winner = f"the {'later' if rule.order.keep_last else 'earlier'} row was kept"
+    if rule.order.terms:
+        winner = winner if source.ordered else "their values picked one"
+        return f"{problem} with the same {', '.join(rule.order.names)}; {winner}."
+    likely = likely_order_columns(source, rule.identity)
+    hint = f" Likely --order-by columns: {listed(likely)}." if likely else ""
+    return f"{problem}. With no --order-by, position alone decided: {winner}.{hint}"
 
 
 def likely_order_columns(source: Source, identity: Identity) -> list[str]:

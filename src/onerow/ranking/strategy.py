@@ -22,9 +22,10 @@ def choose_strategy(source: Source, *, rows_needed: bool) -> Strategy:
     """Without `rows_needed` the caller wants only counts, so a live table is not worth copying."""
     if source.ordered:
         return _by_hash if source.is_large else _by_window
-    if source.engine.is_cluster and (source.is_frame or (rows_needed and source.may_change)):
+    needs_copy = rows_needed and source.may_change
+    if source.engine.is_cluster and (source.is_frame or needs_copy):
         return _by_ranked_copy
-    return _by_frozen_candidates if rows_needed else _by_live_candidates
+    return _by_frozen_candidates if needs_copy else _by_live_candidates
 
 
 def rank(source: Source, options: RuleOptions, *, rows_needed: bool = True) -> Ranking:
@@ -78,7 +79,7 @@ def _by_ranked_copy(source: Source, options: RuleOptions) -> Ranking:
 
 def _by_frozen_candidates(source: Source, options: RuleOptions) -> Ranking:
     source.freeze()
-    return _by_live_candidates(source, options)
+    return by_candidates(source, options, source.rows(), source.engine.materialize)
 
 
 def _by_live_candidates(source: Source, options: RuleOptions) -> Ranking:

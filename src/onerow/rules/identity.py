@@ -35,7 +35,8 @@ class Identity:
     def of(cls, source: SourceFacts, options: IdentityOptions) -> "Identity":
         schema = source.schema
         key = schema.pick(options.get("key"), "--key")
-        left_out = list(schema.matching(options.get("ignore"), "--ignore"))
+        left_out = [*schema.matching(options.get("ignore"), "--ignore"), *row_labels(schema)]
+        left_out += schema.pick(source.uncompared, "the index")
         if (batch := options.get("batch_col")) not in (None, EACH_FILE, ALL_FILES):
             left_out.append(schema.find(str(batch), "--batch-col"))
         compared = schema.without(left_out).columns
@@ -159,6 +160,12 @@ class Order:
     def ranking(self) -> list[Expr]:
         """ORDER BY terms that put the survivor first."""
         return [term.best_first for term in self.terms + self.tiebreak]
+
+
+def row_labels(schema: Schema) -> tuple[Column, ...]:
+    """The row numbers that pandas stores for an unnamed index. They say where a row was, and are never compared."""
+    labels = [col for col in schema if col.kind is Kind.INTEGER and re.fullmatch(r"__index_level_\d+__", col.name)]
+    return tuple(labels) if len(labels) < len(schema) else ()
 
 
 def sort_values(source: SourceFacts, name: str) -> list[Expr]:

@@ -1,30 +1,30 @@
 """Counting and sampling the identities that repeat."""
 
 from onerow.rules.classify import Rule
-from onerow.sqlgen.trees import Expr, alias, column, sorted_by, sql
+from onerow.sqlgen.trees import Expr, alias, column, count_if, sorted_by, sql
 
 
 def group_sizes(rows: Expr, rule: Rule, *, blanks: bool) -> Expr:
-    """For each identity: its parts as p0, p1, ..., its `size`, and how many of its rows are `extra`."""
-    groups = rule.groups(blanks=blanks)
-    parts = [alias(value, f"p{index}") for index, value in enumerate(groups)]
-    names = [column(part.alias) for part in parts]
+    """For each identity: its parts as p0, p1, ..., its `size`, and how many of its rows are `extra` or `blanks`."""
+    parts = [alias(value, f"p{index}") for index, value in enumerate(rule.groups(blanks=blanks))]
+    names, blank = [column(part.alias) for part in parts], rule.identity.is_blank()
     if rule.deliveries is None:
-        template = """SELECT $names, count(*) AS size, count(*) - 1 AS extra
-                      FROM (SELECT $parts FROM $rows AS r) AS p GROUP BY $names"""
-        return sql(template, names=names, parts=parts, rows=rows)
-    template = """SELECT $names, sum(copies) AS size, sum(copies) - max(copies) AS extra
-                  FROM (SELECT $names, count(*) AS copies
-                        FROM (SELECT $parts, $batch AS batch FROM $rows AS r) AS p GROUP BY $names, batch) AS d
+        template = """SELECT $names, count(*) AS size, count(*) - 1 AS extra, $count AS blanks
+                      FROM (SELECT $parts, $blank AS blank FROM $rows AS r) AS p GROUP BY $names"""
+        return sql(template, names=names, parts=parts, blank=blank, count=count_if(sql("blank")), rows=rows)
+    template = """SELECT $names, sum(copies) AS size, sum(copies) - max(copies) AS extra, sum(blanks) AS blanks
+                  FROM (SELECT $names, count(*) AS copies, $count AS blanks
+                        FROM (SELECT $parts, $batch AS batch, $blank AS blank FROM $rows AS r) AS p
+                        GROUP BY $names, batch) AS d
                   GROUP BY $names"""
-    return sql(template, names=names, parts=parts, batch=next(iter(rule.deliveries.parts), 0), rows=rows)
+    batch = next(iter(rule.deliveries.parts), 0)
+    return sql(template, names=names, parts=parts, batch=batch, blank=blank, count=count_if(sql("blank")), rows=rows)
 
 
-def totals(sizes: Expr) -> Expr:
-    """Rows, extra rows, and identities that repeat."""
-    template = """SELECT coalesce(sum(size), 0), coalesce(sum(extra), 0), count(CASE WHEN extra > 0 THEN 1 END)
-                  FROM $sizes AS s"""
-    return sql(template, sizes=sizes)
+def totals(sizes: Expr, *more: Expr) -> Expr:
+    """Rows, extra rows, identities that repeat, and any `more` aggregates."""
+    counts = [sql("coalesce(sum(size), 0)"), sql("coalesce(sum(extra), 0)"), count_if(sql("extra > 0"))]
+    return sql("SELECT $counts FROM $sizes AS s", counts=[*counts, *more], sizes=sizes)
 
 
 def largest(sizes: Expr, rule: Rule, most: int) -> Expr:

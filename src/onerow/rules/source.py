@@ -1,5 +1,6 @@
 """What a rule may ask of a source. `onerow.io.sources.Source` provides it."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from onerow.sqlgen.dialect import Dialect
@@ -20,6 +21,7 @@ class ColumnFormats(Protocol):
 class SourceFacts(Protocol):
     schema: Schema
     label: str
+    uncompared: Sequence[str]  # columns that are left out when rows are compared
     ordered: bool  # whether rows have positions, as in files and local data frames
 
     @property

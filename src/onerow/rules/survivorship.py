@@ -35,6 +35,7 @@ class Merge:
     rule: Rule
     fill: tuple[Column, ...] = ()
     collect: tuple[Column, ...] = ()
+    as_positions: tuple[str, ...] = ()  # filled columns that give the position of the row with the value, not the value
 
     @classmethod
     def of(cls, schema: Schema, rule: Rule, fill: Names | None, collect: Names | None) -> "Merge":
@@ -92,7 +93,9 @@ class Merge:
         # Where the oldest row is kept, the newest is at the other end.
         newest = [sorted_by(term.value, descending=term.highest_wins == terms[0].highest_wins) for term in terms]
         has_value = sorted_by(sql("CASE WHEN $value IS NULL THEN 1 ELSE 0 END", value=col.ref), descending=False)
-        return sql("coalesce($value, $best)", value=col.ref, best=_first(col, groups, [has_value, *newest]))
+        taken = column(POSITION) if col.name in self.as_positions else col.ref
+        best = _first(taken, groups, [has_value, *newest])
+        return sql("CASE WHEN $value IS NULL THEN $best ELSE $taken END", value=col.ref, best=best, taken=taken)
 
     def _with_lists(self, rows: Expr, groups: list[Expr]) -> Expr:
         # PostgreSQL has no DISTINCT in a window, so the lists are grouped apart and joined on a number.
@@ -122,11 +125,11 @@ def successions(rows: Expr, rule: Rule, columns: Sequence[Column], *, blanks: bo
     """For each dropped row: its `columns` as old_0, old_1, ..., and its survivor's as new_0, new_1, ..."""
     groups, best = rule.groups(blanks=blanks), rule.order.ranking()
     values = [alias(col.ref, f"old_{index}") for index, col in enumerate(columns)]
-    values += [alias(_first(col, groups, best), f"new_{index}") for index, col in enumerate(columns)]
+    values += [alias(_first(col.ref, groups, best), f"new_{index}") for index, col in enumerate(columns)]
     classified = classify(rows, rule, values, blanks=blanks, ties=False)
     return with_outcome(classified, [column(value.alias) for value in values], kept=False)
 
 
-def _first(col: Column, groups: list[Expr], order: list[Expr]) -> Expr:
+def _first(value: Expr, groups: list[Expr], order: list[Expr]) -> Expr:
     template = "first_value($value) OVER (PARTITION BY $groups ORDER BY $order ROWS UNBOUNDED PRECEDING)"
-    return sql(template, value=col.ref, groups=groups, order=order)
+    return sql(template, value=value, groups=groups, order=order)

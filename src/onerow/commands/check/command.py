@@ -1,4 +1,4 @@
-"""The pipeline gate: does any identity repeat?"""
+"""The pipeline gate: does any key or row repeat?"""
 
 from dataclasses import dataclass
 from typing import Annotated, Unpack
@@ -47,14 +47,14 @@ def check(source: object, /, **options: Unpack[CheckOptions]) -> CheckResult:
     options = validated(options, CheckOptions)
     max_rate = share(options.get("max_rate", 0), "--max-rate")
     with Session(options) as session:
-        opened = open_source(source, session, stream=True)
+        opened = open_source(source, session, stream=True, keeps_index=True)
         if "batch_col" in options or not options.get("key"):
             opened.materialize()
         rule = Rule.of(opened, options)
         session.step("Counting")
-        rows, blank_keys, sizes = _surveyed(opened, rule)
-        counted, duplicates, repeated_keys = map(int, opened.engine.one(repeats.totals(sizes)))
-        rows = rows or counted
+        # A server may grant no temporary table, and may charge for each scan.
+        count = _count_candidates if session.embeds(opened.engine) and not opened.may_change else _count_in_one_query
+        sizes, (rows, duplicates, repeated_keys, blank_keys) = count(opened, rule)
         rate = duplicates / rows if rows else 0.0
         return CheckResult(
             passed=round(rate, 12) <= round(max_rate, 12),
@@ -71,16 +71,26 @@ def check(source: object, /, **options: Unpack[CheckOptions]) -> CheckResult:
         )
 
 
-def _surveyed(source: Source, rule: Rule) -> tuple[int | None, int, Expr]:
-    """How many rows there are, how many have a blank key, and the sizes of at least the identities that repeat."""
+def _count_in_one_query(source: Source, rule: Rule) -> tuple[Expr, list[int]]:
+    """The groups' sizes, and the totals. These come from one query, so they agree even if the table is changing."""
+    for blanks in (False, True):  # only rows with a blank key need their other columns read
+        sizes = repeats.group_sizes(source.rows(numbered=False), rule, blanks=blanks)
+        totals = [*map(int, source.engine.one(repeats.totals(sizes, sql("coalesce(sum(blanks), 0)"))))]
+        if not totals[-1]:
+            break
+        if rule.identity.blank_keys == "error":
+            evidence.count_blank_keys(source, rule.identity)
+    return sizes, totals
+
+
+def _count_candidates(source: Source, rule: Rule) -> tuple[Expr, list[int]]:
+    """The same, grouping only the rows whose key's hash repeats."""
     engine = source.engine
-    if not source.session.embeds(engine):  # a server may grant no temporary table, and may charge for each scan
-        blank_keys = evidence.count_blank_keys(source, rule.identity)
-        return None, blank_keys, repeats.group_sizes(source.rows(numbered=False), rule, blanks=blank_keys > 0)
-    duplicates = DuplicateGroups(source, rule, source.streamed(lambda: _narrow_rows(source, rule)), engine.materialize)
-    sizes = repeats.group_sizes(duplicates.candidates, rule, blanks=duplicates.stats.blank_keys > 0)
-    held = engine.materialize(sql("SELECT * FROM $sizes AS s WHERE extra > 0", sizes=sizes))
-    return duplicates.stats.rows, duplicates.stats.blank_keys, held
+    groups = DuplicateGroups(source, rule, source.streamed(lambda: _narrow_rows(source, rule)), engine.materialize)
+    sizes = repeats.group_sizes(groups.candidates, rule, blanks=groups.stats.blank_keys > 0)
+    sizes = engine.materialize(sql("SELECT * FROM $sizes AS s WHERE extra > 0", sizes=sizes))
+    _, duplicates, repeated_keys = map(int, engine.one(repeats.totals(sizes)))
+    return sizes, [groups.stats.rows, duplicates, repeated_keys, groups.stats.blank_keys]
 
 
 def _narrow_rows(source: Source, rule: Rule) -> Expr:

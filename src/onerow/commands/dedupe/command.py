@@ -1,7 +1,7 @@
 """Keep one row of each identity."""
 
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 from onerow.backends.plan import writes
 from onerow.backends.session import Session
@@ -11,11 +11,12 @@ from onerow.commands.dedupe.request import DedupeResult as DedupeResult
 from onerow.commands.dedupe.request import merge_of, require_coherent
 from onerow.commands.dedupe.summary import reported, summarize
 from onerow.core.options import validated
+from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
-from onerow.ranking.result import Counts
+from onerow.ranking.result import Counts, Ranking
 from onerow.ranking.strategy import rank
 from onerow.rules.classify import Rule
-from onerow.rules.survivorship import kept_columns
+from onerow.rules.survivorship import Merge, kept_columns
 from onerow.sqlgen.schema import Schema
 
 _NEED_MORE_PASSES = ("removed", "map", "fill", "collect", "batch_col", "window", "dry_run", "sql")
@@ -37,7 +38,7 @@ def dedupe(source: object, /, **options: Unpack[DedupeOptions]) -> DedupeResult:
             from onerow.commands.dedupe.view import create_view
 
             return create_view(source, session, options)
-        opened = open_source(source, session, stream=True, lazy=True)
+        opened = open_source(source, session, stream=True, lazy=True, keeps_index=True)
         return opened.streamed(lambda: _copy(opened, options))
 
 
@@ -68,12 +69,25 @@ def _copy(source: Source, options: DedupeOptions) -> DedupeResult:
         result.statements = [source.dialect.render(query, pretty=True)]
     elif not result.dry_run:
         kept = replace(ranking.kept, schema=columns)
-        if merges:
-            query = merge.query(source.rows(), columns, blanks=ranking.blanks, ordered=source.ordered)
-            kept = replace(kept, schema=merge.schema(columns), relation=query, mask=None)
-        outputs.write(ranking, kept)
-        result.data = None if result.output else kept.data()
+        outputs.write(ranking, _merged(kept, merge, ranking) if merges else kept)
+        if not result.output:
+            result.data = _merged_data(kept, merge, ranking) if merges else kept.data()
     return result
+
+
+def _merged(kept: Rows, merge: Merge, ranking: Ranking) -> Rows:
+    """The kept rows after --fill and --collect."""
+    query = merge.query(kept.source.rows(), kept.schema, blanks=ranking.blanks, ordered=kept.source.ordered)
+    return replace(kept, schema=merge.schema(kept.schema), relation=query, mask=None)
+
+
+def _merged_data(kept: Rows, merge: Merge, ranking: Ranking) -> Any:
+    if not (kept.source.frame and kept.mask):
+        return _merged(kept, merge, ranking).data()
+    # A filled value is copied within the caller's frame, so that it keeps its type.
+    donated = [col.name for col in merge.fill if col.name not in kept.source.retyped]
+    rows = _merged(kept, replace(merge, as_positions=tuple(donated)), ranking)
+    return rows.in_frame(kept.mask, [col.name for col in merge.columns], donated)
 
 
 def _written_on_cluster(

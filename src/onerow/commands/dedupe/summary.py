@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
-from onerow.core.errors import counted, listed
+from onerow.core.errors import counted
 from onerow.io.sources import Source
 from onerow.ranking import evidence
 from onerow.ranking.result import Counts, Ranking
@@ -50,7 +50,7 @@ def summarize(source: Source, rule: Rule, counts: Counts, options: DedupeOptions
 def _add_warnings(source: Source, rule: Rule, result: DedupeResult) -> None:
     warn = source.session.warn
     if result.ties:
-        warn(_ties(source, rule, result.ties))
+        warn(evidence.tie_warning(source, rule, result.ties))
     if result.blank_keys:
         blank = f"{counted(result.blank_keys, 'row has', 'rows have')} a blank key"
         merged = rule.identity.blank_keys == "merge"
@@ -70,17 +70,6 @@ def _add_warnings(source: Source, rule: Rule, result: DedupeResult) -> None:
             f"{counted(variants, 'kept key differs', 'kept keys differ')} from another only in case, spaces or "
             "Unicode form. --normalize case,space,unicode would join them."
         )
-
-
-def _ties(source: Source, rule: Rule, ties: int) -> str:
-    keys = counted(ties, "key has", "keys have")
-    winner = ("later" if rule.order.keep_last else "earlier") + " row was kept"
-    if rule.order.terms:
-        winner = f"the {winner}" if source.ordered else "their values picked one"
-        return f"{keys} differing rows with the same {', '.join(rule.order.names)}; {winner}."
-    likely = evidence.likely_order_columns(source, rule.identity)
-    hint = f" Likely --order-by columns: {listed(likely)}." if likely else ""
-    return f"{keys} differing rows. With no --order-by, position alone decided: the {winner}.{hint}"
 
 
 def _spelling_variants(source: Source, rule: Rule, result: DedupeResult) -> int:

@@ -81,6 +81,9 @@ def _diff(old: Source, new: Source, options: DiffOptions) -> DiffResult:
     engine, pairs = new.engine, paired(old, new, options)
     output = _destination(old, new, pairs, options)
     new.session.step("Comparing")
+    if not options.get("sql"):
+        old.freeze()
+        new.freeze()
     blank_keys = count_blank_keys(old, options) + count_blank_keys(new, options)
     before, old_counts = side_of(old, pairs, options, is_old=True, blanks=blank_keys > 0)
     after, new_counts = side_of(new, pairs, options, is_old=False, blanks=blank_keys > 0)
@@ -146,7 +149,7 @@ def _samples(source: Source, differing: Expr, pairs: Sequence[ops.Pair], columns
     )
     samples = []
     for row in source.engine.fetch(query):
-        cells = {found.name: cell for found, cell in zip(columns, row, strict=False)}
+        cells = {col.name: cell for col, cell in zip(columns, row, strict=False)}
         changed = {name for name, is_marked in zip(marks, row[len(columns) :], strict=True) if is_marked}
         key = {pair.name: cells[pair.outputs[0]] for pair in pairs if pair.role == "key"}
         values = {p.name: (cells[p.outputs[0]], cells[p.outputs[1]]) for p in pairs if p.name in changed}

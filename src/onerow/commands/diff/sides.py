@@ -11,7 +11,7 @@ from onerow.ranking import evidence
 from onerow.ranking.groups import DuplicateGroups
 from onerow.rules.classify import Rule, classify, with_outcome
 from onerow.rules.diff import Pair, Role, Side, with_outputs
-from onerow.rules.identity import Identity, IdentityOptions, Order, Term
+from onerow.rules.identity import Identity, IdentityOptions, Order, Term, row_labels
 from onerow.sqlgen.schema import Column, Schema
 from onerow.sqlgen.trees import Expr, alias, column, sql
 
@@ -46,7 +46,7 @@ def paired(old: Source, new: Source, options: MatchOptions) -> list[Pair]:
     key = list(dict.fromkeys((old.schema.find(name, "--key"), new.schema.find(name, "--key")) for name in names))
     gone = [col for col in old.schema if not new.schema.get(col.name)]
     united = Schema([*new.schema, *gone], f"{old.label} and {new.label}")
-    ignored = united.matching(options.get("ignore"), "--ignore")
+    ignored = united.matching(options.get("ignore"), "--ignore") + row_labels(united)
     pairs = [Pair(before, after, "key") for before, after in key]
     for found in united.without(after for _, after in key):
         before, after = old.schema.get(found.name), new.schema.get(found.name)

@@ -1,7 +1,7 @@
 """Add a fingerprint of each row or key."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Unpack
 
 from onerow.backends.plan import writes
 from onerow.backends.session import Session
@@ -9,6 +9,7 @@ from onerow.core.errors import InputError
 from onerow.core.options import BatchOptions, KeyOptions, OutputOptions, PlanOptions, SourceOptions, validated
 from onerow.core.results import Result
 from onerow.io.destinations.base import deliver, open_destination
+from onerow.io.mask import Mask
 from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
 from onerow.ranking import evidence
@@ -16,7 +17,6 @@ from onerow.rules.classify import Rule
 from onerow.rules.fingerprint.encoding import VERSION
 from onerow.rules.fingerprint.query import Fingerprinting, Style
 from onerow.sqlgen.schema import Column, Kind, Schema, require_usable_names
-from onerow.sqlgen.trees import POSITION, column, sql
 
 
 class FingerprintOptions(OutputOptions, KeyOptions, BatchOptions, PlanOptions, SourceOptions, total=False):
@@ -50,14 +50,16 @@ def fingerprint(source: object, /, **options: Unpack[FingerprintOptions]) -> Fin
     """
     options = validated(options, FingerprintOptions)
     with Session(options) as session:
-        opened = open_source(source, session)
+        opened = open_source(source, session, keeps_index=True)
         output = open_destination(options["output"], opened, options) if "output" in options else None
         added, schema = _with_column(opened, options)
+        if writes(options):
+            opened.freeze_view()
         rule = _rule(opened, added.name, options)
         blank_keys = evidence.count_blank_keys(opened, rule.identity)
         style, occurrence = options.get("style", "hex"), bool(options.get("occurrence"))
-        # A printed statement must also be right for rows that come later.
-        blanks = bool(rule.identity.key and (blank_keys or options.get("sql")))
+        # A row with a blank key may arrive after the count, or after the statement is printed.
+        blanks = bool(rule.identity.key and (blank_keys or opened.may_change or options.get("sql")))
         how = Fingerprinting(rule, added.name, style, occurrence, blanks)
         origin = opened.standalone_rows() if options.get("sql") else opened.rows()
         extends = not (opened.schema.get(added.name) or opened.selection or opened.retyped)
@@ -82,7 +84,8 @@ def fingerprint(source: object, /, **options: Unpack[FingerprintOptions]) -> Fin
         elif output and not result.dry_run:
             deliver([(output, rows)])
         elif not result.dry_run:
-            result.data = _data(rows, added)
+            mask = Mask.of_frame(opened)
+            result.data = rows.in_frame(mask, [added.name]) if mask else rows.data()
         return result
 
 
@@ -104,31 +107,7 @@ def _with_column(source: Source, options: FingerprintOptions) -> tuple[Column, S
 
 def _rule(source: Source, name: str, options: FingerprintOptions) -> Rule:
     # A column that is about to be replaced is left out, so that a second run gives the same values.
-    ignore = source.schema.split(options.get("ignore")) + [name] * (name in source.schema.names)
+    ignore = source.schema.split(options.get("ignore"))
+    if name in source.schema.names:
+        ignore.append(name)
     return Rule.of(source, {**options, "ignore": ignore})  # type: ignore[typeddict-item]
-
-
-def _data(rows: Rows, added: Column) -> Any:
-    """A frame's own columns pass through no engine, so their types and a pandas index stay as they are."""
-    frame = rows.source.frame
-    if frame is None or not frame.ordered:
-        return rows.data()
-    import numpy as np
-
-    from onerow.core.arrays import rows_where
-    from onerow.io.frames.frame import PandasFrame
-
-    query = sql("SELECT $columns FROM $rows AS r", columns=[column(POSITION), added.ref], rows=rows.relation)
-    with rows.source.engine.batches(query) as batches:
-        positions, values = batches.read_all().columns
-    chosen = np.zeros(frame.arrow.num_rows, bool)
-    chosen[positions.to_numpy()] = True
-    if isinstance(frame, PandasFrame):
-        data = (frame.data if chosen.all() else frame.data.loc[chosen]).copy(deep=False)
-        label = next((label for label in data.columns if str(label) == added.name), added.name)
-        data[label] = values.to_pandas().array
-        return data
-    table = frame.arrow if chosen.all() else rows_where(frame.arrow, chosen)
-    if added.name in table.column_names:
-        return frame.like(table.set_column(table.column_names.index(added.name), added.name, values))
-    return frame.like(table.append_column(added.name, values))

@@ -13,6 +13,7 @@ from onerow.core.options import OutputOptions, PlanOptions, SourceOptions, flag,
 from onerow.core.results import Result
 from onerow.incremental.scd2.table import source_columns, utc
 from onerow.io.destinations.base import deliver, open_destination
+from onerow.io.mask import Mask
 from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
 from onerow.rules import timeline
@@ -58,6 +59,8 @@ def read(target: object, /, **options: Unpack[ReadOptions]) -> ReadResult:
         elif views:
             raise InputError(f"{source.label}: {views[0]} needs a history, which `snapshot` or `cdc --history` makes.")
         else:
+            if writes(options):
+                source.freeze_view()
             rows = Rows(source, source.schema, source.rows())
         result = ReadResult(
             rows=source.engine.count(rows.relation),
@@ -71,7 +74,8 @@ def read(target: object, /, **options: Unpack[ReadOptions]) -> ReadResult:
         elif writes(options) and output:
             deliver([(output, rows)])
         elif writes(options):
-            result.data = rows.data()
+            mask = None if views else Mask.of_frame(source)
+            result.data = rows.in_frame(mask) if mask else rows.data()
         return result
 
 

@@ -16,7 +16,7 @@ from onerow.core.locations import table_location
 from onerow.core.options import KeyOptions, Names, OrderOptions, Place, SourceOptions, flag, validated
 from onerow.core.results import Result
 from onerow.io.sources import Source, open_source
-from onerow.io.types.conversion import infer_types
+from onerow.io.types.inference import infer_types
 from onerow.rules.classify import Rule
 from onerow.rules.identity import Identity, IdentityOptions, Order
 from onerow.rules.survivorship import Merge, kept_columns

@@ -1,39 +1,48 @@
-"""Data frames in, and the same kind of frame out. No frame library is imported unless the caller has."""
+"""Data frames in, and the same kind of frame out. No frame library is imported unless the caller has imported it."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
-from onerow.backends.duckdb.client import BATCH_ROWS
+from onerow.backends.duckdb.client import BATCH_ROWS, DuckDBEngine
 from onerow.backends.duckdb.dialect import DUCKDB
-from onerow.core.arrays import rows_where, to_arrow, viewless
+from onerow.core.arrays import Array, rows_where, to_arrow, viewless
 from onerow.core.errors import InputError
-from onerow.io.frames.pandas_objects import from_series
+from onerow.io.frames.values import categories, from_series, is_period, readable
 from onerow.io.mask import Mask
-from onerow.sqlgen.schema import require_usable_names
-from onerow.sqlgen.trees import POSITION, column
+from onerow.sqlgen.schema import Schema, folded, require_usable_names
+from onerow.sqlgen.trees import POSITION, Expr, alias, cast, column, node, sql
+
+# New columns for some of a frame's rows: the values, or the positions of the frame's rows to take them from.
+Changes: TypeAlias = Mapping[str, "pa.ChunkedArray | Array"]
+
+_LOST_IN_ARROW = r"(?s)(?!.*\bUNION\().*\b(U?HUGEINT|BIGNUM|BIT|TIME WITH TIME ZONE|ENUM|UUID|JSON)\b"
 
 
 class Frame:
-    """An Arrow table, batch or stream; the base of the other kinds."""
+    """An Arrow table, batch or stream, and the base of the other kinds. A stream is read once, into memory."""
 
     label = "the Arrow table"
     ordered = True
+    index_names: Sequence[str] = ()  # the columns that are the named levels of a pandas index
 
     def __init__(self, data: Any) -> None:
         self.data = data
+        self._casts: dict[str, str] = {}  # the DuckDB types of the columns that Arrow carries as text
         try:
             self.arrow = self._as_arrow()
+            if not self.arrow.num_columns:
+                raise InputError(f"{self.label}: it has no columns. Check the step that made it.")
+            require_usable_names(self.arrow.column_names, self.label)
+            table = pa.table({name: self._readable(name) for name in self.arrow.column_names})
         except pa.ArrowException as error:
             raise InputError(f"{self.label}: cannot be read as rows ({error}). Pass columns of plain types.") from error
-        if not self.arrow.num_columns:
-            raise InputError(f"{self.label}: it has no columns. Check the step that made it.")
-        require_usable_names(self.arrow.column_names, self.label)
-        table = pa.Table.from_arrays([*map(_exactly_readable, self.arrow.columns)], self.arrow.column_names)
         if self.ordered:
             table = table.append_column(POSITION, to_arrow(np.arange(table.num_rows)))
         # DuckDB gives each batch to one thread.
@@ -44,9 +53,34 @@ class Frame:
             return self.data
         return pa.RecordBatchReader.from_stream(self.data).read_all()
 
-    def filtered(self, mask: Mask, names: Sequence[str]) -> Any:
-        """The caller's own rows and columns, untouched by any conversion."""
-        return self.like(rows_where(self.arrow.select(names), mask.flags()))
+    def _readable(self, name: str) -> pa.ChunkedArray:
+        if (labelled := categories(self.arrow[name])) is None:
+            return readable(self.arrow[name])
+        labels = (DUCKDB.render(node(label)) for label in dict.fromkeys(labelled.dictionary.drop_null().to_pylist()))
+        self._casts[name] = f"ENUM({', '.join(labels)})"
+        return labelled
+
+    def relation(self, engine: DuckDBEngine) -> tuple[Schema, Expr]:
+        """The frame's columns and rows on the embedded engine."""
+        rows: Expr = engine.view_of(self.table)
+        if casts := self._casts:
+            names = self.table.column_names
+            values = [alias(cast(column(name), casts[name]), name) if name in casts else column(name) for name in names]
+            rows = sql("SELECT $values FROM $rows AS r", values=values, rows=rows)
+        described = zip(engine.describe(sql("SELECT * FROM $rows AS r", rows=rows)), self.arrow.schema, strict=False)
+        # A period's text, such as 2026Q1, sorts as plain text.
+        return Schema((replace(col, literal=is_period(field.type)) for col, field in described), self.label), rows
+
+    def select(self, mask: Mask, names: Sequence[str], changes: Changes) -> Any:
+        """Some of the caller's own rows and columns. Only the `changes` have passed through the engine."""
+        table = rows_where(self.arrow.select([name for name in names if name not in changes]), mask.flags())
+        for name in filter(changes.__contains__, names):
+            values = changes[name]
+            if isinstance(values, np.ndarray):
+                plain = self.arrow[name].cast(viewless(self.arrow.schema).field(name).type)
+                values = plain.take(to_arrow(values)).cast(self.arrow[name].type)
+            table = table.add_column(names.index(name), name, values) if table.num_columns else pa.table({name: values})
+        return self.like(table)
 
     def write_parquet(self, mask: Mask, names: Sequence[str], path: Path) -> None:
         """Through Arrow, which keeps the time zones, categories and durations that DuckDB would not."""
@@ -56,8 +90,8 @@ class Frame:
         with path.open("wb") as target:
             pq.write_table(rows_where(table.cast(viewless(table.schema)), mask.flags()), target, BATCH_ROWS)
 
-    def like(self, table: pa.Table, mask: Mask | None = None) -> Any:
-        """Other rows, in the caller's kind of frame. `mask` says which of the caller's rows they stand for."""
+    def like(self, table: pa.Table) -> Any:
+        """Other rows, in the caller's kind of frame."""
         if isinstance(self.data, pa.RecordBatch):
             return pa.RecordBatch.from_arrays([part.combine_chunks() for part in table.columns], schema=table.schema)
         return table.to_reader() if isinstance(self.data, pa.RecordBatchReader) else table
@@ -67,15 +101,35 @@ class PandasFrame(Frame):
     label = "the pandas frame"
 
     def _as_arrow(self) -> pa.Table:
-        columns = [from_series(series) for _, series in self.data.items()]
-        return pa.Table.from_arrays(columns, [str(name) for name in self.data.columns])
+        columns = [(str(name), series) for name, series in self.data.items()]
+        taken, levels = {folded(name) for name, _ in columns}, []
+        for place, name in enumerate(self.data.index.names):
+            if name not in (None, "") and folded(str(name)) not in taken:  # set_index(drop=False) leaves the column
+                levels.append((str(name), self.data.index.get_level_values(place).to_series()))
+        self.index_names, columns = [name for name, _ in levels], levels + columns
+        return pa.Table.from_arrays([from_series(series) for _, series in columns], [name for name, _ in columns])
 
-    def filtered(self, mask: Mask, names: Sequence[str]) -> Any:
-        return self.data.loc[mask.flags(), [str(name) in names for name in self.data.columns]]
+    def select(self, mask: Mask, names: Sequence[str], changes: Changes) -> Any:
+        kept = self.data.loc[mask.flags(), [str(name) in names for name in self.data.columns]].copy(deep=False)
+        labels = {str(label): label for label in self.data.columns}
+        for name, values in changes.items():
+            if name not in self.index_names:
+                label = labels.get(name, name)
+                series = self.data[label].take(values) if isinstance(values, np.ndarray) else _to_pandas(values)
+                kept[label] = series.set_axis(kept.index)
+        return kept
 
-    def like(self, table: pa.Table, mask: Mask | None = None) -> Any:
-        frame = table.to_pandas()
-        return frame if mask is None else frame.set_axis(self.data.index[mask.flags()])
+    def like(self, table: pa.Table) -> Any:
+        import pandas as pd
+
+        return pd.DataFrame({name: _to_pandas(table[name]) for name in table.column_names})
+
+
+def _to_pandas(values: pa.ChunkedArray) -> Any:
+    """By default, integers beside a NULL would become floats, and lose their last digits."""
+    if pa.types.is_integer(values.type) and values.null_count:
+        return values.to_pandas(integer_object_nulls=True).astype(str(values.type).title().replace("Uint", "UInt"))
+    return values.to_pandas(integer_object_nulls=True)
 
 
 class PolarsFrame(Frame):
@@ -88,17 +142,29 @@ class PolarsFrame(Frame):
         self.data = self.data.collect() if self._lazy else self.data
         if objects := [name for name, kind in self.data.schema.items() if kind == pl.Object]:
             raise InputError(f"{self.label}: {objects[0]} holds Python objects. Give it a type, or leave it out.")
-        # Arrow has no 128-bit integers.
-        wide = [series.cast(pl.Decimal(38, 0)) for series in self.data if str(series.dtype).endswith("Int128")]
+        wide = [self._wide_integers(series) for series in self.data if str(series.dtype).endswith("Int128")]
         return pa.RecordBatchReader.from_stream(self.data.with_columns(wide)).read_all()
 
-    def filtered(self, mask: Mask, names: Sequence[str]) -> Any:
+    def _wide_integers(self, series: Any) -> Any:
+        """Arrow has no 128-bit integers, and its decimals hold only 38 of their 39 digits."""
         import polars as pl
 
-        kept = self.data[list(names)].filter(pl.Series(mask.flags()))
+        if max(abs(series.min() or 0), series.max() or 0) < 10**38:
+            return series.cast(pl.Decimal(38, 0))
+        self._casts[series.name] = "HUGEINT" if series.dtype == pl.Int128 else "UHUGEINT"
+        return series.cast(pl.String)
+
+    def select(self, mask: Mask, names: Sequence[str], changes: Changes) -> Any:
+        import polars as pl
+
+        new = [
+            self.data[name].gather(values) if isinstance(values, np.ndarray) else pl.Series(name, values)
+            for name, values in changes.items()
+        ]
+        kept = self.data.filter(pl.Series(mask.flags())).with_columns(new)[list(names)]
         return kept.lazy() if self._lazy else kept
 
-    def like(self, table: pa.Table, mask: Mask | None = None) -> Any:
+    def like(self, table: pa.Table) -> Any:
         import polars as pl
 
         return pl.DataFrame(table).lazy() if self._lazy else pl.DataFrame(table)
@@ -109,13 +175,14 @@ class RelationFrame(Frame):
     ordered = False
 
     def _as_arrow(self) -> pa.Table:
-        # Arrow would drop the offset of a time, and the length of a string of bits.
-        kinds = zip(self.data.columns, map(str, self.data.types), strict=True)
-        return _cast(
-            self.data, {name: "VARCHAR" for name, kind in kinds if kind in ("TIME WITH TIME ZONE", "BIT")}
-        ).to_arrow_table()
+        types = zip(self.data.columns, map(str, self.data.types), strict=True)
+        self._casts = {name: kind for name, kind in types if re.match(_LOST_IN_ARROW, kind)}
+        try:
+            return _cast(self.data, dict.fromkeys(self._casts, "VARCHAR")).to_arrow_table()
+        except duckdb.Error as error:
+            raise InputError(f"{self.label}: its query failed ({error}). Correct the query.") from error
 
-    def like(self, table: pa.Table, mask: Mask | None = None) -> Any:
+    def like(self, table: pa.Table) -> Any:
         # A relation does not give away its connection, but it can run a query there that names a Python variable.
         _onerow_rows = table
         view = "_onerow_relation"
@@ -124,10 +191,15 @@ class RelationFrame(Frame):
         except duckdb.CatalogException:  # the connection is set not to look at variables
             rows = duckdb.from_arrow(_onerow_rows)
         self.data.query(view, f"DROP VIEW {view}")
-        # Arrow gave these as text or decimals, unless --types has since made them something else.
-        types = zip(self.data.columns, self.data.types, self.arrow.schema.types, strict=True)
-        lost = {name: kind for name, kind, sent in types if name in rows.columns and _is_like(table[name].type, sent)}
-        return _cast(rows, lost)
+        # An enum comes back from Arrow as a dictionary of text, unless --types has made it something else.
+        types = zip(self.data.columns, self.data.types, strict=True)
+        return _cast(
+            rows, {name: kind for name, kind in types if name in rows.columns and _is_enum(table[name].type, kind)}
+        )
+
+
+def _is_enum(returned: pa.DataType, original: Any) -> bool:
+    return "dictionary<" in str(returned) and pa.types.is_dictionary(returned) == (original.id == "enum")
 
 
 def _cast(relation: duckdb.DuckDBPyRelation, types: Mapping[str, Any]) -> duckdb.DuckDBPyRelation:
@@ -136,10 +208,6 @@ def _cast(relation: duckdb.DuckDBPyRelation, types: Mapping[str, Any]) -> duckdb
         value = duckdb.SQLExpression(DUCKDB.render(column(name)))
         values.append((value.cast(types[name]) if name in types else value).alias(name))
     return relation.select(*values) if types else relation
-
-
-def _is_like(one: pa.DataType, other: pa.DataType) -> bool:
-    return bool(one == other or pa.types.is_dictionary(other) or pa.types.is_nested(other))
 
 
 def open_frame(data: Any) -> Frame:
@@ -154,15 +222,3 @@ def open_frame(data: Any) -> Frame:
         f"onerow cannot read a {type(data).__name__}. Pass a path, a table's location, "
         "a pandas, Polars or Spark frame, an Arrow table or stream, or a DuckDB relation."
     )
-
-
-def _exactly_readable(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Recast what DuckDB would refuse or round."""
-    if pa.types.is_float16(values.type):
-        return values.cast(pa.float32())
-    if pa.types.is_decimal256(values.type):
-        narrow = values.type.precision <= 38
-        return values.cast(pa.decimal128(values.type.precision, values.type.scale) if narrow else pa.string())
-    if values.type == pa.duration("ns"):
-        return values.cast(pa.int64())
-    return values

@@ -1,4 +1,4 @@
-"""Settles one bucket of rows by hash and rank. It drops a row only when an equal key is seen to outrank it."""
+"""Ranks one bucket of rows in NumPy. It drops a row only if a better row's key is seen to be equal by value."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -11,36 +11,36 @@ from onerow.core.arrays import Array, to_arrow, to_numpy
 SCRAMBLER = 0x9E3779B97F4A7C15  # odd, so multiplying by it loses nothing
 
 
-class Outcome(IntEnum):
+class RowState(IntEnum):
     PENDING = 0
     KEPT = 1
-    LOST = 2
-    UNSETTLED = 3  # left to SQL
+    DROPPED = 2
+    NEEDS_SQL = 3
     NOT_INPUT = 4
 
 
 @dataclass(frozen=True)
-class Verdict:
-    outcomes: Array
-    beaten: Array  # the rows that lost by position alone
-    beaters: Array  # for each of those, the row that won
+class RankedBucket:
+    states: Array
+    tie_losers: Array  # the rows that are dropped by position alone
+    tie_winners: Array  # for each of those, the row that is kept
 
 
 @dataclass(frozen=True)
 class BucketRanker:
-    """Rows in the order of their positions. Equal hashes and equal `keys` together prove equal identities."""
+    """Rows in the order of their positions. Two rows have one key if their `hashes` and their `keys` are equal."""
 
     hashes: Array
-    keys: list[pa.Array] | None  # None if nothing here can prove it
+    keys: list[pa.Array] | None  # None if they are too wide to carry
     ranks: Array | None  # a higher rank is never a worse row
 
-    def settle(self, later_wins: bool | None) -> Verdict:
+    def rank(self, later_wins: bool | None) -> RankedBucket:
         """Rows that share the best rank are left to SQL, unless `later_wins` says how position picks one."""
         count, nobody = len(self.hashes), np.empty(0, np.intp)
         group = _leaders(self.hashes)
         if self.keys is None:
             alone = np.bincount(group, minlength=count).take(group) == 1
-            return Verdict(np.where(alone, Outcome.KEPT, Outcome.UNSETTLED).astype(np.uint8), nobody, nobody)
+            return RankedBucket(np.where(alone, RowState.KEPT, RowState.NEEDS_SQL).astype(np.uint8), nobody, nobody)
         best = np.arange(count)
         if self.ranks is not None:
             highest = self.ranks.copy()
@@ -50,16 +50,16 @@ class BucketRanker:
         picks = np.full(count, count if later_wins is False else -1)
         (np.minimum if later_wins is False else np.maximum).at(picks, best_group, best)
         winners = picks.take(best_group)
-        outcomes = np.full(count, Outcome.LOST, np.uint8)
-        outcomes[winners] = Outcome.KEPT
+        states = np.full(count, RowState.DROPPED, np.uint8)
+        states[winners] = RowState.KEPT
         tied = np.flatnonzero(winners != best)
-        beaten, beaters = best[tied], winners[tied]
+        tie_losers, tie_winners = best[tied], winners[tied]
         if later_wins is None:
-            outcomes[beaten] = outcomes[beaters] = Outcome.UNSETTLED
-        if len(doubted := self._unlike_their_leaders(self.keys, group)):
-            outcomes[np.isin(group, group[doubted])] = Outcome.UNSETTLED
-        stands = outcomes[beaten] == Outcome.LOST
-        return Verdict(outcomes, beaten[stands], beaters[stands])
+            states[tie_losers] = states[tie_winners] = RowState.NEEDS_SQL
+        if len(collisions := self._unlike_their_leaders(self.keys, group)):
+            states[np.isin(group, group[collisions])] = RowState.NEEDS_SQL
+        decided = states[tie_losers] == RowState.DROPPED
+        return RankedBucket(states, tie_losers[decided], tie_winners[decided])
 
     @staticmethod
     def _unlike_their_leaders(keys: list[pa.Array], group: Array) -> Array:
@@ -81,7 +81,7 @@ class BucketRanker:
 
 
 def _leaders(hashes: Array) -> Array:
-    """For each row, one row that stands for all those with its hash. A hash table is thrice as fast as a sort."""
+    """For each row, the row that represents all with its hash. A hash table is three times as fast as a sort."""
     bits = (2 * len(hashes)).bit_length()
     table = np.empty(1 << bits, np.int32)
 
@@ -95,7 +95,7 @@ def _leaders(hashes: Array) -> Array:
     scrambled = hashes.take(rows)
     while len(rows):  # those whose slot another hash took try again, at other slots
         scrambled *= np.uint64(SCRAMBLER)
-        leaders[rows] = found = claim(scrambled, rows)
-        displaced = hashes.take(found) != hashes.take(rows)
+        leaders[rows] = claimed = claim(scrambled, rows)
+        displaced = hashes.take(claimed) != hashes.take(rows)
         rows, scrambled = rows[displaced], scrambled[displaced]
     return leaders

@@ -21,7 +21,7 @@ class Buckets:
 
     def __init__(self, budget: int, new_file: Callable[[], Path], cleanup: ExitStack) -> None:
         self._room, self._new_file, self._cleanup = budget, new_file, cleanup
-        self._materialized: list[pa.RecordBatch] = []
+        self._in_memory: list[pa.RecordBatch] = []
         self._bounds: list[Array] = []  # of each bucket within each batch
         self._starts: list[int] = []  # each batch's first position
         self._spill: tuple[Path, pa.ipc.RecordBatchFileWriter] | None = None
@@ -32,7 +32,7 @@ class Buckets:
         self._starts.append(start)
         self._room -= batch.get_total_buffer_size()
         if self._room >= 0:
-            self._materialized.append(batch)
+            self._in_memory.append(batch)
             return
         if self._spill is None:
             path = self._new_file()
@@ -55,8 +55,7 @@ class Buckets:
         if not lengths.any():
             return np.empty(0, np.uint64), np.empty(0, np.int64), []
         slices = [
-            batch.slice(*span)
-            for batch, *span in zip(self._materialized, firsts.tolist(), lengths.tolist(), strict=False)
+            batch.slice(*span) for batch, *span in zip(self._in_memory, firsts.tolist(), lengths.tolist(), strict=False)
         ]
         if self._spill:
             with pa.OSFile(str(self._spill[0])) as file:

@@ -21,7 +21,6 @@ class NarrowKey:
 
     word: Expr  # unsigned, 64 bits
     proofs: list[Expr] | None  # None where they would be too wide to carry
-    is_deferred: bool = False  # the proofs are to be read later, for the few rows that share a word
 
     @property
     def is_packed(self) -> bool:
@@ -45,9 +44,9 @@ def _packed(source: Source, key: tuple[Column, ...], bits: int) -> Expr | None:
     if source.unchecked_text or (source.files and len(source.files.files) > _MOST_MEASURED_FILES):
         return None
     numbers = [_number(call(end, part.ref), part) for part in key for end in ("min", "max")]
-    found = source.engine.one(sql("SELECT $numbers FROM $rows AS r", numbers=numbers, rows=source.relation))
+    ends = source.engine.one(sql("SELECT $numbers FROM $rows AS r", numbers=numbers, rows=source.relation))
     word, span = sql("0"), 1
-    for part, low, high in zip(key, found[::2], found[1::2], strict=True):
+    for part, low, high in zip(key, ends[::2], ends[1::2], strict=True):
         if low is None or not (low > -(2**62) and high < 2**62):
             return None
         digit = sql("coalesce($number - $low + 1, 0)", number=cast(_number(part.ref, part), "BIGINT"), low=low)
@@ -71,20 +70,22 @@ def narrow_rank(source: Source, term: Term) -> tuple[Expr | None, bool]:
 
     The rank is NULL for a value that has none: one too large, or text that does not parse.
     """
-    (found,) = source.engine.describe(sql("SELECT $value FROM $rows AS r", value=term.value, rows=source.relation))
-    if found.kind in (Kind.INTEGER, Kind.BOOLEAN):
+    (described,) = source.engine.describe(sql("SELECT $value FROM $rows AS r", value=term.value, rows=source.relation))
+    if described.kind in (Kind.INTEGER, Kind.BOOLEAN):
         number = cast(term.value, "BIGINT", or_null=True)
-    elif found.kind in MOMENTS:
-        number = call("epoch_us", cast(term.value, "TIMESTAMPTZ") if found.native == "TIMESTAMPTZ_NS" else term.value)
-    elif found.kind in (Kind.DECIMAL, Kind.FLOAT):
+    elif described.kind in MOMENTS:
+        number = call(
+            "epoch_us", cast(term.value, "TIMESTAMPTZ") if described.native == "TIMESTAMPTZ_NS" else term.value
+        )
+    elif described.kind in (Kind.DECIMAL, Kind.FLOAT):
         number = call("try", cast(sql("floor($value * 1000)", value=term.value), "BIGINT"))
     else:
         return None, False
     if not term.highest_wins:
         number = sql("~$number", number=number)
     lowest = cast(_LOWEST, "BIGINT")
-    if found.kind not in MOMENTS:  # the lowest rank is for NULL alone
+    if described.kind not in MOMENTS:  # the lowest rank is for NULL alone
         number = sql("nullif($number, $lowest)", number=number, lowest=lowest)
     template = "CASE WHEN $stored IS NULL THEN $lowest ELSE $number END"
     rank = sql(template, stored=term.value.find(exp.Column), number=number, lowest=lowest)
-    return rank, not found.native.endswith("_NS") and found.kind not in (Kind.DECIMAL, Kind.FLOAT)
+    return rank, not described.native.endswith("_NS") and described.kind not in (Kind.DECIMAL, Kind.FLOAT)
