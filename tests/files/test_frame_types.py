@@ -45,6 +45,16 @@ def test_a_level_of_the_index_can_be_the_key_or_the_order():
     assert onerow.diff(indexed(), indexed()[1:], key="shop,day").removed == 1
 
 
+def test_an_index_with_the_name_of_another_column_is_stored_beside_it(tmp_path):
+    assert stored(pd.DataFrame({"id": [7]}, index=pd.Index([1], name="id")), tmp_path) == [{"id_index": 1, "id": 7}]
+
+
+def test_a_view_is_not_ordered_by_the_spelling_of_a_category():
+    frame = pd.DataFrame({"id": 1, "size": pd.Categorical(SIZES, SIZES, ordered=True)})
+    with pytest.raises(onerow.InputError, match="size has a declared order"):
+        onerow.sql(frame, dialect="bigquery", table="p.d.t", key="id", order_by="size")
+
+
 def test_an_index_that_is_also_a_column_is_stored_once(tmp_path):
     assert stored(pd.DataFrame({"id": [7]}).set_index("id", drop=False), tmp_path) == [{"id": 7}]
 

@@ -1,4 +1,4 @@
-"""Keys, blanks, order, ties and deliveries, from the command line."""
+"""Keys, blanks, order, ties and batches, from the command line."""
 
 import pytest
 
@@ -28,8 +28,8 @@ RULES = {
     "blank keys identify nothing": ("id,v/,a/ ,b/,c/,a", "-k id", " ,b/,c/,a"),
     "blank keys merged": ("id,v/,a/ ,b", "-k id --blank-keys merge", " ,b"),
     "more blanks": ("id,v/none,a/none,b", "-k id --blank-values na,none", "none,a/none,b"),
-    "the fullest delivery": ("v,load/a,1/a,1/a,2/b,1/b,2", "--batch-col load", "a,1/a,1/b,2"),
-    "one delivery": ("v,w/a,1/a,1", "--batch-col :all", "a,1/a,1"),
+    "the fullest batch": ("v,load/a,1/a,1/a,2/b,1/b,2", "--batch-col load", "a,1/a,1/b,2"),
+    "one batch": ("v,w/a,1/a,1", "--batch-col :all", "a,1/a,1"),
     "a withdrawn row": (
         "day,ad,sync/2026-01-01,a,1/2026-01-02,a,1/2026-01-02,b,1/2026-01-02 09:00,a,2",
         "--window day --batch-col sync",
@@ -50,7 +50,7 @@ REFUSALS = {
     "an impossible date": ("id,at/1,2026-01-01/2,2026-02-30", BY_AT, "in.csv, line 3: at '2026-02-30'"),
     "a bad value past the sample": ("id,at/" + "1,1/" * 600 + "2,x", BY_AT, "in.csv, line 602: at 'x'"),
     "a comma of either meaning": ('id,at/1,"1,234"/1,5', BY_AT, "--decimal"),
-    "a window without deliveries": ("id,at/1,1", "--window at", "--window needs --batch-col"),
+    "a window without batches": ("id,at/1,1", "--window at", "--window needs --batch-col"),
 }
 
 
@@ -129,7 +129,7 @@ def test_the_report_says_when_position_decided(cli, write):
     assert "Likely --order-by columns: updated_at" in ran.err
 
 
-def test_each_file_is_a_delivery(cli, write):
+def test_each_file_is_a_batch(cli, write):
     write("in/1.csv", "v,w\na,1\na,1\nb,1\n")
     write("in/2.csv", "v,w\na,1\nb,1\nc,1\n")
     assert cli("dedupe", "in", "--batch-col", ":file").out == "v,w\na,1\na,1\nb,1\nc,1\n"

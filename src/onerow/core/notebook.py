@@ -22,7 +22,8 @@ def _html(value: Any) -> str:
     if isinstance(value, dict):
         return _table(_cells("th", [name]) + _cells("td", [item]) for name, item in value.items())
     if isinstance(value, list | tuple):
-        shown, more = value[:_MOST_ROWS], f" and {len(value) - _MOST_ROWS:,} more" * (len(value) > _MOST_ROWS)
+        shown = value[:_MOST_ROWS]
+        more = f" and {len(value) - _MOST_ROWS:,} more" if len(value) > _MOST_ROWS else ""
         if shown and all(isinstance(item, dict) for item in shown):
             names = list(dict.fromkeys(name for item in shown for name in item))
             return _table([_cells("th", names), *(_cells("td", map(item.get, names)) for item in shown)]) + more

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+Done = TypeVar("Done")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 MEMORY_PER_WORKER = 250_000_000
@@ -17,9 +17,9 @@ def workers_within(memory_limit: int | None) -> int:
     return CORES if memory_limit is None else max(1, min(CORES, memory_limit // MEMORY_PER_WORKER))
 
 
-def in_order(work: Callable[[Item], Outcome], items: Iterable[Item], workers: int) -> Iterator[Outcome]:
-    """Like `Executor.map`, but only a few outcomes are ever held, however slow the consumer."""
-    pending: deque[Future[Outcome]] = deque()
+def in_order(work: Callable[[Item], Done], items: Iterable[Item], workers: int) -> Iterator[Done]:
+    """Like `Executor.map`, but only a few results are ever in memory, however slow the consumer."""
+    pending: deque[Future[Done]] = deque()
     pool = ThreadPoolExecutor(workers)
     try:
         for item in items:

@@ -51,7 +51,7 @@ Done = TypeVar("Done")
 class Source:
     """`rows()` has the schema's columns. Files and frames add POSITION, and files add FILE.
 
-    A source always stands for the same rows. Only where they are read from changes, as they are copied.
+    `with_types` and `filtered` give a new source. `materialize` and `freeze` change only where the rows are read from.
     """
 
     def __init__(

@@ -32,7 +32,7 @@ def open_table_source(location: TableLocation, session: Session) -> Source:
         raise InputError(f"{location.label}: --query takes the place of a table. Name only {location.database}.")
     database = open_database(location, session, write=False)
     database.make_default()
-    # Held, so that it runs once and every later step sees the same rows.
+    # Materialized, so that it runs once and every later step sees the same rows.
     rows = database.engine.materialize(_query(session.options["query"], database.engine), "query")
     schema = Schema(database.engine.describe(sql("SELECT * FROM $rows", rows=rows)), location.label)
     require_usable_names(schema.names, f"{location.label} --query")

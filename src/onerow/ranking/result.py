@@ -36,8 +36,3 @@ class Ranking:
     @property
     def blanks(self) -> bool:
         return self.counts.blank_keys > 0
-
-    # Old names, until the in-place modules have moved to the new ones.
-    lost = property(lambda self: self.dropped)
-    rivals = property(lambda self: self.candidates)
-    has_lost = property(lambda self: self.is_dropped)

@@ -1,4 +1,4 @@
-"""What tells one delivery of rows from another, and which came later."""
+"""What tells one batch of rows from another, and which came later."""
 
 from dataclasses import dataclass
 
@@ -12,8 +12,8 @@ from onerow.sqlgen.trees import POSITION, Expr, column, sql
 @dataclass(frozen=True)
 class Batches:
     name: str
-    parts: tuple[Expr, ...]  # equal for the rows of one delivery; none if there is only one
-    recency: tuple[Expr, ...]  # sorts deliveries, earliest first; the same for all rows of one
+    parts: tuple[Expr, ...]  # equal for the rows of one batch; none if there is only one
+    recency: tuple[Expr, ...]  # sorts the batches, earliest first
     dated: bool = True  # False where `recency` is only a fixed order over random ids
 
     @classmethod
@@ -35,7 +35,7 @@ class Batches:
     def require_dated(self, place: str) -> None:
         if not self.dated:
             raise InputError(
-                f"{place}: {self.name} holds random ids, so it does not say which delivery is newest. "
+                f"{place}: {self.name} holds random ids, so it does not say which batch is newest. "
                 "Add --order-by with a column that does, such as the load time."
             )
 

@@ -1,4 +1,4 @@
-"""Each row's outcome under a dedupe rule, as one query for any engine."""
+"""Which rows are kept under a dedupe rule, as one query for any engine. Every ranking strategy rests on this."""
 
 from dataclasses import dataclass
 
@@ -33,19 +33,19 @@ class Rule:
     @classmethod
     def of(cls, source: SourceFacts, options: IdentityOptions, window: Names | None = None) -> "Rule":
         identity, order = Identity.of(source, options), Order.of(source, options)
-        deliveries = Batches.of(source, options["batch_col"]) if "batch_col" in options else None
+        batches = Batches.of(source, options["batch_col"]) if "batch_col" in options else None
         columns = source.schema.pick(window, "--window")
         if columns:
-            if deliveries is None:
-                raise InputError("--window needs --batch-col, the column that tells deliveries apart, or :file.")
+            if batches is None:
+                raise InputError("--window needs --batch-col, the column that tells batches apart, or :file.")
             if identity.key:
                 raise InputError(
-                    "--window keeps whole deliveries, so it takes no --key. Drop --key; to take each "
-                    "account's deliveries apart, list that column too, as in --window account,date."
+                    "--window keeps whole batches, so it takes no --key. Drop --key; to treat each "
+                    "account separately, list that column too, as in --window account,date."
                 )
             if not order.terms:
-                deliveries.require_dated(source.label)
-        return cls(identity, order, deliveries, columns, tuple(window_value(source, col) for col in columns))
+                batches.require_dated(source.label)
+        return cls(identity, order, batches, columns, tuple(window_value(source, col) for col in columns))
 
     @property
     def can_tie(self) -> bool:
@@ -74,7 +74,7 @@ def classify(rows: Expr, rule: Rule, carried: list[Expr], *, blanks: bool = True
             best=rule.order.ranking(),
         )
     else:
-        rows, kept = _by_delivery(rows, rule, rule.deliveries, groups)
+        rows, kept = _by_batch(rows, rule, rule.deliveries, groups)
     return sql("SELECT $columns FROM $rows AS r", columns=[*carried, alias(kept, KEPT), *outcome], rows=rows)
 
 
@@ -95,7 +95,7 @@ def tally(classified: Expr) -> Expr:
 
 
 def _is_tie(rule: Rule, groups: list[Expr]) -> Expr:
-    # True on the first row of the second variant, if that variant is as good as the best.
+    # A variant is a set of equal rows. This marks the first row of the second variant, if it ranks as high as the best.
     merit = rule.order.merit()
     variants = merit + [sorted_by(value, descending=rule.order.keep_last) for value in rule.identity.contents()]
     template = """dense_rank() OVER (PARTITION BY $groups ORDER BY $variants) = 2
@@ -106,20 +106,20 @@ def _is_tie(rule: Rule, groups: list[Expr]) -> Expr:
     return sql(template, groups=groups, variants=variants, merit=merit)
 
 
-def _by_delivery(rows: Expr, rule: Rule, deliveries: Batches, groups: list[Expr]) -> tuple[Expr, Expr]:
-    """Keep each group's best delivery whole: the best by order, then the fullest, then the latest."""
-    if not deliveries.parts:
+def _by_batch(rows: Expr, rule: Rule, batches: Batches, groups: list[Expr]) -> tuple[Expr, Expr]:
+    """Keep a group's rows from one batch: the best by --order-by, else the one with most copies, else the latest."""
+    if not batches.parts:
         return rows, sql("TRUE")
-    parts = list(deliveries.parts)
-    recency = [alias(value, f"_onerow_recency_{index}") for index, value in enumerate(deliveries.recency)]
+    parts = list(batches.parts)
+    recency = [alias(value, f"_onerow_recency_{index}") for index, value in enumerate(batches.recency)]
     copies = sql("count(*) OVER (PARTITION BY $same)", same=groups + parts)
     rows = sql("SELECT *, $more FROM $rows AS r", more=[alias(copies, "_onerow_copies"), *recency], rows=rows)
-    fullest = [] if rule.window else [sorted_by(column("_onerow_copies"), descending=True)]
+    most_copies = [] if rule.window else [sorted_by(column("_onerow_copies"), descending=True)]
     latest = [sorted_by(column(value.alias), descending=rule.order.keep_last) for value in recency]
     best = sql(
         "first_value($part) OVER (PARTITION BY $groups ORDER BY $best ROWS UNBOUNDED PRECEDING)",
         part=parts[0],
         groups=groups,
-        best=rule.order.merit() + fullest + latest,
+        best=rule.order.merit() + most_copies + latest,
     )
     return rows, rule.identity.dialect.same(parts[0], best)

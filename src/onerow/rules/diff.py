@@ -15,7 +15,7 @@ CHANGES = ("added", "removed", "changed")
 _MARKS = "_onerow_marks"  # of a changed row: 1 or 0 for each compared column
 _PRESENT = "_onerow_present"
 
-Role: TypeAlias = Literal["key", "value", "ignored", "lone"]  # a lone column is on one side only
+Role: TypeAlias = Literal["key", "value", "ignored", "one_sided"]
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Pair:
 
     @property
     def name(self) -> str:
-        found = self.new or self.old
-        assert found is not None
-        return found.name
+        either = self.new or self.old
+        assert either is not None
+        return either.name
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ def with_outputs(pairs: Sequence[Pair]) -> list[Pair]:
         return name
 
     def endings(pair: Pair) -> list[str]:
-        return [""] if pair.role == "key" else ["_old"] * bool(pair.old) + ["_new"] * bool(pair.new)
+        sides = {"_old": pair.old, "_new": pair.new}
+        return [""] if pair.role == "key" else [ending for ending, side in sides.items() if side]
 
     return [replace(pair, outputs=tuple(claim(pair.name + ending) for ending in endings(pair))) for pair in pairs]
 
@@ -121,8 +122,8 @@ def listing(differing: Expr, pairs: Sequence[Pair], columns: Sequence[Column], d
 def key_order(pairs: Sequence[Pair], columns: Sequence[Column], dialect: Dialect) -> list[Expr]:
     """ORDER BY terms for the rows of `differences`, known as `d`. Blank keys repeat, so other columns follow."""
     keys = {pair.outputs[0] for pair in pairs if pair.role == "key"}
-    ordered = sorted(columns, key=lambda found: found.name not in keys)
-    return [sorted_by(dialect.sortable(column(found.name, "d"), found), descending=False) for found in ordered]
+    ordered = sorted(columns, key=lambda col: col.name not in keys)
+    return [sorted_by(dialect.sortable(column(col.name, "d"), col), descending=False) for col in ordered]
 
 
 def marked(pairs: Sequence[Pair]) -> dict[str, Expr]:
@@ -133,7 +134,7 @@ def marked(pairs: Sequence[Pair]) -> dict[str, Expr]:
 
 def _output_values(pair: Pair, names: tuple[str | None, str | None], dialect: Dialect) -> list[Expr]:
     each = zip("on", (pair.old, pair.new), names, strict=True)
-    sides = [(column(name, side), found) for side, found, name in each if found and name]
+    sides = [(column(name, side), col) for side, col, name in each if col and name]
     if pair.role != "key":
         return [value for value, _ in sides]
     (before, was), (after, now) = sides

@@ -1,4 +1,4 @@
-"""Which rows are the same thing, and which of them stands. Defined here, as expressions, and nowhere else."""
+"""Which rows are duplicates, and which of them is kept. Both are defined here, as expressions, and nowhere else."""
 
 import re
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class IdentityOptions(KeyOptions, OrderOptions, BatchOptions, total=False):
 
 @dataclass(frozen=True)
 class Identity:
-    """When two rows stand for one thing. With no key, they must be equal in all compared columns."""
+    """When two rows are duplicates: their keys are equal or, with no key, all their `compared` columns are."""
 
     dialect: Dialect
     key: tuple[Column, ...]
@@ -121,7 +121,7 @@ class Term:
 
 @dataclass(frozen=True)
 class Order:
-    """Which row of an identity stands: the best by `terms`, NULL losing, and then by `tiebreak`."""
+    """Which row of a key is kept: the best by `terms` (NULL is worst), and then by `tiebreak`."""
 
     names: tuple[str, ...]
     terms: tuple[Term, ...]
@@ -139,9 +139,9 @@ class Order:
                     f"--order-by {name}:desc needs an explicit --keep. To keep the highest {name}, "
                     f"write --order-by {name}, or add --keep first; to keep the lowest, add --keep last."
                 )
-            found = name if name in (ROW, EACH_FILE) else source.schema.find(name, "--order-by").name
-            names.append(found + ":desc" * descending)
-            terms += [Term(value, keep_last != descending) for value in sort_values(source, found)]
+            exact = name if name in (ROW, EACH_FILE) else source.schema.find(name, "--order-by").name
+            names.append(f"{exact}:desc" if descending else exact)
+            terms += [Term(value, keep_last != descending) for value in sort_values(source, exact)]
         if source.ordered:
             tiebreak: list[Expr] = [column(POSITION)]
         else:
@@ -158,7 +158,7 @@ class Order:
         return [term.best_first for term in self.terms]
 
     def ranking(self) -> list[Expr]:
-        """ORDER BY terms that put the survivor first."""
+        """ORDER BY terms that put the kept row first."""
         return [term.best_first for term in self.terms + self.tiebreak]
 
 
@@ -169,7 +169,7 @@ def row_labels(schema: Schema) -> tuple[Column, ...]:
 
 
 def sort_values(source: SourceFacts, name: str) -> list[Expr]:
-    """Values that sort a column, `:row` or `:file` as what it is."""
+    """Values that sort a column by its meaning (numbers in text as numbers, say), or that sort `:row` or `:file`."""
     if name not in (ROW, EACH_FILE):
         return source.formats.sort_values(source.schema.find(name, "--order-by"))
     if not source.ordered or (name == EACH_FILE and not source.has_files):
@@ -180,8 +180,8 @@ def sort_values(source: SourceFacts, name: str) -> list[Expr]:
 
 def directions(schema: Schema, order_by: Names | None) -> list[tuple[str, bool]]:
     """Each name, and whether it is marked as descending."""
-    found = []
+    parsed = []
     for name in schema.split(order_by):
         marked = None if schema.get(name) else re.fullmatch(r"(?i)(.+)[: ](asc|desc)", name)
-        found.append((marked[1], marked[2].lower() == "desc") if marked else (name, False))
-    return found
+        parsed.append((marked[1], marked[2].lower() == "desc") if marked else (name, False))
+    return parsed

@@ -9,7 +9,7 @@ from onerow.sqlgen.trees import Expr
 
 
 class ColumnFormats(Protocol):
-    """How a source's text columns write their numbers and times. `option` is named in errors."""
+    """The formats of the numbers and times in a source's text columns. `option` is named in errors."""
 
     def sort_values(self, column: Column, option: str = ...) -> list[Expr]: ...
 

@@ -1,4 +1,4 @@
-"""Keep one row of each identity."""
+"""Keep one row of each key, or one copy of each row."""
 
 from dataclasses import replace
 from typing import Any, Unpack

@@ -44,7 +44,7 @@ class Outputs:
         result.output, result.removed_to, result.map_to = map(labels.get, ("output", "removed", "map"))
 
     def write(self, ranking: Ranking, kept: Rows | None = None) -> None:
-        rows = {"removed": ranking.dropped, "map": self._successions(ranking), "output": kept or ranking.kept}
+        rows = {"removed": ranking.dropped, "map": self._id_map(ranking), "output": kept or ranking.kept}
         deliver([(destination, rows[option]) for option, destination in self._destinations.items()])
         self._written = True
 
@@ -55,7 +55,7 @@ class Outputs:
             if not (result.dry_run or self._written):
                 self.write(ranking)
 
-    def _successions(self, ranking: Ranking) -> Rows:
+    def _id_map(self, ranking: Ranking) -> Rows:
         if self._id is None:
             return ranking.dropped
         from onerow.rules.survivorship import successions

@@ -1,4 +1,4 @@
-"""Whether a `dedupe` is collapsing rows that are real. It reads only the first rows, and loads no array library."""
+"""Warns if `dedupe` seems to drop rows that are real. It reads only the first rows, and loads no array library."""
 
 from collections import Counter, defaultdict
 from typing import Any
@@ -26,13 +26,13 @@ def _line_items(source: Source, identity: Identity) -> str | None:
     rows = Counter(_first_rows(source, identity.contents()))
     if identity.key and (len(identity.key) == 1 or len(rows) == rows.total()):
         return None
-    ids = [at for at, found in enumerate(identity.compared) if hint_of(found.name) is Hint.ID]
+    ids = [at for at, col in enumerate(identity.compared) if hint_of(col.name) is Hint.ID]
     has_own_id = len(rows) >= _FEW_ROWS and any(len({row[at] for row in rows}) == len(rows) for at in ids)
     if has_own_id:
         return None
     return (
         f"Identical rows that carry {measure.name} may be real line items, such as several units on one order. "
-        "--batch-col keeps repeats within a delivery, and onerow scan weighs the evidence."
+        "--batch-col keeps repeats within a batch, and onerow scan weighs the evidence."
     )
 
 

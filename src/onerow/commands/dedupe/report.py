@@ -29,18 +29,18 @@ def lines(result: DedupeResult) -> Iterator[str]:
     if result.removed_to not in (None, "-"):
         yield f"The removed rows are in {result.removed_to}."
     if result.map_to not in (None, "-"):
-        yield f"The map of loser to survivor is in {result.map_to}."
+        yield f"The map from removed ids to kept ids is in {result.map_to}."
     if result.index:
         yield f"The unique index {result.index} keeps duplicates out."
     if result.run:
-        yield f"This was run {result.run}. `onerow undo` reverses it; `onerow runs --purge` frees what it set aside."
+        yield f"This was run {result.run}. `onerow undo` reverses it; `onerow runs --purge` deletes its backup."
 
 
 def _in_place(result: DedupeResult) -> Iterator[str]:
     changes = (
         ("Would rewrite", "Rewrote", result.files_rewritten, "file"),
         ("Would repoint", "Repointed", result.repointed, "referring row"),
-        ("Would fill in", "Filled in", result.filled, "survivor"),
+        ("Would fill in", "Filled in", result.filled, "kept row"),
     )
     for would, did, number, noun in changes:
         if number:
@@ -50,9 +50,9 @@ def _in_place(result: DedupeResult) -> Iterator[str]:
 def _reason(result: DedupeResult) -> str:
     if result.window:
         age = "older" if result.keep == "last" else "newer"
-        return f"{age} deliveries ({result.batch_col}) of the same {listed(result.window)}"
+        return f"{age} batches ({result.batch_col}) of the same {listed(result.window)}"
     if result.batch_col:
-        return f"rows that another delivery ({result.batch_col}) also holds"
+        return f"rows that another batch ({result.batch_col}) also holds"
     if not result.key:
         return "copies of another row"
     return f"other rows of the same {listed(result.key)}, keeping the {result.keep}" + (

@@ -1,4 +1,4 @@
-"""What `dedupe` can be asked, and what it answers."""
+"""The options and the result of `dedupe`."""
 
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -17,14 +17,14 @@ class DedupeOptions(OutputOptions, IdentityOptions, PlanOptions, SourceOptions, 
     in_place: Annotated[bool, "", "remove the duplicates from the source itself; `onerow undo` puts them back"]
     view: Annotated[str, "NAME", "create a view of the kept rows beside the table"]
     removed: Annotated[Place, "DEST", "also write the dropped rows here"]
-    window: Annotated[Names, "COL", "keep the newest delivery of each day (or value) whole; needs --batch-col"]
+    window: Annotated[Names, "COL", "keep the newest batch of each day (or value) whole; needs --batch-col"]
     drop: Annotated[Names, "COLS", "columns to leave out of the output; * is a wildcard"]
-    fill: Annotated[Names, "COLS", "where the survivor has NULL in these, take the newest value of its duplicates"]
+    fill: Annotated[Names, "COLS", "where the kept row has NULL in these, take the newest value of its duplicates"]
     collect: Annotated[Names, "COLS", "gather each key's values of these into a list"]
-    map: Annotated[Place, "DEST", "write each dropped row's --id beside its survivor's"]
+    map: Annotated[Place, "DEST", "write each dropped row's --id beside that of the row that was kept"]
     id: Annotated[str, "COL", "the column that --map writes"]
-    no_backup: Annotated[bool, "", "with --in-place: set nothing aside, so that the run cannot be undone"]
-    repoint: Annotated[bool, "", "with --in-place: move rows that refer to a dropped row to its survivor"]
+    no_backup: Annotated[bool, "", "with --in-place: make no backup, so the run cannot be undone"]
+    repoint: Annotated[bool, "", "with --in-place: move rows that refer to a dropped row to the kept one"]
     enforce: Annotated[bool, "", "with --in-place: then add a unique index, which keeps duplicates out"]
 
 
@@ -33,7 +33,7 @@ class DedupeResult(Result):
     rows_in: int
     rows_out: int
     removed: int
-    ties: int  # identities whose best rows differ
+    ties: int  # keys whose best rows differ
     blank_keys: int  # rows
     key: list[str]
     order_by: list[str]
@@ -49,7 +49,7 @@ class DedupeResult(Result):
     run: int | None = None  # what `undo` reverses; None if nothing changed or nothing was set aside
     files_rewritten: int = 0
     repointed: int = 0  # rows that referred to a dropped row
-    filled: int = 0  # survivors changed in place by --fill or --collect
+    filled: int = 0  # kept rows changed in place by --fill or --collect
     index: str | None = None
     dry_run: bool = False
     largest_groups: list[Group] = field(default_factory=list)  # on a dry run
@@ -68,7 +68,7 @@ _CLASHES = {
     "a query's rows are not stored anywhere": [("in_place", "query"), ("view", "query")],
     "a view stores no rows": [("view", "partition_by")],
     "a unique index allows no repeat anywhere in the table": [("enforce", "where"), ("enforce", "batch_col")],
-    "a whole delivery survives, rather than one row": [
+    "a whole batch is kept, rather than one row": [
         (option, "batch_col") for option in ("fill", "collect", "map", "repoint")
     ],
 }

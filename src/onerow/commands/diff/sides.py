@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 from onerow.commands.diff.values import aligned, needs_parsing
-from onerow.core.errors import InputError, counted
+from onerow.core.errors import InputError
 from onerow.core.options import KeyOptions, OrderOptions, PlanOptions
 from onerow.io.sources import Source
 from onerow.ranking import evidence
@@ -48,10 +48,12 @@ def paired(old: Source, new: Source, options: MatchOptions) -> list[Pair]:
     united = Schema([*new.schema, *gone], f"{old.label} and {new.label}")
     ignored = united.matching(options.get("ignore"), "--ignore") + row_labels(united)
     pairs = [Pair(before, after, "key") for before, after in key]
-    for found in united.without(after for _, after in key):
-        before, after = old.schema.get(found.name), new.schema.get(found.name)
+    for col in united.without(after for _, after in key):
+        before, after = old.schema.get(col.name), new.schema.get(col.name)
         compared: Role = "value" if key else "key"
-        pairs.append(Pair(before, after, "ignored" if found in ignored else compared if before and after else "lone"))
+        pairs.append(
+            Pair(before, after, "ignored" if col in ignored else compared if before and after else "one_sided")
+        )
     if not any(pair.role == "key" for pair in pairs):
         raise InputError(f"{united.label}: they share no column to compare. Check the headers, or ignore fewer.")
     return with_outputs(pairs)
@@ -74,21 +76,19 @@ def side_of(
     duplicates = DuplicateGroups(view, rule, view.rows(), view.engine.materialize)
     evidence.refuse_ties(view, rule, duplicates.ties, by_position=False)
     if duplicates.ties:
-        tied = counted(duplicates.ties, "key has", "keys have")
-        source.session.warn(f"{source.label}: {tied} differing rows that tie in order; one of each was compared.")
-    rows = duplicates.kept([found.name for found in carried])
+        source.session.warn(f"{source.label}: {evidence.tie_warning(view, rule, duplicates.ties)}")
+    rows = duplicates.kept([col.name for col in carried])
     if duplicates.lost and options.get("sql"):  # a printed statement must run by itself
         rows = with_outcome(classify(view.rows(), rule, carried, blanks=blanks), carried, kept=True)
     has_nulls = blanks or bool(duplicates.stats.matcher.nullable)
-    return Side(rows, rule.identity, has_nulls, originals), Counts(
-        duplicates.stats.rows, duplicates.lost, duplicates.ties
-    )
+    counts = Counts(duplicates.stats.rows, duplicates.lost, duplicates.ties)
+    return Side(rows, rule.identity, has_nulls, originals), counts
 
 
 def _in_common_form(
     source: Source, pairs: list[Pair], options: MatchOptions, *, is_old: bool
 ) -> tuple[Source, Rule, dict[int, str]]:
-    """The source with each compared column aligned, under its own name; the rule for that; and `Side.originals`."""
+    """Returns the source with its compared columns converted to common types, its rule, and `Side.originals`."""
     forms: dict[str, list[Column]] = {"key": [], "value": []}
     values, originals = [], {}
     for index, pair in enumerate(pairs):

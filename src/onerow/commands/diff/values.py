@@ -1,4 +1,4 @@
-"""One column of two sources as values of one type, equal where the originals mean the same. Nothing is rounded."""
+"""Converts a column of two sources to one type, so that values which mean the same are equal. Nothing is rounded."""
 
 from dataclasses import replace
 
@@ -68,9 +68,9 @@ def _parsed(source: Source, own: Column, other: Column) -> Expr:
 
 def _number(source: Source, own: Column, other: Column) -> Expr:
     dialect, text = source.engine.dialect, source.formats.text(own)
-    notation = _notation(source, own, ValueFormat(Style.FLOAT))
-    if notation.style in (Style.DECIMAL_POINT, Style.DECIMAL_COMMA):
-        text = without_zeros(dialect.text(notation.sort_values(text, dialect)[0]))
+    value_format = _value_format(source, own, ValueFormat(Style.FLOAT))
+    if value_format.style in (Style.DECIMAL_POINT, Style.DECIMAL_COMMA):
+        text = without_zeros(dialect.text(value_format.sort_values(text, dialect)[0]))
     nearest_type = other if other.kind is Kind.FLOAT else _DOUBLE
     nearest = dialect.parsed(text, nearest_type.native)
     parts = {
@@ -93,16 +93,18 @@ def _number(source: Source, own: Column, other: Column) -> Expr:
 
 def _moment(source: Source, own: Column) -> Expr:
     dialect, iso = source.engine.dialect, ValueFormat(Style.ISO_NANOSECONDS)
-    notation = _notation(source, own, iso)
-    moment, *finer = (notation if notation.meaning == "time" else iso).sort_values(source.formats.text(own), dialect)
+    value_format = _value_format(source, own, iso)
+    moment, *finer = (value_format if value_format.meaning == "time" else iso).sort_values(
+        source.formats.text(own), dialect
+    )
     if not finer:
         return dialect.text(moment)
     digits = sql("$micros || $finer", micros=call("strftime", moment, "%Y-%m-%d %H:%M:%S.%f"), finer=finer[0])
     return without_zeros(digits)
 
 
-def _notation(source: Source, own: Column, plain: ValueFormat) -> ValueFormat:
-    """How the column is written. Among plain values an odd one is only a change; a column in doubt is an error."""
+def _value_format(source: Source, own: Column, plain: ValueFormat) -> ValueFormat:
+    """The column's format. A stray value among `plain` ones is only a change, but an ambiguous format is an error."""
     try:
         return source.formats.notation(own, "diff")
     except InputError:

@@ -24,7 +24,7 @@ class FingerprintOptions(OutputOptions, KeyOptions, BatchOptions, PlanOptions, S
 
     name: Annotated[str, "COL", "the new column (default: _fingerprint); --overwrite lets it replace one"]
     style: Annotated[Style, "", "32 hex digits (default), the same as a UUID, or the readable key, as in 123-45"]
-    occurrence: Annotated[bool, "", "number identical rows within each delivery, so that each gets its own value"]
+    occurrence: Annotated[bool, "", "number identical rows within each batch, so that each gets its own value"]
 
 
 @dataclass(kw_only=True)

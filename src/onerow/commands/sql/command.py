@@ -18,12 +18,12 @@ from onerow.core.results import Result
 from onerow.io.sources import Source, open_source
 from onerow.io.types.inference import infer_types
 from onerow.rules.classify import Rule
-from onerow.rules.identity import Identity, IdentityOptions, Order
+from onerow.rules.identity import Identity, IdentityOptions, Order, directions
 from onerow.rules.survivorship import Merge, kept_columns
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.schema import Column, Kind, Schema
 from onerow.sqlgen.statements import create_view
-from onerow.sqlgen.trees import name, table
+from onerow.sqlgen.trees import table
 
 
 class SqlOptions(KeyOptions, OrderOptions, SourceOptions, total=False):
@@ -63,7 +63,7 @@ def sql(source: object, /, **options: Unpack[SqlOptions]) -> SqlResult:
     dialect = _dialect(options["dialect"])
     stored = table(*map(dialect.stored_name, _path(options["table"])))
     view, view_name = stored.copy(), options.get("view") or f"{_path(options['table'])[-1]}_latest"
-    view.set("this", name(dialect.stored_name(view_name)))
+    view.set("this", table(dialect.stored_name(view_name)).this)
     if view == stored:
         raise InputError(f"--view {view.name!r}: that is the table's name. Give another.")
     rule_options = cast(IdentityOptions, options)
@@ -122,30 +122,41 @@ def _path(text: str) -> tuple[str, ...]:
 
 
 def _shaped(sample: Source, dialect: Dialect, relation: exp.Table, options: IdentityOptions) -> Source:
-    """The table that loading the sample would make. How its text writes numbers and times is learnt from the sample."""
-    earned = infer_types(sample, Identity.of(sample, options).key)
+    """The table that loading the sample would make, with the formats of the sample's text columns."""
+    inferred = infer_types(sample, Identity.of(sample, options).key)
     columns = []
     for old in sample.schema:
-        typed = earned[old.name].column if old.name in earned else old
+        typed = inferred[old.name].column if old.name in inferred else old
         native = dialect.native(sample.engine.dialect.common(typed) or "VARCHAR")
         columns.append(Column(dialect.stored_name(old.name), typed.kind, native, literal=old.literal))
     dialect.require_short_names([relation.name, *sample.schema.names])
     unconnected = copy.copy(sample.engine)
     unconnected.dialect = dialect
     shaped = Source(sample.session, unconnected, Schema(columns, sample.label), relation)
-    Order.of(sample, options)
+    Order.of(sample, options)  # which detects the formats
+    for name, _ in directions(sample.schema, options.get("order_by")):
+        _require_same_order(sample, shaped, sample.schema.find(name, "--order-by"))
     known = sample.formats.known.items()
     textual = {col.name for col in columns if col.kind in (Kind.TEXT, Kind.JSON)}
-    shaped.formats.known = {own: found for old, found in known if (own := dialect.stored_name(old)) in textual}
+    shaped.formats.known = {own: form for old, form in known if (own := dialect.stored_name(old)) in textual}
     return shaped
 
 
-def _tested(identity: Identity, kept: Schema) -> list[exp.Expr]:
-    """What may not repeat in the model."""
-    needed = identity.columns + (identity.compared if identity.blank_keys == "keep" else ())
-    if lost := [found.name for found in needed if found not in kept]:
+def _require_same_order(sample: Source, shaped: Source, col: Column) -> None:
+    stored = shaped.schema.columns[sample.schema.columns.index(col)]
+    if sample.dialect.has_own_order(col) and not (col.literal or shaped.dialect.has_own_order(stored)):
         raise InputError(
-            f"--drop {lost[0]}: the test needs that column to tell rows apart. Keep it, or also give it to --ignore."
+            f"{sample.label}: {col.name} has a declared order, which the table's text column would not have. "
+            f"Order by another column, or pass --types '{col.name}=text' to sort it as plain text."
+        )
+
+
+def _tested(identity: Identity, kept: Schema) -> list[exp.Expr]:
+    """The values that must be unique in the model."""
+    needed = identity.columns + (identity.compared if identity.blank_keys == "keep" else ())
+    if dropped := [col.name for col in needed if col not in kept]:
+        raise InputError(
+            f"--drop {dropped[0]}: the test needs that column to tell rows apart. Keep it, or also give it to --ignore."
         )
     return identity.parts()
 

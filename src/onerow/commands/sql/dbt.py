@@ -10,7 +10,7 @@ from onerow.core.errors import InputError
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, alias, column, sql, table
 
-RELATION = table(f"{HELPER_PREFIX}relation")  # stands where dbt puts a table's name
+RELATION = table(f"{HELPER_PREFIX}relation")  # a placeholder for where dbt puts a table's name
 
 
 def model_files(name: str, source: exp.Table, query: Expr, parts: Sequence[Expr], dialect: Dialect) -> dict[str, str]:
@@ -36,7 +36,7 @@ def model_files(name: str, source: exp.Table, query: Expr, parts: Sequence[Expr]
 
 def _template(query: Expr, dialect: Dialect, relation: str) -> str:
     # Jinja would act on {{, {% and {#, and turn a carriage return into a line feed.
-    text = re.sub(r"\{(?=[{%#\r])|\r", lambda found: f"{{{{ {found[0]!r} }}}}", dialect.render(query, pretty=True))
+    text = re.sub(r"\{(?=[{%#\r])|\r", lambda match: f"{{{{ {match[0]!r} }}}}", dialect.render(query, pretty=True))
     return text.replace(dialect.render(RELATION), f"{{{{ {relation} }}}}") + "\n"
 
 

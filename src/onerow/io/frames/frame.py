@@ -102,10 +102,15 @@ class PandasFrame(Frame):
 
     def _as_arrow(self) -> pa.Table:
         columns = [(str(name), series) for name, series in self.data.items()]
-        taken, levels = {folded(name) for name, _ in columns}, []
+        by_name, levels = {folded(name): series for name, series in columns}, []
         for place, name in enumerate(self.data.index.names):
-            if name not in (None, "") and folded(str(name)) not in taken:  # set_index(drop=False) leaves the column
-                levels.append((str(name), self.data.index.get_level_values(place).to_series()))
+            if name in (None, ""):
+                continue
+            level, namesake = self.data.index.get_level_values(place).to_series(), by_name.get(folded(str(name)))
+            if namesake is None:
+                levels.append((str(name), level))
+            elif not namesake.array.equals(level.array):  # set_index(drop=False) leaves an equal column
+                levels.append((f"{name}_index", level))
         self.index_names, columns = [name for name, _ in levels], levels + columns
         return pa.Table.from_arrays([from_series(series) for _, series in columns], [name for name, _ in columns])
 

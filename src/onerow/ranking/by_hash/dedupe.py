@@ -24,7 +24,6 @@ from onerow.sqlgen.schema import Kind
 from onerow.sqlgen.trees import POSITION, Expr, alias, all_of, cast, column, sql
 
 DEFAULT_BUDGET = 2_000_000_000
-_rivals_are_few = None  # until tests/support/dedupe_cases.py stops patching it
 _PACKED_SCRAMBLER = np.uint64((SCRAMBLER << (64 - buckets.HASH_BITS)) % 2**64)
 
 
