@@ -24,7 +24,7 @@ from tests.behaviour.test_load_laws import (
 )
 
 
-@pytest.fixture(autouse=True, params=[0, 1], ids=["sifted", "ranked"])
+@pytest.fixture(autouse=True, params=[0, 1], ids=["by hash", "in SQL"])
 def as_if_large(request, monkeypatch):
     monkeypatch.setattr(groups, "CROWDED", request.param)
     monkeypatch.setattr(groups, "SORTED_FROM", 0)
