@@ -54,7 +54,7 @@ def test_agrees_with_the_model(tmp_path, monkeypatch, seed):
 
 @pytest.mark.parametrize("path", ["exact", "sieve"])
 @pytest.mark.parametrize(
-    ("name", "text", "loser", "encoding"),
+    ("name", "text", "dropped", "encoding"),
     [
         ("a.csv", '\ufeffid;n;v\r\n1;1;"x"\r\n"2";1;""\r\n1;2;1,50', '1;1;"x"\r\n', None),
         ("a.csv", 'Report\n\nid,n,v\n2,1,"a\nb"\n\n1,1,"c\r\nd\n"\n,,\n1,2,e\n', '1,1,"c\r\nd\n"\n', None),
@@ -65,12 +65,12 @@ def test_agrees_with_the_model(tmp_path, monkeypatch, seed):
         ("a.json", '[\n {"id":1,\n"n":2},\n {"id":2,"n":"3"},\n {"id":1,"n":1}\n]\n', ',\n {"id":1,"n":1}', None),
     ],
 )
-def test_only_the_losers_text_goes(tmp_path, monkeypatch, path, name, text, loser, encoding):
+def test_only_the_dropped_rows_text_goes(tmp_path, monkeypatch, path, name, text, dropped, encoding):
     take_path(path, monkeypatch)
     pack, unpack = (gzip.compress, gzip.decompress) if name.endswith(".gz") else (bytes, bytes)
     (file := tmp_path / name).write_bytes(before := pack(text.encode(encoding or "utf-8")))
     onerow.dedupe(file, encoding=encoding, **RULE)
-    assert unpack(file.read_bytes()) == text.replace(loser, "").encode(encoding or "utf-8")
+    assert unpack(file.read_bytes()) == text.replace(dropped, "").encode(encoding or "utf-8")
     assert [onerow.undo(file).restored for _ in range(2)] == [1, 0]
     assert file.read_bytes() == before
 
@@ -155,20 +155,20 @@ def test_undo_refuses_a_changed_file_and_a_newer_format(tmp_path):
         onerow.runs(folder)
 
 
-@pytest.mark.parametrize("verb", ["dedupe", "undo"])
-def test_kill_at_every_step(tmp_path, verb):
+@pytest.mark.parametrize("command", ["dedupe", "undo"])
+def test_kill_at_every_step(tmp_path, command):
     numbers = count()
 
     def prepare():
         folder = folder_of(tmp_path / f"d{next(numbers)}")
-        if verb == "dedupe":
-            return verb, folder, *FLAGS
+        if command == "dedupe":
+            return command, folder, *FLAGS
         onerow.dedupe(folder, **RULE)
-        return verb, folder
+        return command, folder
 
     for _, folder, *_ in faults.every_kill(prepare):
         assert all(contents(folder)[name] in (BEFORE[name], AFTER[name]) for name in BEFORE)
-        if verb == "dedupe":
+        if command == "dedupe":
             onerow.dedupe(folder, **RULE)
             assert contents(folder) == AFTER
         onerow.undo(folder)

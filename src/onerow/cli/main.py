@@ -36,7 +36,7 @@ def run() -> NoReturn:
     except KeyboardInterrupt:
         code = 128 + _stopped_by
     sys.stderr.flush()
-    os._exit(code)  # every file is closed, and taking the interpreter apart is slow
+    os._exit(code)  # every file is closed by now, and a normal shutdown is slow
 
 
 def main(arguments: list[str]) -> int:
@@ -71,7 +71,8 @@ def _fail(error: OnerowError, arguments: list[str]) -> int:
 
     message = str(error)
     for argument in arguments:  # a whole argument shows where its password ends, which a message may not
-        message = message.replace(argument, redacted(argument))
+        if "@" in argument or "password=" in argument:
+            message = message.replace(argument, redacted(argument))
     partial = getattr(error, "result", None)  # of `onerow run`, whose earlier jobs stay done
     if "--json" in arguments:
         report = partial.to_dict() if partial else {}
@@ -90,13 +91,13 @@ def _run_command(name: str, places: list[Any], options: dict[str, Any]) -> int:
     as_json = options.pop("json", False)
     if as_json and "-" in options.values():
         raise InputError("--json and the rows cannot both go to standard output. Write the rows to a file.")
-    unwritten = name in ROW_COMMANDS and not any(option in options for option in DESTINATIONS)
-    if unwritten:
+    has_no_destination = name in ROW_COMMANDS and not any(option in options for option in DESTINATIONS)
+    if has_no_destination:
         options["output"] = os.devnull if as_json else "-"
     if name == "diff" and "output" not in options:
-        options["dry_run"] = True  # or the differing rows would be gathered for nobody
+        options["dry_run"] = True  # otherwise the differing rows would be collected and never used
     result = command_named(name)(*places, **options)
-    if unwritten and as_json:
+    if has_no_destination and as_json:
         result.output = None
         result.warnings.append("The rows were not written, since --json has standard output. Add -o DEST.")
     if as_json:

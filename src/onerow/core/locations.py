@@ -1,4 +1,4 @@
-"""Which table a location names. Anything else is a file, a folder or a frame."""
+"""Parses the location of a table, and keeps its password out of sight. Any other place is files or a frame."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from onerow.core.passwords import SCHEME, SECRET_PARAMETER, USER
 DUCKDB_SUFFIXES = (".duckdb", ".ddb", ".db")
 CALLERS = "connection"  # the scheme of a table on the `connection` option
 DELTA, DELTA_LOG = "delta", "_delta_log"
-DELTA_ROWS = "rows"  # what statements call a Delta table, whose address is all the name that it has
+DELTA_ROWS = "rows"  # a Delta table's name in SQL, since it is known only by its address
 
 _PART = r'"(?:[^"]|"")+"|[^."]+'
 # The password in a location, up to the last @: after a scheme and a user, or after a user alone.
@@ -26,7 +26,7 @@ class TableLocation:
     address: str = field(repr=False)  # a path or a URL, which may hold a password
     path: tuple[str, ...]  # the table's name, after its schema and catalog if given; empty for a database
     connection: str = ""  # its name in onerow.toml, which is shown in place of the address
-    hide: Callable[[str], str] = field(default=str, repr=False, compare=False)  # takes its variables out of a message
+    hide: Callable[[str], str] = field(default=str, repr=False, compare=False)  # masks the values of its ${VARIABLES}
 
     @property
     def database(self) -> str:
@@ -34,7 +34,7 @@ class TableLocation:
 
     @property
     def label(self) -> str:
-        """As it can be typed again, less any password."""
+        """The location as a user would type it, without any password."""
         if self.scheme == DELTA:
             return self.database
         quoted = ['"' + part.replace('"', '""') + '"' if set(part) & set('.":') else part for part in self.path]
@@ -103,13 +103,13 @@ def _require_no_mistyped_url(text: str) -> None:
     if has_password and not is_file:
         raise InputError(
             f"{redacted(text)}: this holds a password, but is not a URL that onerow can read. "
-            "Write a table as postgresql://user:password@host/db::orders."
+            "Write a table as postgresql://host/db::orders."
         )
 
 
 def redacted(text: str) -> str:
     """A location with no password in it."""
-    text = re.sub(f"({SECRET_PARAMETER})[^&; ]*?(?=[&; ]|::|$)", r"\1***", f" {text}")[1:]
+    text = re.sub(f"({SECRET_PARAMETER}|^password=)[^&; ]*?(?=[&; ]|::|$)", r"\1***", text)
     return re.sub(_PASSWORD, r"\1@", text)
 
 

@@ -3,7 +3,7 @@
 import re
 
 # Matches :// and its usual slips, among them the :/ that is left when a URL is treated as a path.
-SCHEME = r"[A-Za-z0-9][A-Za-z0-9](?:[:;][/\\]+|//)"
+SCHEME = r"(?:[A-Za-z0-9][A-Za-z0-9](?:[:;][/\\]+|//)|://)"
 # A user's name may hold an @, unless a port or a table follows, which shows that it was the user and the host.
 USER = r"(?:[^:/@]{0,256}|[^:/]{0,256}(?!:\d+[/?:]|::))"
 SECRET_PARAMETER = r"(?i:[?&; ]\w*(?:password|pwd|passcode|token|secret|key)\w*=)"

@@ -23,9 +23,9 @@ class Readers:
         """Those who may read all the sources, or None if everyone who can reach `destination` may."""
         if os.name != "posix":
             return None
-        files = {source.resolve() for source in sources}
+        files = {source.resolve() if source.is_symlink() else source for source in sources}
         # A private folder hides its files. One that holds the destination hides that as well.
-        folders = {folder for parent in {file.parent for file in files} for folder in (parent, *parent.parents)}
+        folders = {folder for parent in {file.parent for file in files} for folder in (parent / "_").resolve().parents}
         folders -= set(destination.resolve().parents)
         limits = {_readers(path) for path in files | folders} - {None}
         return cls() if len(limits) > 1 else next(iter(limits), None)

@@ -11,10 +11,10 @@ from onerow.core.terminal import inert
 WINDOWS = os.name == "nt"
 
 
-def command(verb: str, places: Sequence[str], options: Mapping[str, object]) -> str:
+def command(name: str, places: Sequence[str], options: Mapping[str, object]) -> str:
     paths = [os.path.join(".", place) if place.startswith("-") and place != "-" else place for place in places]
     words = [word for option, value in options.items() for word in _words(option, value)]
-    return " ".join(map(_for_windows if WINDOWS else _for_posix, ["onerow", verb, *paths, *words]))
+    return " ".join(map(_for_windows if WINDOWS else _for_posix, ["onerow", name, *paths, *words]))
 
 
 def _words(option: str, value: object) -> Iterator[str]:
@@ -41,7 +41,7 @@ def _for_posix(word: str) -> str:
 
 
 def _for_windows(word: str) -> str:
-    """For both cmd and PowerShell where one form serves both, and else for PowerShell."""
+    """Quoted for both cmd and PowerShell where one form suits both, and otherwise for PowerShell."""
     if re.fullmatch(r"[\w./:\\-]+", word):
         return word
     if re.fullmatch(r'[^"$`%!\u201c-\u201e\n]*(?<!\\)', word) and word == inert(word):

@@ -74,15 +74,16 @@ class LoadRun:
                 raise InputError(
                     f"{self._target.label}: this is the source too. To clean a table, use dedupe --in-place."
                 )
-        empty: tuple[DataFile, ...] = ()
-        if files and source and self.settings.options.get("mode") == "append":
-            empty, source = _without_rows(source, files), self._less_appended_rows(source, files)
+        appends = self.settings.options.get("mode") == "append"
+        empty = _without_rows(source, files) if appends and files and source else ()
         with planning(self._target, write=self._write) as plan:
             if not plan.target.exists:
                 plan.start_afresh()
             if files and source and plan.state.revision != self._state.revision:  # another writer came first
                 files = [file for file in pending(plan.state) or () if file in files]
                 source = source.filtered(_is_among(source, files)) if files else None
+            if appends and files and source:
+                source = self._less_appended_rows(source, files)
             self.files_skipped = 0 if files is None else len(self.loaded_files.files) - len(files)
             self.loaded_files.remember(plan.state, files if files and source else [], empty)
             yield plan, Settings(plan.target, plan.state, self._command, self._given), source

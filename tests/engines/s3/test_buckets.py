@@ -147,14 +147,19 @@ def test_the_source_is_never_written(s3):
     assert (s3.names(), s3.get("in/a.csv"), os.listdir()) == (["in/a.csv"], b"id\n1\n1\n", [])
 
 
-def test_a_delta_table_is_not_taken_for_its_files(s3):
-    s3.put("t/_delta_log/0.json", "{}")
-    s3.put("t/day=1/a.parquet", parquet(pa.table({"id": [1]})))
+@pytest.mark.parametrize(
+    ("format", "marker"),
+    [("Delta", "_delta_log/0.json"), ("Iceberg", "metadata/v1.metadata.json"), ("Hudi", ".hoodie/hoodie.properties")],
+)
+def test_a_table_is_not_taken_for_its_files(bucket, format, marker):
+    bucket.put(f"t/{marker}", "{}")
+    bucket.put("t/day=1/a.parquet", parquet(pa.table({"id": [1]})))
     for place in ("t/day=1/", "t/**/*.parquet", "t/day=1/a.parquet", ""):
-        with pytest.raises(onerow.OnerowError, match="Delta"):
-            rows(s3 / place)
-    with pytest.raises(onerow.OnerowError, match="Delta"):
-        onerow.dedupe(pa.table({"id": [1]}), output=s3 / "t/day=1/", overwrite=True)
+        with pytest.raises(onerow.OnerowError, match=format):
+            rows(bucket / place)
+    for place in ("t/day=1/", "t/b.csv", ""):
+        with pytest.raises(onerow.OnerowError, match=format):
+            onerow.dedupe(pa.table({"id": [1]}), output=bucket / place, overwrite=True)
 
 
 def test_a_landing_folder_is_loaded_once(bucket, fetched):
@@ -169,10 +174,13 @@ def test_a_landing_folder_is_loaded_once(bucket, fetched):
     assert load() == 1
     bucket.put("in/2.csv", "id\n2\n")
     assert load() == 0
+    bucket.put("in/done/2.csv", "id\n2\n")
     bucket.put("in/2.csv", "id\n3\n")
+    assert load() == 1
+    bucket.put("in/2.csv", "id\n4\n")
     with pytest.raises(onerow.OnerowError, match="has changed"):
         load()
-    assert rows("wh.duckdb::t") in ([{"id": 1}, {"id": 2}], [{"id": 2}, {"id": 1}])
+    assert sorted(row["id"] for row in rows("wh.duckdb::t")) == [1, 2, 3]
 
 
 def test_nightly_snapshots_become_a_history(bucket):
@@ -183,7 +191,7 @@ def test_nightly_snapshots_become_a_history(bucket):
     assert bucket.get("then.csv") == b"id,plan\n1,paid\n"
 
 
-def test_the_other_verbs(s3, cli):
+def test_the_other_commands(s3, cli):
     old, new = s3.put("old.csv", "id,v\n1,a\n2,b\n"), s3.put("new.parquet", parquet(pa.table({"id": [1], "v": ["a"]})))
     assert cli("diff", old, new, "--key", "id", "-o", s3 / "diff.csv", "--json").json["removed"] == 1
     assert cli("diff", new, new, "--key", "id").code == 0
