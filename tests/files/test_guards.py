@@ -161,14 +161,18 @@ def set_acl(path, value, kind="access"):
 
 
 @linux
-@pytest.mark.parametrize(("private", "mode", "expected"), [("in/a.csv", 0o600, 0), ("in/a.csv", 0o640, 4), ("in", 0o700, 0)])
+@pytest.mark.parametrize(
+    ("private", "mode", "expected"), [("in/a.csv", 0o600, 0), ("in/a.csv", 0o640, 4), ("in", 0o700, 0)]
+)
 def test_outputs_are_no_more_readable_than_the_source(write, private, mode, expected):
     write("in/a.csv", ROWS)
     os.chmod(write("replaced.csv", "old"), 0o644)
     os.chmod(private, mode)
     before = os.umask(0o022)
     try:
-        onerow.dedupe("in/a.csv", **LATEST, output="out/", partition_by="n", removed="replaced.csv", map="m.csv", id="n")
+        onerow.dedupe(
+            "in/a.csv", **LATEST, output="out/", partition_by="n", removed="replaced.csv", map="m.csv", id="n"
+        )
         onerow.load("in/a.csv", "w.duckdb::t", mode="append")
         onerow.read("w.duckdb::t", output="read.parquet")
     finally:
