@@ -55,11 +55,16 @@ def test_repoint_fill_map_and_enforce_are_one_run_that_undo_reverses(db, shop, t
 
 
 @pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
-def test_undo_keeps_a_later_change_to_a_child(db, shop):
+def test_undo_is_refused_until_a_later_change_to_a_child_is_reversed(db, shop):
+    before = stored(db, "orders")
     onerow.dedupe(shop, in_place=True, repoint=True, **RULE)
+    ((payer,),) = db.sql("SELECT payer FROM orders WHERE id = 1")
     db.sql("UPDATE orders SET payer = 4 WHERE id = 1")
-    assert "1 row changed again" in onerow.undo(shop).warnings[0]
-    assert stored(db, "orders") == [(1, 4, 3), (2, 4, 1), (3, 3, None)]
+    with pytest.raises(onerow.InputError, match="changed again in 1 row"):
+        onerow.undo(shop)
+    db.sql(f"UPDATE orders SET payer = {payer} WHERE id = 1")
+    onerow.undo(shop)
+    assert stored(db, "orders") == before
 
 
 def test_a_table_that_refers_to_itself(postgres):

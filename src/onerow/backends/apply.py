@@ -1,19 +1,222 @@
-"""A change set as SQL statements, for the engines that run those."""
+"""Applies a change set as SQL statements, and verifies each write before the commit."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import assert_never
 
+from sqlglot import exp
+
 from onerow.backends.base import Database
+from onerow.backends.state import Document, State
+from onerow.backends.table import Table
+from onerow.core.errors import EngineError, InputError, counted
 from onerow.sqlgen import changes, statements
-from onerow.sqlgen.changes import RowChange, SchemaChange
-from onerow.sqlgen.trees import Expr, name, sql
+from onerow.sqlgen.changes import ChangeSet, Delete, Insert, RowChange, SchemaChange, Update
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, Part, alias, all_of, cast, column, name, sql
+
+
+class RowWriter:
+    """Changes the rows of one table. It raises, which rolls the run back, if the engine did other than planned."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.engine, self.database = table, table.engine, table.database
+        self.is_side_table = table.name.name.startswith(HELPER_PREFIX)
+
+    @cached_property
+    def _has_triggers(self) -> bool:
+        return self.database.has_triggers(self.table.name)
+
+    @cached_property
+    def _hides_rows(self) -> bool:
+        return self.database.hides_rows(self.table.name)
+
+    def write(self, change: RowChange) -> None:
+        if change.expected is None and (self._has_triggers or self._hides_rows):
+            rows = change.rows if isinstance(change, Insert) else self._affected(change)
+            change = replace(change, expected=self.engine.count(rows))
+        with ExitStack() as checks:
+            if change.expected is not None and self._has_triggers:
+                checks.enter_context(self._verifying_size(change, change.expected))
+                if not isinstance(change, Delete):
+                    checks.enter_context(self._verifying_values(change, change.expected))
+            self._verify_count(change, self.run(change))
+
+    def run(self, change: RowChange) -> int | None:
+        """Returns the number of rows that the engine says it changed."""
+        if (
+            self.is_side_table
+            or not isinstance(change, Update)
+            or not (fixed := self.fixed_columns & change.values.keys())
+        ):
+            return self.execute(change)
+        exact, same = self.engine.dialect.comparable, self.engine.dialect.same
+        stays = all_of(
+            same(exact(column(col.name, "t"), col), exact(cast(change.values[col.name], col.native), col))
+            for col in self.table.schema
+            if col.name in fixed
+        )
+        others = {name: value for name, value in change.values.items() if name not in fixed}
+        staying = replace(change, values=others, where=all_of([change.where, stays]))
+        moving = replace(change, where=all_of([change.where, sql("NOT $stays", stays=stays)]))
+        has_moves = self.engine.count(self._affected(moving)) > 0
+        changed = self.execute(staying) if others else self.engine.count(self._affected(staying))
+        moved = self.execute(moving) if has_moves else 0
+        return (changed or 0) + (moved or 0)
+
+    def execute(self, change: RowChange) -> int | None:
+        (statement,) = statements_for(self.database, change)
+        return self.engine.execute(statement)
+
+    @property
+    def fixed_columns(self) -> set[str]:
+        """Columns that the engine refuses to set, even to the value they have. Updates omit them where they can."""
+        return set()
+
+    def size(self) -> int:
+        """A number that rises by one with each row inserted, and falls by one with each row deleted."""
+        return self.engine.count(self.table.name)
+
+    def _affected(self, change: Update | Delete) -> Expr:
+        return sql("SELECT 1 FROM $table AS t WHERE $hit", table=change.table, hit=is_affected(change))
+
+    def _refusal(self, evidence: str) -> InputError:
+        return InputError(
+            f"{self.table.label}: a policy, a rule or a trigger interfered: {evidence}. The run was rolled back. "
+            "Connect as a role that it exempts, or disable it for this run."
+        )
+
+    def _verify_count(self, change: RowChange, changed: int | None) -> None:
+        if changed not in (None, change.expected) and (self._has_triggers or self._hides_rows):
+            raise self._refusal(_miscount(change, changed))
+        require_expected(self.table.label, change, changed)
+
+    @contextmanager
+    def _verifying_size(self, change: RowChange, rows: int) -> Iterator[None]:
+        """A rule can report another table's rows as this one's, and a trigger can delete further rows."""
+        planned = self.size() + {Insert: rows, Update: 0, Delete: -rows}[type(change)]
+        yield
+        if (surplus := self.size() - planned) < 0 or (surplus and isinstance(change, Delete)):
+            direction = "more" if surplus > 0 else "fewer"
+            raise self._refusal(f"the table was left with {counted(abs(surplus), 'row')} {direction} than planned")
+
+    @contextmanager
+    def _verifying_values(self, change: Insert | Update, rows: int) -> Iterator[None]:
+        """A trigger may set columns that the run does not write, such as a last-modified time, but no others."""
+        key, dialect = self.database.primary_key(self.table.name), self.engine.dialect
+        values: dict[str, Part]
+        if isinstance(change, Insert):
+            values = {name: column(name, "b") for name in change.columns}
+            origin = sql("SELECT * FROM $rows AS b", rows=change.rows)
+            origin.args["from_"].this.args["alias"].set("columns", [*map(name, change.columns)])
+        else:
+            values = {part: column(part, "t") for part in key} | dict(change.values)
+            origin = joined_rows(change)
+        columns = [col for col in self.table.schema if col.name in values]
+        origin.set("expressions", [alias(cast(values[col.name], col.native), col.name) for col in columns])
+        same = all_of(
+            dialect.joins(
+                *(dialect.comparable(column(col.name, side), col) for side in "tw"), nulls=col.name not in key
+            )
+            for col in columns
+        )
+        template = "SELECT 1 FROM $table AS t WHERE EXISTS (SELECT 1 FROM $written AS w WHERE $same)"
+        as_written = sql(template, table=change.table, written=self.engine.materialize(origin, "written"), same=same)
+        already = self.engine.count(as_written)
+        if already and isinstance(change, Update):
+            already -= self.engine.count(as_written.where(is_affected(change)))  # type: ignore[attr-defined]
+        yield
+        if (altered := already + rows - self.engine.count(as_written)) > 0:
+            raise self._refusal(f"{counted(altered, 'row')} got other values than those written")
+
+
+class SqlDatabase(Database):
+    """A database that applies a change set in one SQL transaction."""
+
+    row_writer = RowWriter
+
+    def apply(self, target: Table, changes: ChangeSet, state: State) -> None:
+        self.prepare(target, state.definitions() + changes.before)
+
+        @cache
+        def writer(table: exp.Table) -> RowWriter:
+            label = target.label if table == target.name else f"{target.label} ({table.name})"
+            return self.row_writer(replace(target, stored=replace(target.stored, table=table), label=label))
+
+        if rows := state.changes() + changes.rows:
+            with self._transaction(target, state):
+                for change in rows:
+                    writer(change.table).write(change)
+                for check in changes.checks:
+                    check()
+                for change in state.identity_changes():
+                    writer(change.table).write(change)
+        for statement in statements_of(self, changes.after):
+            self.engine.execute(statement)
+
+    def is_same_table(self, target: Table, identity: Document) -> bool:
+        """By the catalog's ids of the table and its `state` table. If both differ, they were copied together."""
+        now = self.table_identity(target, identity)
+        return now == identity or now["state"] != identity.get("state")
+
+    def prepare(self, target: Table, definitions: Sequence[SchemaChange]) -> None:
+        """Create and alter the tables that the rows need."""
+        for statement in new_schema(target, definitions) + statements_of(self, definitions):
+            self.engine.execute(statement)
+
+    @contextmanager
+    def _transaction(self, target: Table, state: State) -> Iterator[None]:
+        if self.engine.dialect.transactional_ddl:  # the whole plan runs in one already, under the lock
+            yield
+            return
+        with self.engine.transaction():
+            self.lock(target.stored)
+            if State(target).revision != state.revision:
+                raise EngineError(f"{target.label}: another run changed it first. Nothing was written; run again.")
+            yield
+
+
+def require_expected(label: str, change: RowChange, changed: int | None) -> None:
+    if change.expected is not None and changed not in (None, change.expected):
+        raise EngineError(
+            f"{label}: {_miscount(change, changed)}, so it was rolled back. Another program may have changed these "
+            "rows; check them and run again."
+        )
+
+
+def _miscount(change: RowChange, changed: int | None) -> str:
+    action = type(change).__name__.lower()
+    return f"the run had to {action} {counted(change.expected or 0, 'row')}, but the engine reported {changed:,}"
+
+
+def is_affected(change: Update | Delete) -> Expr:
+    """Whether a change reaches `t`, a stored row."""
+    where = all_of([change.where])
+    if change.using is None:
+        return where
+    return sql("EXISTS (SELECT 1 FROM $using AS b WHERE $where)", using=change.using, where=where)
+
+
+def joined_rows(change: Update) -> Expr:
+    """A query in whose select list the update's values can be evaluated."""
+    template = "SELECT 1 FROM $table AS t" + ("" if change.using is None else ", $using AS b") + " WHERE $where"
+    return sql(template, table=change.table, using=change.using, where=change.where)
+
+
+def new_schema(target: Table, definitions: Sequence[SchemaChange]) -> list[Expr]:
+    return target.database.schema_for(target.name) if definitions and not target.exists else []
+
+
+def statements_of(database: Database, many: Sequence[RowChange | SchemaChange]) -> list[Expr]:
+    return [statement for change in many for statement in statements_for(database, change)]
 
 
 def statements_for(database: Database, change: RowChange | SchemaChange) -> list[Expr]:
     dialect, table = database.engine.dialect, change.table
     match change:
         case changes.Insert():
-            insert = database.restoring if change.restores else statements.insert
-            return [insert(table, change.columns, change.rows)]
+            return [database.inserting(change)]
         case changes.Update():
             return [statements.update(table, change.values, change.where, change.using)]
         case changes.Delete():

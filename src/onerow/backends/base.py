@@ -1,4 +1,4 @@
-"""The little that a verb asks of an engine."""
+"""What commands ask of a backend: an `Engine` that runs queries, and a `Database` of stored tables."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,7 +10,9 @@ from uuid import uuid4
 from sqlglot import exp
 
 from onerow.backends.capabilities import Capabilities
+from onerow.core.errors import InputError
 from onerow.sqlgen import trees
+from onerow.sqlgen.changes import ChangeSet, Insert
 from onerow.sqlgen.dialect import Dialect, Layout
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.statements import create_table, insert
@@ -19,7 +21,7 @@ from onerow.sqlgen.trees import Expr
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from onerow.backends.plan import Plan
+    from onerow.backends.state import Document, State
     from onerow.backends.table import Table
 
 
@@ -35,7 +37,8 @@ class Engine(ABC):
         """Run a statement and return its few rows."""
 
     @abstractmethod
-    def execute(self, statement: Expr) -> None: ...
+    def execute(self, statement: Expr) -> int | None:
+        """Run a statement. For INSERT, UPDATE and DELETE, return the number of rows changed if the engine tells."""
 
     @abstractmethod
     def describe(self, query: Expr) -> list[Column]: ...
@@ -70,7 +73,7 @@ class Engine(ABC):
         return int(self.one(trees.sql("SELECT count(*) FROM $rows AS r", rows=rows))[0])
 
     def uncached(self, rows: int) -> AbstractContextManager[None]:
-        """For a join of so many narrow rows with a large table, which is not worth keeping in memory."""
+        """A hint that the block joins this many narrow rows with a large table that is not worth caching."""
         return nullcontext()
 
     def own_frame(self, query: Expr) -> Any:
@@ -106,6 +109,16 @@ class ForeignKey:
     referred: list[str]
 
 
+@dataclass(frozen=True)
+class UniqueKey:
+    """A unique constraint or index, as expressions over its table's columns."""
+
+    name: str
+    parts: list[Expr]
+    where: Expr | None = None
+    nulls_equal: bool = False
+
+
 class Database(ABC):
     """The stored tables that an engine reaches, and what its catalog says of them."""
 
@@ -122,31 +135,129 @@ class Database(ABC):
     def table_names(self, beside: exp.Table) -> list[str]:
         """The tables and views in the schema of `beside`."""
 
+    @abstractmethod
+    def generated_columns(self, table: exp.Table) -> set[str]:
+        """Columns that the engine computes, which a statement may not set."""
+
+    def apply(self, target: "Table", changes: ChangeSet, state: "State") -> None:
+        """Commit the changes together with the state, all or nothing."""
+        raise self._unsupported("commits")
+
+    # Safety guards. Each default refuses, unless `capabilities` states that the engine has no such thing.
+
+    def lock(self, stored: Stored) -> None:
+        """Make other writers of the table wait until the current transaction ends."""
+        self._require_absent("locks")
+
     def foreign_keys(self, table: exp.Table) -> list[ForeignKey]:
-        """Those that refer to the table, sorted by child."""
+        """The foreign keys that refer to the table, sorted by child table."""
+        self._require_absent("foreign_keys")
         return []
 
     def is_referenced(self, table: exp.Table) -> bool:
         return bool(self.foreign_keys(table))
 
-    def primary_key(self, table: exp.Table) -> list[str]:
-        """Empty unless the engine enforces one."""
-        return []
-
-    def has_index(self, table: exp.Table, index: str) -> bool:
+    def hides_rows(self, table: exp.Table) -> bool:
+        """Whether row-level security limits what this connection sees or changes of the table."""
+        self._require_absent("row_policies")
         return False
 
-    def unique_index(self, table: exp.Table, index: str, parts: Sequence[Expr], covered: Expr | None) -> list[Expr]:
-        """Statements that keep the `covered` rows unique, NULL equal to NULL; none if the engine cannot."""
+    def has_triggers(self, table: exp.Table) -> bool:
+        """Whether a trigger or a rule could skip or alter rows without an error."""
+        self._require_absent("triggers")
+        return False
+
+    def has_child_tables(self, table: exp.Table) -> bool:
+        """Whether the table shows the rows of inheriting tables, into which an INSERT would not put them back."""
+        self._require_absent("inheritance")
+        return False
+
+    def made_private(self, table: exp.Table) -> list[Expr]:
+        """Statements that leave a new table readable by its owner alone."""
+        self._require_absent("table_grants")
         return []
+
+    def with_readers_rights(self, view: exp.Table) -> list[Expr]:
+        """Statements after which a view shows no one more than its table would."""
+        self._require_absent("owner_rights_views")
+        return []
+
+    def view_bypasses_policies(self, view: exp.Table) -> bool:
+        """Whether an existing view still needs `with_readers_rights`."""
+        self._require_absent("owner_rights_views")
+        return False
+
+    def table_identity(self, target: "Table", previous: "Document") -> "Document":
+        """What lets `is_same_table` recognise the table later. Its field `empty`, if set, says that it has no rows.
+
+        `previous` is the last run's identity, with the field `key` added if the table is a load's target.
+        """
+        self._require_absent("table_identity")
+        return {}
+
+    def is_same_table(self, target: "Table", identity: "Document") -> bool:
+        """False if a table that has rows was recreated, swapped or restored since `identity` was recorded."""
+        self._require_absent("table_identity")
+        return True
+
+    def unique_keys(self, table: exp.Table) -> list[UniqueKey]:
+        self._require_absent("unique_indexes")
+        return []
+
+    def primary_key(self, table: exp.Table) -> list[str]:
+        """Empty unless the engine enforces one."""
+        self._require_absent("unique_indexes")
+        return []
+
+    def unique_index(self, table: exp.Table, index: str, parts: Sequence[Expr], covered: Expr | None) -> list[Expr]:
+        """Statements that keep the `covered` rows unique, with NULL equal to NULL."""
+        raise self._unsupported("unique_indexes")
+
+    def _require_absent(self, capability: str) -> None:
+        if getattr(self.capabilities, capability) is not False:
+            raise self._unsupported(capability)
+
+    def _unsupported(self, capability: str) -> InputError:
+        return InputError(
+            f"{self.engine.label}: this needs to handle {capability.replace('_', ' ')}, which onerow cannot do on "
+            "this engine. Write to a file or to another database."
+        )
+
+    # Standard SQL, and shortcuts. The defaults are right for any engine; a backend overrides what differs.
+
+    def is_empty(self, table: exp.Table) -> bool:
+        return not self.engine.fetch(trees.sql("SELECT 1 FROM $table AS r LIMIT 1", table=table))
+
+    def inserting(self, change: Insert) -> Expr:
+        return insert(change.table, change.columns, change.rows)
+
+    def replacing(self, table: exp.Table, rows: Expr, layout: Layout) -> list[Expr]:
+        """Statements that swap a table for rows of other columns in one step; none if DROP and CREATE roll back."""
+        return []
+
+    def schema_for(self, table: exp.Table) -> list[Expr]:
+        """Statements that create a new table's schema, if it is missing."""
+        return []
+
+    def script(self, target: "Table", steps: list[Expr]) -> list[Expr]:
+        """A plan's statements, as a person must run them."""
+        return steps
 
     def rows_near(self, table: exp.Table, rows: Expr, columns: Sequence[Column]) -> Expr:
         """The table, less any part in which no row can equal one of `rows` in those columns. NULL equals NULL."""
         return table
 
-    def has_heirs(self, table: exp.Table) -> bool:
-        """Whether the table shows the rows of others, into which an INSERT would not put them back."""
-        return False
+    def partition_column(self, table: exp.Table) -> str | None:
+        """The column by which the engine skips partitions, if it does so only for a range of constants."""
+        return None
+
+    def make_default(self) -> None:
+        """Let a user's query name this database's tables without a catalog."""
+        return
+
+    def begin(self, target: "Table") -> None:
+        """Runs before each write: refuse the target, or finish what a killed run left undone."""
+        return
 
     def require_cleanable(self, table: exp.Table) -> None:
         """Refuse a table whose rows would change by being deleted and inserted again."""
@@ -154,60 +265,4 @@ class Database(ABC):
 
     def require_private_copies(self, table: exp.Table) -> None:
         """Refuse a table whose rows, copied to a new table beside it, could be read by more people."""
-        return
-
-    def partition_column(self, table: exp.Table) -> str | None:
-        """The column by which the engine skips partitions, if it does so only for a range of constants."""
-        return None
-
-    def hides_rows(self, table: exp.Table) -> bool:
-        """Whether row-level security limits what this connection sees of the table."""
-        return False
-
-    def may_skip_rows(self, table: exp.Table) -> bool:
-        """Whether a policy, a rule or a trigger could keep a statement from doing as it says, with no error."""
-        return False
-
-    def restoring(self, table: exp.Table, columns: Sequence[str], query: Expr) -> Expr:
-        """An INSERT that also sets identity columns."""
-        return insert(table, columns, query)
-
-    def replacing(self, table: exp.Table, rows: Expr, layout: Layout) -> list[Expr]:
-        """Where DROP commits: what swaps a table for rows of another shape in one step."""
-        return []
-
-    def with_readers_rights(self, view: exp.Table) -> list[Expr]:
-        """Statements after which a view shows no one more than its table would."""
-        return []
-
-    @abstractmethod
-    def generated_columns(self, table: exp.Table) -> set[str]:
-        """Columns that the engine computes, which a statement may not set."""
-
-    def lock(self, stored: Stored) -> None:
-        """Make other writers of the table wait until the current transaction ends, where the engine can."""
-        return
-
-    def begin(self, target: "Table") -> None:
-        """Before a plan that will be written: refuse a target, or finish what a killed run left undone."""
-        return
-
-    def commit(self, plan: "Plan") -> bool:
-        """Write a plan, where no transaction spans tables. False leaves it to the plan's own statements."""
-        return False
-
-    def script(self, target: "Table", steps: list[Expr]) -> list[Expr]:
-        """A plan's statements, as a person must run them."""
-        return steps
-
-    def made_private(self, table: exp.Table) -> list[Expr]:
-        """Statements that leave a new table readable by its owner alone."""
-        return []
-
-    def schema_for(self, table: exp.Table) -> list[Expr]:
-        """Statements that create a new table's schema, if it is missing."""
-        return []
-
-    def make_default(self) -> None:
-        """Let a user's query name this database's tables without a catalog."""
         return

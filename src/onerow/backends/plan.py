@@ -7,28 +7,30 @@ from datetime import UTC, datetime
 
 from sqlglot import exp
 
-from onerow.backends.apply import statements_for
-from onerow.backends.state import LOADED_FILE, RUN, SETTINGS, SNAPSHOT, Document, State
+from onerow.backends.apply import new_schema, statements_of
+from onerow.backends.state import State
 from onerow.backends.table import Table
-from onerow.core.errors import EngineError
 from onerow.core.options import PlanOptions
 from onerow.sqlgen import statements
-from onerow.sqlgen.changes import ChangeSet, CreateIndex, CreateTable, DropTable
+from onerow.sqlgen.changes import ChangeSet, CreateIndex, CreateTable, Delete
 from onerow.sqlgen.dialect import Layout
 from onerow.sqlgen.trees import Expr
 
 
 class Plan:
-    """Rows are staged and classified at once, with `materialize`. What changes stored tables waits for the commit."""
+    """A command stages and classifies rows at once, with `materialize`, and collects its writes in `changes`."""
 
     def __init__(self, target: Table) -> None:
-        self.target, self.engine = target, target.engine
         self.state = State(target)
-        self.run = self.state.revision + 1
+        self.target = replace(target, discarded=self.state.discarded_side_tables)
+        self.engine = target.engine
         self.started = datetime.now(UTC)
         self.changes = ChangeSet(checks=[target.session.inputs.require_unchanged])
         self._materialized: list[Expr] = []
-        self.recorded = False
+
+    @property
+    def run(self) -> int:
+        return self.state.run
 
     def materialize(self, query: Expr, purpose: str) -> exp.Table:
         table = self.engine.materialize(query, purpose)
@@ -47,68 +49,44 @@ class Plan:
         self.changes.after.append(CreateIndex(table.name, table.side_name("key"), layout.key))
 
     def start_afresh(self) -> None:
-        """Forget what loads remembered of a table that is new, or whose rows all come from elsewhere now."""
-        for role in self.state.get(SETTINGS).get("side_tables", ()):
-            self.changes.before.append(DropTable(self.target.side(role).name))
-        for kind in (SETTINGS, LOADED_FILE, SNAPSHOT):
-            self.state.forget(kind)
+        """Forget what loads remembered of a table whose rows all come from elsewhere now."""
+        self.state.discard()
 
     def record(self, command: str, counts: Mapping[str, int], **details: object) -> None:
-        """Enter the run among the target's runs. A plan that records nothing leaves the state untouched."""
-        run: Document = {
-            "run": self.run,
-            "at": self.started.isoformat(timespec="seconds"),
-            "command": command,
-        }
-        self.state.put(RUN, run | {"counts": dict(counts), **details}, str(self.run))
-        self.recorded = True
+        """Add the run to the target's runs. A plan that records nothing leaves the state untouched."""
+        run = {"run": self.run, "at": self.started.isoformat(timespec="seconds"), "command": command}
+        replaces_rows = any(
+            isinstance(change, Delete) and change.table == self.target.name and change.where is None
+            for change in self.changes.rows
+        )
+        self.state.record(run | {"counts": dict(counts), **details}, replaces_rows=replaces_rows)
 
     def text(self) -> list[str]:
         """The statements, for --sql."""
-        before, during, after = self.phases()
-        script = self.target.database.script(self.target, [*self._materialized, *before, *during, *after])
+        database, state, changes = self.target.database, self.state, self.changes
+        definitions = state.definitions() + changes.before
+        writing = statements_of(database, [*definitions, *state.changes(), *changes.rows, *changes.after])
+        script = database.script(self.target, [*self._materialized, *new_schema(self.target, definitions), *writing])
         return [self.engine.dialect.render(step, pretty=True) for step in script]
 
     def commit(self) -> None:
         self.target.session.step("Writing")
         self.target.session.inputs.require_unchanged()
-        if self.target.database.commit(self):
+        if hasattr(self.target.database, "commit"):  # BRIDGE
+            self.target.database.commit(self)
             return
-        before, during, after = self.phases()
-        for statement in before:
-            self.engine.execute(statement)
-        if self.engine.dialect.transactional_ddl:
-            for statement in during:
-                self.engine.execute(statement)
-            for check in self.changes.checks:
-                check()
-        elif during:
-            with self.engine.transaction():
-                self.target.database.lock(self.target.stored)
-                if State(self.target).revision != self.state.revision:
-                    raise EngineError(
-                        f"{self.target.label}: another run changed it first. Nothing was written; run again."
-                    )
-                for statement in during:
-                    self.engine.execute(statement)
-        for statement in after:
-            self.engine.execute(statement)
+        self.target.database.apply(self.target, self.changes, self.state)
 
-    def with_state(self) -> ChangeSet:
-        """The changes, after those that record the run in the state table."""
-        if not self.recorded:
-            return self.changes
-        before, rows = self.state.definitions() + self.changes.before, self.state.changes() + self.changes.rows
-        return replace(self.changes, before=before, rows=rows)
+    @property
+    def recorded(self) -> bool:  # BRIDGE
+        return self.state.recorded
 
-    def phases(self) -> tuple[list[Expr], list[Expr], list[Expr]]:
-        database, changes = self.target.database, self.with_state()
-        schema = [] if self.target.exists or not self.changes.before else database.schema_for(self.target.name)
-        before, during, after = (
-            [statement for change in phase for statement in statements_for(database, change)]
-            for phase in (changes.before, changes.rows, changes.after)
-        )
-        return schema + before, during, after
+    def with_state(self) -> ChangeSet:  # BRIDGE
+        return self.state.added_to(self.changes)
+
+    def phases(self) -> list[list[Expr]]:  # BRIDGE
+        changes = self.with_state()
+        return [statements_of(self.target.database, phase) for phase in (changes.before, changes.rows, changes.after)]
 
 
 def writes(options: PlanOptions) -> bool:

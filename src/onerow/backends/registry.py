@@ -1,17 +1,18 @@
 """Which engine serves a location."""
 
 from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from onerow.core.errors import InputError
 from onerow.core.locations import CALLERS, TableLocation
+from onerow.core.optional import library
 
 if TYPE_CHECKING:
     from onerow.backends.base import Database
     from onerow.backends.session import Session
+    from onerow.sqlgen.dialect import Dialect
 
-# A scheme, or the library of a caller's connection -> the engine's module, which is also its extra's name.
+# A scheme, or the library of a caller's connection -> its backend, which is also the name of its extra.
 _BY_SCHEME = {
     "duckdb": "duckdb",
     "postgresql": "postgres",
@@ -31,6 +32,8 @@ _BY_LIBRARY = {
     "snowflake": "snowflake",
     "pyspark": "spark",
 }
+# A backend -> the class of its SQL dialect.
+DIALECTS = {name.lower(): name for name in ("DuckDB", "Postgres", "BigQuery", "Snowflake", "Redshift", "Spark")}
 
 
 def open_database(location: TableLocation, session: "Session", *, write: bool) -> "Database":
@@ -49,28 +52,30 @@ def require_known_scheme(location: TableLocation) -> None:
         )
 
 
-def cluster() -> ModuleType:
-    """The module that reads Spark frames, and that reads and writes files for --engine."""
-    _module("spark")
-    return import_module("onerow.io.cluster.files")
+def dialect_of(name: str) -> "Dialect":
+    """One of DIALECTS, for writing SQL without a connection or a driver."""
+    return cast("Dialect", getattr(import_module(f"onerow.backends.{name}.dialect"), DIALECTS[name])())
 
 
 def _open(location: TableLocation, session: "Session", write: bool) -> "Database":
-    """Each engine's module has `connect(address, session, write)` and `borrow(connection, session)`."""
+    """Each backend's client.py has `connect(address, session, write)` and `borrow(connection, session)`."""
     if location.scheme == CALLERS:
         connection = session.options["connection"]
-        library = type(connection).__module__.partition(".")[0].lstrip("_")
-        if library not in _BY_LIBRARY:
-            raise InputError(f"onerow cannot use a {library} connection. It takes: {', '.join(_BY_LIBRARY)}.")
-        database = _module(_BY_LIBRARY[library]).borrow(connection, session)
+        driver = type(connection).__module__.partition(".")[0].lstrip("_")
+        if driver not in _BY_LIBRARY:
+            raise InputError(f"onerow cannot use a {driver} connection. It takes: {', '.join(_BY_LIBRARY)}.")
+        database = _client(_BY_LIBRARY[driver], location.label).borrow(connection, session)
     else:
         require_known_scheme(location)
-        database = _module(_BY_SCHEME[location.scheme]).connect(location.address, session, write=write)
+        database = _client(_BY_SCHEME[location.scheme], location.label).connect(location.address, session, write=write)
     return cast("Database", database)
 
 
-def _module(name: str) -> ModuleType:
-    try:
-        return import_module(f"onerow.backends.{name}.{'catalog' if name == 'duckdb' else 'client'}")
-    except ImportError as error:
-        raise InputError(f"This needs {error.name or name}. Install it with: pip install 'onerow[{name}]'") from error
+def _client(backend: str, place: str) -> Any:
+    return library(f"onerow.backends.{backend}.client", backend, place)
+
+
+def cluster() -> Any:
+    """The module that reads Spark frames, and that reads and writes files for --engine."""
+    _client("spark", "--engine")
+    return import_module("onerow.io.cluster.files")

@@ -1,5 +1,6 @@
-"""What one run of a verb holds open: scratch space, the embedded engine, progress and warnings."""
+"""What one run of a command holds open: scratch space, the embedded engine, progress and warnings."""
 
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -24,7 +25,7 @@ class Session:
         limit = options.get("memory_limit")
         self.memory_limit = None if limit is None else byte_size(limit, "--memory-limit")
         if self.memory_limit is not None and self.memory_limit < LEAST_MEMORY:
-            raise InputError(f"--memory-limit {limit} is too little to work in. Give at least 100MB.")
+            raise InputError(f"--memory-limit {limit} is too small. Give at least 100MB.")
         self.warnings: list[str] = []
         self.diagnoses: list[Callable[[], object]] = []  # each raises an error that names a file's fault
         self.databases: dict[str, Database] = {}  # by address
@@ -73,6 +74,10 @@ class Session:
         """Name the work that an engine is about to do. Only the embedded one tells how far it is."""
         self.progress.step(label, lambda: self.local.fraction_done() if "local" in vars(self) else None)
 
+    def announce(self, message: str) -> None:
+        """Tell the user now, rather than in the report."""
+        print(message, file=sys.stderr, flush=True)
+
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
@@ -91,4 +96,4 @@ def disk_error(error: OSError, place: object) -> InputError | EngineError:
     cause = error.strerror or str(error)
     if isinstance(error, PermissionError | FileNotFoundError | NotADirectoryError | IsADirectoryError):
         return InputError(f"{place}: {cause}. Check the path and its permissions.")
-    return EngineError(f"{place}: {cause}. Nothing was changed; make room or mend the disk, and run again.")
+    return EngineError(f"{place}: {cause}. Nothing was changed. Free disk space or fix the disk error, then retry.")

@@ -1,38 +1,61 @@
 """What onerow remembers about a target, in one small table beside it. docs/storage.md describes the format."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from enum import Enum, auto
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from onerow.backends.table import Table
 from onerow.core.errors import InputError
 from onerow.sqlgen import statements
-from onerow.sqlgen.changes import CreateTable, Delete, Insert, RowChange, SchemaChange, Update
-from onerow.sqlgen.trees import alias, cast, sql
+from onerow.sqlgen.changes import ChangeSet, CreateTable, Delete, DropTable, Insert, RowChange, SchemaChange, Update
+from onerow.sqlgen.trees import alias, any_of, cast, sql
 
 FORMAT = 1
 Document: TypeAlias = dict[str, Any]
 
-SETTINGS, RUN, LOADED_FILE, SNAPSHOT = "settings", "run", "file", "snapshot"
+SETTINGS, RUN, LOADED_FILE, SNAPSHOT, IDENTITY = "settings", "run", "file", "snapshot", "table"
 _HEAD = "head"
+_ABOUT_ROWS = (SETTINGS, LOADED_FILE, SNAPSHOT)  # the kinds that hold only while the table keeps its rows
+_FACTS_OF_AN_EMPTIED_TABLE = ("format", "table", "op_col", "history", "types", "inferred", "literal", "empty")
 _COLUMNS = {"format": "INTEGER", "kind": "VARCHAR", "name": "VARCHAR", "document": "VARCHAR"}
 _ROWS_PER_STATEMENT = 500
 
 
+class _Drift(Enum):
+    """What other programs did to the table since the last recorded run."""
+
+    NONE = auto()  # at most they edited some rows
+    DROPPED = auto()
+    EMPTIED = auto()
+    REPLACED = auto()  # it was swapped, restored, or recreated with other rows
+
+
 class State:
-    """JSON documents, by kind and name. Changes are held until `changes` is asked for."""
+    """JSON documents, by kind and name. Changes are buffered until the commit.
+
+    The documents belong to the rows that they describe. If the table was dropped or emptied, loads start afresh. If it
+    has other rows now, a load that would rely on the documents is refused.
+    """
 
     def __init__(self, target: Table) -> None:
         self._target = target
         self.table = target.side("state")
         self._read: dict[str, dict[str, Document]] = {}
         self._written: dict[str, dict[str, Document | None]] = {}
-        self.revision = int(self.get(_HEAD).get("revision", 0))  # how many runs have committed
+        self._discarded = self._rows_replaced = False
+        head = self._stored(_HEAD).get("", {})
+        self.revision = int(head.get("revision", 0))  # how many runs have committed
+        self._since = int(head.get("since", 0))  # runs with a lower number changed an earlier table of this name
+        self.run = self.revision + 1
+        self.recorded = False  # whether a run was recorded; if not, nothing is written
 
     def all(self, kind: str) -> dict[str, Document]:
-        if kind not in self._read:
-            self._read[kind] = self._fetch(kind)
-        documents = self._read[kind] | self._written.get(kind, {})
+        if kind in (LOADED_FILE, SNAPSHOT):
+            self._require_trusted()
+        documents = self._valid(kind) | self._written.get(kind, {})
         return {name: document for name, document in documents.items() if document is not None}
 
     def get(self, kind: str, name: str = "") -> Document:
@@ -50,53 +73,179 @@ class State:
         """Oldest first. Each has `run`, `at`, `command` and `counts`."""
         return sorted(self.all(RUN).values(), key=lambda run: run["run"])
 
+    def record(self, run: Document, *, replaces_rows: bool) -> None:
+        """A load that replaces every row needs nothing that was remembered of the old ones."""
+        if SETTINGS in self._written and not replaces_rows:
+            self._require_trusted()
+        self._rows_replaced = self._is_doubtful and SETTINGS in self._written
+        self.put(RUN, run, str(self.run))
+        self.recorded = True
+
+    def discard(self) -> None:
+        """Forget all that earlier loads remembered, because the table's rows now come from elsewhere."""
+        self._discarded = True
+
+    def describes(self, run: int) -> bool:
+        """Whether the table is still the one that a run changed."""
+        return run >= self._since and self._drift is _Drift.NONE
+
+    @property
+    def discarded_side_tables(self) -> frozenset[str]:
+        """Their roles."""
+        return frozenset(self._side_tables if self._side_tables and self._starts_afresh else ())
+
+    def added_to(self, changes: ChangeSet) -> ChangeSet:
+        """For a backend that commits in one step: the changes, after those that record the run."""
+        rows = self.changes() + changes.rows + self.identity_changes()
+        return replace(changes, before=self.definitions() + changes.before, rows=rows)
+
     def definitions(self) -> list[SchemaChange]:
         natives = {name: self.table.engine.dialect.native(native) for name, native in _COLUMNS.items()}
-        if self.table.exists:
+        if not self.recorded:
             return []
+        if self.table.exists:
+            return [DropTable(self._target.side(role).name) for role in sorted(self.discarded_side_tables)]
         if self.table.engine.dialect.transactional_ddl:
             return [CreateTable(self.table.name, natives)]
-        # Born with its head row, so that even the first two writers have a row to collide on.
-        head = [alias(cast(value, natives[name]), name) for name, value in zip(natives, _head(0), strict=True)]
-        return [CreateTable(self.table.name, natives, rows=sql("SELECT $head", head=head))]
+        # Created with its head row, so that even the first two writers have a row to collide on.
+        head = zip(natives, _row(_HEAD, "", {"revision": 0}), strict=True)
+        values = [alias(cast(value, natives[name]), name) for name, value in head]
+        return [CreateTable(self.table.name, natives, rows=sql("SELECT $values", values=values))]
 
     def changes(self) -> list[RowChange]:
         """They begin by updating the head row, on which two writers that took no lock collide."""
-        table, head = self.table.name, _head(self.revision + 1)
+        if not self.recorded:
+            return []
+        is_other_table = self._discarded or self._drift is not _Drift.NONE
+        since = self.run if is_other_table and self.revision else self._since
+        head = _row(_HEAD, "", {"revision": self.revision + 1} | ({"since": since} if since else {}))
+        table, written = self.table.name, dict(self._written)
         has_head = bool(self.revision) or not self.table.engine.dialect.transactional_ddl
-        rows = [] if has_head else [head]
         changes: list[RowChange] = []
         if has_head:
             changes.append(Update(table, {"document": head[-1]}, sql('t."kind" = $head', head=_HEAD)))
-        for kind, documents in self._written.items():
+        outdated = [IDENTITY] if self._stored(IDENTITY) else []
+        if self.revision and (self._starts_afresh or self._rows_replaced):
+            outdated += _ABOUT_ROWS
+            written[SETTINGS] = dict(self.all(SETTINGS))
+        deleted = [sql('t."kind" IN ($kinds)', kinds=outdated)] if outdated else []
+        rows = [] if has_head else [head]
+        for kind, documents in written.items():
             # A run's number is new unless the runs were read, and reading them all grows with their number.
             known = self._read.get(kind, {}) if kind == RUN else documents if self.table.exists else {}
-            if replaced := [name for name in documents if name in known]:
-                changes.append(
-                    Delete(table, sql('t."kind" = $kind AND t."name" IN ($names)', kind=kind, names=replaced))
-                )
-            rows += [(FORMAT, kind, name, json.dumps(body)) for name, body in documents.items() if body is not None]
+            if names := [name for name in documents if name in known]:
+                deleted.append(sql('t."kind" = $kind AND t."name" IN ($names)', kind=kind, names=names))
+            rows += [_row(kind, name, body) for name, body in documents.items() if body is not None]
+        if deleted:
+            changes.append(Delete(table, any_of(deleted)))
         for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-            changes.append(Insert(table, list(_COLUMNS), statements.values(rows[start : start + _ROWS_PER_STATEMENT])))
+            changes.append(self._insert(rows[start : start + _ROWS_PER_STATEMENT]))
         return changes
 
-    def _fetch(self, kind: str) -> dict[str, Document]:
-        if not self.table.exists:
-            return {}
-        template = (
-            'SELECT s."format", s."name", s."document" FROM $table AS s WHERE s."kind" = $kind OR s."format" > $known'
+    def identity_changes(self) -> list[RowChange]:
+        """They record how to recognise the table, so a backend asks for them as late as it can."""
+        if not self.recorded or self._target.stored.kind == "view":
+            return []
+        settings = self.get(SETTINGS)
+        key = {"key": settings["options"].get("key", [])} if settings else {}
+        previous = self._identity if self._drift is _Drift.NONE else {}
+        identity = self._target.database.table_identity(self._target, previous | key)
+        if self._is_doubtful and not self._rows_replaced:  # later loads must still be refused
+            identity = identity | {"replaced": True}
+        return [self._insert([_row(IDENTITY, "", identity)])] if identity else []
+
+    def _insert(self, rows: list[tuple[int | str, ...]]) -> Insert:
+        return Insert(self.table.name, list(_COLUMNS), statements.values(rows), expected=len(rows))
+
+    @property
+    def _identity(self) -> Document:
+        return self._stored(IDENTITY).get("", {})
+
+    @property
+    def _side_tables(self) -> list[str]:
+        return list(self._stored(SETTINGS).get("", {}).get("side_tables", ()))
+
+    @cached_property
+    def _drift(self) -> _Drift:
+        target = self._target
+        if not target.exists:
+            return _Drift.DROPPED
+        if not self.revision or target.stored.kind == "view":
+            return _Drift.NONE
+        if target.database.is_empty(target.name):
+            was_empty = self._identity["empty"] if "empty" in self._identity else not self._runs_left_rows()
+            return _Drift.NONE if was_empty else _Drift.EMPTIED
+        identity = {name: value for name, value in self._identity.items() if name != "replaced"}
+        return _Drift.REPLACED if identity and not target.database.is_same_table(target, identity) else _Drift.NONE
+
+    def _runs_left_rows(self) -> bool:
+        """For a state that does not say whether the table was empty, the counts of its runs tell."""
+
+        def total(counts: Mapping[str, int], *names: str) -> int:
+            return sum(counts.get(name, 0) for name in names)
+
+        rows = 0  # the fewest that the table can have had
+        for _, run in sorted(self._stored(RUN).items(), key=lambda item: int(item[0])):
+            if run["run"] >= self._since:
+                rows -= total(run["counts"], "deleted", "replaced", "truncated", "removed")
+                rows = max(rows, total(run["counts"], "updated", "rows_out"))
+                rows += total(run["counts"], "inserted", "new", "versions", "restored")
+        return rows > 0
+
+    @property
+    def _is_doubtful(self) -> bool:
+        """Whether the table has other rows than those that its loaded files, snapshots or side tables describe."""
+        if self._discarded or self._drift in (_Drift.DROPPED, _Drift.EMPTIED):
+            return False
+        is_replaced = self._drift is _Drift.REPLACED or "replaced" in self._identity
+        return is_replaced and bool(self._side_tables or self._stored(LOADED_FILE) or self._stored(SNAPSHOT))
+
+    @property
+    def _starts_afresh(self) -> bool:
+        return self._discarded or (self._drift is not _Drift.NONE and not self._is_doubtful)
+
+    def _require_trusted(self) -> None:
+        if not self._is_doubtful:
+            return
+        message = (
+            f"{self._target.label}: the table was recreated, swapped or restored since the last load, so onerow's "
+            "record of what it holds may be wrong. To load everything again, empty the table first."
         )
-        rows = self.table.engine.fetch(sql(template, table=self.table.name, kind=kind, known=FORMAT))
-        require_known_format(f"{self._target.label}: its state", (version for version, _, _ in rows), FORMAT)
-        return {name: json.loads(document) for _, name, document in rows}
+        if self._target.database.capabilities.views:  # without a catalog, users cannot query the state table
+            message += (
+                f" If it does hold all that was loaded, delete the row of kind 'table' in {self.table.name.name}."
+            )
+        raise InputError(message)
+
+    def _valid(self, kind: str) -> dict[str, Document]:
+        stored = self._stored(kind)
+        if not (stored and kind in _ABOUT_ROWS and self._starts_afresh):
+            return stored
+        if kind != SETTINGS or self._discarded or self._drift is _Drift.DROPPED:
+            return {}
+        # The options still hold, so that a scheduled load may go on leaving them out.
+        facts = {name: value for name, value in stored[""]["facts"].items() if name in _FACTS_OF_AN_EMPTIED_TABLE}
+        return {"": stored[""] | {"facts": facts, "side_tables": []}}
+
+    def _stored(self, kind: str) -> dict[str, Document]:
+        if kind not in self._read and self.table.exists:
+            # These few small documents are fetched together, to save round trips.
+            kinds = [_HEAD, IDENTITY, SETTINGS] if kind == _HEAD else [kind]
+            template = """SELECT s."format", s."kind", s."name", s."document" FROM $table AS s
+                          WHERE s."kind" IN ($kinds) OR s."format" > $known"""
+            rows = self.table.engine.fetch(sql(template, table=self.table.name, kinds=kinds, known=FORMAT))
+            require_known_format(f"{self._target.label}: its state", (row[0] for row in rows), FORMAT)
+            for wanted in kinds:
+                self._read[wanted] = {name: json.loads(text) for _, of, name, text in rows if of == wanted}
+        return self._read.get(kind, {})
 
 
-def require_known_format(subject: str, found: Iterable[int], known: int) -> None:
-    if (newest := max(found, default=known)) > known:
+def require_known_format(subject: str, versions: Iterable[int], known: int) -> None:
+    if (newest := max(versions, default=known)) > known:
         raise InputError(
             f"{subject} is in format {newest}, and this onerow knows formats up to {known}. Upgrade onerow."
         )
 
 
-def _head(revision: int) -> tuple[int | str, ...]:
-    return FORMAT, _HEAD, "", json.dumps({"revision": revision})
+def _row(kind: str, name: str, document: Document) -> tuple[int | str, ...]:
+    return FORMAT, kind, name, json.dumps(document)

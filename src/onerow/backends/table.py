@@ -1,6 +1,6 @@
 """A table in a database, as a source or as a target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -20,12 +20,13 @@ _NAME_BYTES = 30  # of a table's name within the names of its side tables
 
 @dataclass(frozen=True)
 class Table:
-    """As it was when looked up. `again()` looks once more, as is needed after winning a lock."""
+    """A table as it was when looked up. `again()` looks it up once more, as is needed after taking a lock."""
 
     session: Session
     database: Database
     stored: Stored
     label: str
+    discarded: frozenset[str] = frozenset()  # the roles of side tables that describe other rows, and count as missing
 
     @property
     def engine(self) -> Engine:
@@ -41,7 +42,7 @@ class Table:
 
     @property
     def may_change(self) -> bool:
-        """Between two readings: under other clients, or, for a view, as onerow writes the table under it."""
+        """Whether two reads may differ: other clients can write, or this is a view over the table being written."""
         return self.database.shared or self.stored.kind == "view"
 
     @cached_property
@@ -66,7 +67,8 @@ class Table:
         return f"{HELPER_PREFIX}{short}{mark}__{role}"
 
     def side(self, role: str) -> "Table":
-        return self.sibling(self.side_name(role))
+        side = self.sibling(self.side_name(role))
+        return replace(side, stored=Stored(side.name, None)) if role in self.discarded else side
 
     def is_same(self, other: "Table | None") -> bool:
         return other is not None and other.engine is self.engine and other.name == self.name

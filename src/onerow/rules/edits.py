@@ -14,7 +14,7 @@ from onerow.sqlgen.trees import Expr, alias, all_of, column, sql
 
 
 def row_ids(dialect: Dialect, schema: Schema, table: str | None = None) -> dict[str, Expr]:
-    """The parts of a row's id, by the helper columns that carry them. None, if a user's column hides one."""
+    """The parts of a row's id, by the helper columns that carry them. Empty if a user's column hides one."""
     parts = dialect.row_id(table)
     if {part.name for part in parts} & {name.lower() for name in schema.names}:
         return {}
@@ -47,32 +47,32 @@ class Editor:
         template = "SELECT $columns FROM $table AS r WHERE $selection"
         return sql(template, columns=[*self.schema.refs, *marks], table=self.table, selection=all_of([selection]))
 
-    def deletion(self, classified: Expr, selection: Expr | None) -> list[RowChange]:
+    def deletion(self, classified: Expr, count: int, selection: Expr | None) -> list[RowChange]:
         """Remove the marked rows that are not KEPT."""
         if self.row_id():
-            return [Delete(self.table, self._is(), with_outcome(classified, self.marks(), kept=False))]
-        # Values cannot tell copies apart, so all copies of a loser go, and those that stand come back.
-        losers = with_outcome(classified, [*self.schema.refs], kept=False)
-        has_lost = sql("EXISTS (SELECT 1 FROM $losers AS b WHERE $same)", losers=losers, same=self._is())
-        standing = sql(
-            "SELECT $columns FROM $kept AS t WHERE $has_lost",
+            return [Delete(self.table, self.is_row(), with_outcome(classified, self.marks(), kept=False), count)]
+        # Values cannot tell copies apart, so delete all copies of a dropped row and insert the kept ones again.
+        dropped = with_outcome(classified, [*self.schema.refs], kept=False)
+        has_dropped_copy = sql("EXISTS (SELECT 1 FROM $dropped AS b WHERE $same)", dropped=dropped, same=self.is_row())
+        kept_copies = sql(
+            "SELECT $columns FROM $kept AS t WHERE $has_dropped_copy",
             columns=[col.ref for col in self.settable],
             kept=with_outcome(classified, [*self.schema.refs], kept=True),
-            has_lost=has_lost,
+            has_dropped_copy=has_dropped_copy,
         )
         return [
-            Delete(self.table, all_of([selection, has_lost])),
-            Insert(self.table, [col.name for col in self.settable], standing),
+            Delete(self.table, all_of([selection, has_dropped_copy])),
+            Insert(self.table, [col.name for col in self.settable], kept_copies),
         ]
 
-    def update(self, rows: Expr, changed: Sequence[Column]) -> Update:
+    def update(self, rows: Expr, count: int, changed: Sequence[Column]) -> Update:
         """Give marked rows the new values that they carry."""
-        values = {found.name: column(new_name(index), "b") for index, found in enumerate(changed)}
-        return Update(self.table, values, self._is(), rows)
+        values = {col.name: column(new_name(index), "b") for index, col in enumerate(changed)}
+        return Update(self.table, values, self.is_row(), rows, count)
 
     def edited(self, saved: Expr, known_by: Sequence[Column], changed: Sequence[Column]) -> Expr:
         """Of `saved` rows, those still stored as an update left them: marked, and carrying their old values as new."""
-        became = {found: new_name(index) for index, found in enumerate(changed)}
+        became = {col: new_name(index) for index, col in enumerate(changed)}
         after = [alias(column(became.get(col, col.name)), col.name) for col in known_by]
         before = [alias(col.ref, name) for col, name in became.items()]
         saved = sql("SELECT $columns FROM $saved AS s", columns=after + before, saved=saved)
@@ -93,7 +93,7 @@ class Editor:
         template = "SELECT *, row_number() OVER (PARTITION BY $parts) AS _onerow_copy FROM $rows AS n"
         return sql(template, parts=parts, rows=rows)
 
-    def _is(self) -> Expr:
+    def is_row(self) -> Expr:
         """Whether `t`, a stored row, is `b`, a marked one."""
         pairs = list(zip(self.row_id("t"), self.marks("b"), strict=True))
         if not pairs:

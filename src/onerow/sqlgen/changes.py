@@ -20,7 +20,7 @@ class Insert:
     columns: Sequence[str]
     rows: Expr
     expected: int | None = None  # the rows that the engine must report as changed, if that is known
-    restores: bool = False  # these rows come from a backup, so identity columns take their old values
+    restores: bool = False  # these rows come from a backup, and must get their old values in every column
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,14 @@ from google.api_core import exceptions
 from google.cloud import bigquery
 from sqlglot import exp
 
-from onerow.backends.base import Database, Stored
+from onerow.backends.apply import SqlDatabase
+from onerow.backends.base import Stored
 from onerow.backends.bigquery import types
 from onerow.backends.bigquery.capabilities import CAPABILITIES
 from onerow.backends.bigquery.dialect import BigQuery
 from onerow.backends.bigquery.jobs import BRIEFLY, Jobs, applied
+from onerow.backends.state import Document
+from onerow.backends.table import Table
 from onerow.core.errors import EngineError, InputError
 from onerow.sqlgen.dialect import Layout
 from onerow.sqlgen.schema import Column
@@ -39,24 +42,29 @@ class Catalog:
         self._jobs, self._client, self._dialect, self._warn = jobs, jobs.client, dialect, warn
         self._first_seen: dict[tuple[str, ...], bigquery.Table] = {}
 
-    def look_up(self, name: exp.Table) -> bigquery.Table | None:
+    def metadata(self, name: exp.Table) -> bigquery.Table | None:
         with self._jobs.translated():
             try:
                 reference = bigquery.DatasetReference(name.catalog, name.db).table(name.name)
-                found = self._client.get_table(reference, retry=BRIEFLY)
+                return self._client.get_table(reference, retry=BRIEFLY)
             except exceptions.NotFound:
                 return None
-        self._first_seen.setdefault(_path(name), found)
-        if found.require_partition_filter:
-            by = self._dialect.partition_filters[_path(name)] = partition_column(found) or _INGESTION_TIME
+
+    def look_up(self, name: exp.Table) -> bigquery.Table | None:
+        """Its metadata, which is remembered so that `require_as_read` can notice other writers."""
+        if (stored := self.metadata(name)) is None:
+            return None
+        self._first_seen.setdefault(_path(name), stored)
+        if stored.require_partition_filter:
+            by = self._dialect.partition_filters[_path(name)] = partition_column(stored) or _INGESTION_TIME
             self._warn(f"{_label(name)} requires a filter on {by.name}; onerow's own allows every partition.")
-        return found
+        return stored
 
     def of(self, name: exp.Table) -> bigquery.Table:
-        found = self._first_seen.get(_path(name)) or self.look_up(name)
-        if found is None:
+        stored = self._first_seen.get(_path(name)) or self.look_up(name)
+        if stored is None:
             raise EngineError(f"{_label(name)}: the table was dropped during this run. Run again.")
-        return found
+        return stored
 
     def dataset(self, project: str, name: str) -> bigquery.Dataset | None:
         with self._jobs.translated():
@@ -121,7 +129,7 @@ def has_column_policies(fields: Iterable[bigquery.SchemaField]) -> bool:
     )
 
 
-class BigQueryDatabase(Database):
+class BigQueryDatabase(SqlDatabase):
     capabilities = CAPABILITIES
     engine: "BigQueryEngine"
 
@@ -135,20 +143,35 @@ class BigQueryDatabase(Database):
         project, dataset, wanted = [jobs.client.project, *path][-3:]
         self.engine.dialect.require_short_names([dataset, wanted])
         name = table(project, dataset, wanted)
-        found = self._catalog.look_up(name)
-        if found is None and not wanted.startswith(HELPER_PREFIX):
+        stored = self._catalog.look_up(name)
+        if stored is None and not wanted.startswith(HELPER_PREFIX):
             alike = [other for other in self.table_names(name) if other.lower() == wanted.lower()]
             if len(alike) == 1:
-                found = self._catalog.look_up(name := table(project, dataset, alike[0]))
-        if jobs.location is None and (home := found or self._catalog.dataset(project, dataset)):
+                stored = self._catalog.look_up(name := table(project, dataset, alike[0]))
+        if jobs.location is None and (home := stored or self._catalog.dataset(project, dataset)):
             jobs.location = home.location
-        return Stored(name, None if found is None else "table" if found.table_type == "TABLE" else "view")
+        return Stored(name, None if stored is None else "table" if stored.table_type == "TABLE" else "view")
 
     def table_names(self, beside: exp.Table) -> list[str]:
         return self._catalog.names(beside.catalog, beside.db)
 
     def generated_columns(self, table: exp.Table) -> set[str]:
         return set()
+
+    def hides_rows(self, table: exp.Table) -> bool:
+        """BigQuery itself refuses DML from an account that a row access policy limits."""
+        return False
+
+    def is_empty(self, table: exp.Table) -> bool:
+        """The metadata is free to read, but leaves out rows that were streamed just now."""
+        return not self._catalog.of(table).num_rows and super().is_empty(table)
+
+    def table_identity(self, target: Table, previous: Document) -> Document:
+        tables = {
+            "created": target.name,
+            "state": table(target.name.catalog, target.name.db, target.side_name("state")),
+        }
+        return {field: str(getattr(self._catalog.metadata(name), "created", None)) for field, name in tables.items()}
 
     def require_cleanable(self, table: exp.Table) -> None:
         stored = self._catalog.of(table)
@@ -180,8 +203,8 @@ class BigQueryDatabase(Database):
         )
 
     def partition_column(self, table: exp.Table) -> str | None:
-        found = partition_column(self._catalog.of(table))
-        return found.name if found else None
+        by = partition_column(self._catalog.of(table))
+        return by.name if by else None
 
     def schema_for(self, table: exp.Table) -> list[Expr]:
         if self._catalog.dataset(table.catalog, table.db):

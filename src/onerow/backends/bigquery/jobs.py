@@ -173,7 +173,7 @@ def translated(label: str) -> Iterator[None]:
 
 
 def _explained(error: exceptions.GoogleAPICallError, label: str) -> OnerowError:
-    detail = next((found for found in error.errors if isinstance(found, dict)), {})
+    detail = next((item for item in error.errors if isinstance(item, dict)), {})
     cause = (detail.get("message") or error.message).strip().partition("\n")[0].rstrip(".")
     message, reason = f"{label}: {cause}.", detail.get("reason")
     if reason in _WAYS_OUT:

@@ -1,5 +1,14 @@
-"""What Delta can do."""
+"""What a Delta table has and can do."""
 
 from onerow.backends.capabilities import Capabilities
 
-CAPABILITIES = Capabilities()
+CAPABILITIES = Capabilities(
+    locks=False,
+    foreign_keys=False,
+    unique_indexes=False,
+    row_policies=False,
+    triggers=False,
+    inheritance=False,
+    table_grants=False,
+    table_identity=False,
+)

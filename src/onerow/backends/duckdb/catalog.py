@@ -1,27 +1,46 @@
-"""DuckDB databases: files attached to the embedded engine, and connections that a caller has."""
+"""What DuckDB's catalog says of its tables, and how they are written."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import duckdb
 from sqlglot import exp
 
-from onerow.backends.base import Database, ForeignKey, Stored
+from onerow.backends.apply import RowWriter, SqlDatabase
+from onerow.backends.base import ForeignKey, Stored, UniqueKey
 from onerow.backends.duckdb.capabilities import CAPABILITIES
 from onerow.backends.duckdb.client import DuckDBEngine
-from onerow.backends.session import Session
+from onerow.backends.duckdb.identity import identify, recognises
+from onerow.backends.state import Document, State
+from onerow.backends.table import Table
 from onerow.core import permissions
-from onerow.core.errors import EngineError, InputError, OnerowError
-from onerow.sqlgen.trees import Expr, call, name, node, sql, table
+from onerow.sqlgen.changes import ChangeSet, Delete, Insert, RowChange
+from onerow.sqlgen.trees import Expr, call, column, name, sql, table
 
-OLDEST_READER = "v1.5.0"
-_RESERVED_CATALOGS = ("main", "memory", "system", "temp")
+_OF = "WHERE database_name = $catalog AND schema_name = $schema AND table_name = $name"
 
 
-class DuckDBDatabase(Database):
+class _Writer(RowWriter):
+    database: "DuckDBDatabase"
+
+    @property
+    def fixed_columns(self) -> set[str]:
+        """DuckDB updates an indexed column by deleting its row, which fails if a foreign key refers to that row."""
+        return self.database.indexed_columns(self.table.name) if self.database.is_referenced(self.table.name) else set()
+
+    def write(self, change: RowChange) -> None:
+        super().write(change)
+        if not (self.is_side_table or isinstance(change, Delete)):
+            self.database.advance_sequences(
+                change.table, change.columns if isinstance(change, Insert) else [*change.values]
+            )
+
+
+class DuckDBDatabase(SqlDatabase):
     capabilities = CAPABILITIES
+    row_writer = _Writer
     engine: DuckDBEngine
     shared = False  # a file has one writer, or only readers
 
@@ -41,31 +60,86 @@ class DuckDBDatabase(Database):
             name=wanted,
             unqualified=len(path) == 1,
         )
-        for *found, kind in self.engine.fetch(query):
-            return Stored(table(*found), "view" if kind == "VIEW" else "table")
+        for *parts, kind in self.engine.fetch(query):
+            return Stored(table(*parts), "view" if kind == "VIEW" else "table")
         return Stored(table(catalog, schema, wanted), None)
 
     def table_names(self, beside: exp.Table) -> list[str]:
         template = """SELECT table_name FROM system.information_schema.tables
                       WHERE table_catalog = $catalog AND table_schema = $schema ORDER BY 1"""
-        return [found for (found,) in self.engine.fetch(sql(template, catalog=beside.catalog, schema=beside.db))]
+        return [table_name for (table_name,) in self._about(beside, template)]
 
     def foreign_keys(self, table: exp.Table) -> list[ForeignKey]:
         template = """SELECT table_name, constraint_column_names, referenced_column_names FROM duckdb_constraints()
                       WHERE database_name = $catalog AND schema_name = $schema
                         AND constraint_type = 'FOREIGN KEY' AND lower(referenced_table) = lower($name) ORDER BY 1, 2"""
-        found = self._about(table, template)
-        return [ForeignKey((table.db, child), columns, referred) for child, columns, referred in found]
+        keys = self._about(table, template)
+        return [ForeignKey((table.db, child), columns, referred) for child, columns, referred in keys]
 
     def primary_key(self, table: exp.Table) -> list[str]:
-        template = """SELECT constraint_column_names FROM duckdb_constraints() WHERE constraint_type = 'PRIMARY KEY'
-                      AND database_name = $catalog AND schema_name = $schema AND table_name = $name"""
+        template = f"SELECT constraint_column_names FROM duckdb_constraints() {_OF} AND constraint_type = 'PRIMARY KEY'"
         return [part for (parts,) in self._about(table, template) for part in parts]
 
-    def has_index(self, table: exp.Table, index: str) -> bool:
-        template = """SELECT index_name FROM duckdb_indexes()
-                      WHERE database_name = $catalog AND schema_name = $schema AND table_name = $name"""
-        return (index,) in self._about(table, template)
+    def unique_keys(self, table: exp.Table) -> list[UniqueKey]:
+        constraints = f"""SELECT constraint_name, constraint_column_names FROM duckdb_constraints() {_OF}
+                          AND constraint_type IN ('PRIMARY KEY', 'UNIQUE')"""
+        indexes = f"SELECT index_name, CAST(expressions AS TEXT[]) FROM duckdb_indexes() {_OF} AND is_unique"
+        keys = [UniqueKey(key, [*map(column, parts)]) for key, parts in self._about(table, constraints)]
+        return keys + [UniqueKey(key, [*map(exp.var, parts)]) for key, parts in self._about(table, indexes)]
+
+    def indexed_columns(self, table: exp.Table) -> set[str]:
+        """For an index on an expression, every column whose name occurs in it."""
+        template = f"""
+            SELECT unnest(constraint_column_names) FROM duckdb_constraints() {_OF}
+               AND constraint_type IN ('PRIMARY KEY', 'UNIQUE', 'FOREIGN KEY')
+            UNION SELECT column_name FROM duckdb_columns() AS c {_OF} AND EXISTS (
+               SELECT 1 FROM duckdb_indexes() AS i WHERE i.table_oid = c.table_oid
+                  AND contains(lower(i.expressions), lower(c.column_name)))"""
+        return {column_name for (column_name,) in self._about(table, template)}
+
+    def has_triggers(self, table: exp.Table) -> bool:
+        return bool(self._about(table, f"SELECT 1 FROM duckdb_triggers() {_OF}"))
+
+    def table_identity(self, target: Table, previous: Document) -> Document:
+        return identify(target.again(), previous)
+
+    def is_same_table(self, target: Table, identity: Document) -> bool:
+        return recognises(target, identity)
+
+    def apply(self, target: Table, changes: ChangeSet, state: State) -> None:
+        self._protect_write_ahead_log(target)
+        super().apply(target, changes, state)
+
+    def _protect_write_ahead_log(self, target: Table) -> None:
+        """DuckDB would create the log with the default permissions, but it appends to one that exists."""
+        for (place,) in self._about(target.name, "SELECT path FROM duckdb_databases() WHERE database_name = $catalog"):
+            with suppress(OSError):  # it exists already, or DuckDB will report why it cannot
+                if place and Path(place).is_file():
+                    (log := Path(f"{place}.wal")).touch(0o600, exist_ok=False)
+                    permissions.copy_permissions(Path(place), log)
+                    if not self.shared:  # a caller's connection may have opened it by then
+                        target.session.cleanup.callback(_remove_if_unused, log)
+
+    def advance_sequences(self, table: exp.Table, written: Sequence[str]) -> None:
+        """Keep each sequence that numbers a column ahead of the values written to that column."""
+        template = f"SELECT column_name, column_default FROM duckdb_columns() {_OF} AND column_default LIKE 'nextval(%'"
+        for column_name, default in self._about(table, template):
+            if column_name in written and (named := re.fullmatch(r"nextval\('(.*)'\)", default)):
+                path = exp.to_table(named[1].replace("''", "'"), dialect="duckdb")
+                sequence = exp.table_(path.name, path.db or table.db, table.catalog, quoted=True)
+                query = sql(
+                    """SELECT setval($sequence, least(highest, max_value))
+                       FROM duckdb_sequences(), (SELECT max(TRY_CAST($id AS BIGINT)) AS highest FROM $table)
+                       WHERE database_name = $catalog AND lower(schema_name) = lower($schema) AND increment_by > 0
+                         AND lower(sequence_name) = lower($name) AND highest > coalesce(last_value, start_value - 1)""",
+                    sequence=self.engine.dialect.render(sequence),
+                    id=column(column_name),
+                    table=table,
+                    catalog=table.catalog,
+                    schema=sequence.db,
+                    name=sequence.name,
+                )
+                self.engine.fetch(query)
 
     def unique_index(self, table: exp.Table, index: str, parts: Sequence[Expr], covered: Expr | None) -> list[Expr]:
         # DuckDB has no partial index, and passes over any entry with a NULL part. A sort key is never NULL.
@@ -77,9 +151,8 @@ class DuckDBDatabase(Database):
         return [exp.Create(this=definition, kind="INDEX", unique=True)]
 
     def generated_columns(self, table: exp.Table) -> set[str]:
-        template = """SELECT column_name FROM duckdb_columns() WHERE is_generated
-                      AND database_name = $catalog AND schema_name = $schema AND table_name = $name"""
-        return {found for (found,) in self._about(table, template)}
+        template = f"SELECT column_name FROM duckdb_columns() {_OF} AND is_generated"
+        return {column_name for (column_name,) in self._about(table, template)}
 
     def schema_for(self, table: exp.Table) -> list[Expr]:
         schema = exp.Table(db=name(table.db), catalog=name(table.catalog))
@@ -92,89 +165,7 @@ class DuckDBDatabase(Database):
         return self.engine.fetch(sql(template, catalog=table.catalog, schema=table.db, name=table.name))
 
 
-def connect(address: str, session: Session, *, write: bool) -> Database:
-    """Attach a file to the embedded engine, so that rows move between it and other files inside DuckDB."""
-    path, engine = Path(address).expanduser().resolve(), session.local
-    render = engine.dialect.render
-    attached = dict(engine.fetch(sql("SELECT database_name, path FROM duckdb_databases()")))
-    catalog = next((found for found, at in attached.items() if at and Path(at) == path), None)
-    if catalog:  # under another spelling, or only for reading
-        known = [db for db in session.databases.values() if isinstance(db, DuckDBDatabase) and db.catalog == catalog]
-        if any(db.writable for db in known) or not write:
-            return DuckDBDatabase(engine, catalog, writable=any(db.writable for db in known))
-        engine.execute(exp.Use(this=table("memory")))
-        _run(engine, f"DETACH {render(name(catalog))}")
-    else:
-        # Views may name their catalog, which DuckDB itself takes from the file's name.
-        catalog = path.name.partition(".")[0] or "db"
-        while catalog.lower() in (*_RESERVED_CATALOGS, *map(str.lower, attached)):
-            catalog += "_db"
-    is_new = not path.exists()
-    if not is_new:
-        session.inputs.paths.add(path)
-    if is_new and write:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    # Naming a storage version would upgrade an older file, so only new files get one.
-    settings = f"STORAGE_VERSION '{OLDEST_READER}'" if is_new else f"READ_ONLY {not write}"
-    place = node(":memory:" if is_new and not write else str(path))
-    try:
-        _run(
-            engine,
-            f"ATTACH {render(place)} AS {render(name(catalog))} (TYPE duckdb, {settings})",
-        )
-    except OnerowError as error:
-        return _shared(path, address, session, error)
-    database = DuckDBDatabase(engine, catalog, writable=write)
-    if is_new and write:
-        permissions.restrict(path, session.inputs.paths)
-        session.cleanup.callback(_remove_if_empty, database, path)
-    return database
-
-
-def borrow(connection: duckdb.DuckDBPyConnection, session: Session, label: str = "DuckDB") -> Database:
-    engine = DuckDBEngine(connection, label)
-    catalog, schema, zone = engine.one(sql("SELECT current_database(), current_schema(), current_setting('TimeZone')"))
-    _run(engine, "SET SESSION TimeZone = 'UTC'")
-    session.cleanup.callback(_give_back, engine, zone)
-    database = DuckDBDatabase(engine, catalog, schema)
-    database.shared = True  # with the caller's other threads
-    return database
-
-
-def _shared(path: Path, address: str, session: Session, error: OnerowError) -> Database:
-    """Join this process's own open connection to a file, if that is what kept it from being attached."""
-    cause = str(error.__cause__)
-    if "Could not set lock" in cause:
-        raise EngineError(
-            f"{address}: another program has it open. Nothing was written; close it there, and run again."
-        )
-    if "file handle conflict" not in cause and "already attached" not in cause:
-        raise InputError(f"{address}: cannot be opened as a DuckDB database ({cause.splitlines()[0]}).") from error
-    try:
-        connection = session.cleanup.enter_context(duckdb.connect(path))
-    except duckdb.Error:
-        raise InputError(f"{address}: this program has it open. Close it, or pass it as connection=.") from error
-    return borrow(connection, session, address)
-
-
-def _run(engine: DuckDBEngine, statement: str) -> None:
-    with engine.translated():
-        engine.connection.execute(statement).fetchall()
-
-
-def _give_back(engine: DuckDBEngine, zone: str) -> None:
-    # In a transaction of the caller's that has failed, nothing can run, and its rollback cleans up.
-    with suppress(OnerowError):
-        for temporary in engine.temporaries:
-            with engine.translated():
-                engine.connection.unregister(temporary)
-            engine.execute(exp.Drop(tables=[table("temp", "main", temporary)], kind="TABLE", exists=True))
-        _run(engine, f"SET SESSION TimeZone = {engine.dialect.render(node(zone))}")
-
-
-def _remove_if_empty(database: DuckDBDatabase, path: Path) -> None:
-    """A refused run leaves no new database behind."""
-    query = sql("SELECT 1 FROM duckdb_tables() WHERE database_name = $catalog", catalog=database.catalog)
-    with suppress(OnerowError, OSError):
-        if not database.engine.fetch(query):
-            path.unlink()
+def _remove_if_unused(log: Path) -> None:
+    with suppress(OSError):
+        if not log.stat().st_size:
+            log.unlink()

@@ -1,4 +1,4 @@
-"""The embedded engine, which reads files and frames."""
+"""DuckDB: the embedded engine that reads files and frames, database files attached to it, and callers' connections."""
 
 import re
 from collections.abc import Iterator
@@ -9,16 +9,22 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 from sqlglot import exp
 
-from onerow.backends.base import Engine
+from onerow.backends.base import Database, Engine
 from onerow.backends.duckdb.dialect import DUCKDB, kind_of
+from onerow.core import permissions
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.interrupts import on_signal
 from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import Expr, call, sql
+from onerow.sqlgen.trees import Expr, call, name, node, sql, table
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from onerow.backends.duckdb.catalog import DuckDBDatabase
+    from onerow.backends.session import Session
+
+OLDEST_READER = "v1.5.0"
+_RESERVED_CATALOGS = ("main", "memory", "system", "temp")
 BATCH_ROWS = 1 << 17
 _THREAD_BYTES, _JOINED_ROW_BYTES, _MOST_UNCACHED_BYTES = 128 << 20, 1000, 2 << 30
 
@@ -43,9 +49,9 @@ class DuckDBEngine(Engine):
         self._sets_own_limit = False
 
     def temporary(self, purpose: str) -> exp.Table:
-        table = super().temporary(purpose)
-        self.temporaries.append(table.name)
-        return table
+        temporary = super().temporary(purpose)
+        self.temporaries.append(temporary.name)
+        return temporary
 
     @classmethod
     def embedded(cls, scratch: Path, memory_limit: int | None, *, watched: bool) -> "DuckDBEngine":
@@ -67,18 +73,22 @@ class DuckDBEngine(Engine):
         engine.connection.execute(f"SET enable_progress_bar = {watched}")
         return engine
 
-    def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
+    def run(self, statement: str) -> list[tuple[Any, ...]]:
         with self.translated(), on_signal(self.connection.interrupt):
-            return self.connection.execute(self.dialect.render(query)).fetchall()
+            return self.connection.execute(statement).fetchall()
 
-    def execute(self, statement: Expr) -> None:
-        self.fetch(statement)
+    def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
+        return self.run(self.dialect.render(query))
+
+    def execute(self, statement: Expr) -> int | None:
+        result = self.fetch(statement)
+        return int(result[0][0]) if isinstance(statement, exp.DML) else None
 
     def describe(self, query: Expr) -> list[Column]:
         with self.translated():
             relation = self.connection.sql(self.dialect.render(query))
             natives = map(str, relation.types)
-            return [Column(name, kind_of(of), of) for name, of in zip(relation.columns, natives, strict=True)]
+            return [Column(label, kind_of(of), of) for label, of in zip(relation.columns, natives, strict=True)]
 
     @contextmanager
     def batches(self, query: Expr) -> Iterator["pa.RecordBatchReader"]:
@@ -174,7 +184,7 @@ class DuckDBEngine(Engine):
         if "Out of Memory Error" in message:
             return EngineError(f"{self.label}: out of memory ({cause}). Raise --memory-limit.")
         if "Could not set lock" in message or "Conflict on" in message or "write-write conflict" in message:
-            return EngineError(f"{self.label}: another writer has it ({cause}). Nothing was written; run again.")
+            return EngineError(f"{self.label}: another writer is using it ({cause}). Nothing was written; run again.")
         if "Duplicate key" in cause and "create_sort_key" in cause:
             return InputError(
                 f"{self.label}: a row repeats a key that `onerow enforce` keeps unique. Nothing was written. "
@@ -198,3 +208,87 @@ class _Stream:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._rows.__arrow_c_stream__(requested_schema)
+
+
+def connect(address: str, session: "Session", *, write: bool) -> Database:
+    """Attach a file to the embedded engine, so that rows move between it and other files inside DuckDB."""
+    from onerow.backends.duckdb.catalog import DuckDBDatabase  # a run on files alone does not need it
+
+    path, engine = Path(address).expanduser().resolve(), session.local
+    render = engine.dialect.render
+    attached = dict(engine.fetch(sql("SELECT database_name, path FROM duckdb_databases()")))
+    catalog = next((known for known, at in attached.items() if at and Path(at) == path), None)
+    if catalog:  # under another spelling, or only for reading
+        known = [db for db in session.databases.values() if isinstance(db, DuckDBDatabase) and db.catalog == catalog]
+        if any(db.writable for db in known) or not write:
+            return DuckDBDatabase(engine, catalog, writable=any(db.writable for db in known))
+        engine.execute(exp.Use(this=table("memory")))
+        engine.run(f"DETACH {render(name(catalog))}")
+    else:
+        # Views may name their catalog, which DuckDB itself takes from the file's name.
+        catalog = path.name.partition(".")[0] or "db"
+        while catalog.lower() in (*_RESERVED_CATALOGS, *map(str.lower, attached)):
+            catalog += "_db"
+    is_new = not path.exists()
+    if not is_new:
+        session.inputs.paths.add(path)
+    if is_new and write:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    # Naming a storage version would upgrade an older file, so only new files get one.
+    settings = f"STORAGE_VERSION '{OLDEST_READER}'" if is_new else f"READ_ONLY {not write}"
+    place = node(":memory:" if is_new and not write else str(path))
+    try:
+        engine.run(f"ATTACH {render(place)} AS {render(name(catalog))} (TYPE duckdb, {settings})")
+    except OnerowError as error:
+        return _shared(path, address, session, error)
+    database = DuckDBDatabase(engine, catalog, writable=write)
+    if is_new and write:
+        permissions.restrict(path, session.inputs.paths)
+        session.cleanup.callback(_remove_if_empty, database, path)
+    return database
+
+
+def borrow(connection: duckdb.DuckDBPyConnection, session: "Session", label: str = "DuckDB") -> Database:
+    from onerow.backends.duckdb.catalog import DuckDBDatabase
+
+    engine = DuckDBEngine(connection, label)
+    catalog, schema, zone = engine.one(sql("SELECT current_database(), current_schema(), current_setting('TimeZone')"))
+    engine.run("SET SESSION TimeZone = 'UTC'")
+    session.cleanup.callback(_give_back, engine, zone)
+    database = DuckDBDatabase(engine, catalog, schema)
+    database.shared = True  # with the caller's other threads
+    return database
+
+
+def _shared(path: Path, address: str, session: "Session", error: OnerowError) -> Database:
+    """Join this process's own open connection to a file, if that is what kept it from being attached."""
+    cause = str(error.__cause__)
+    if "Could not set lock" in cause:
+        raise EngineError(
+            f"{address}: another program has it open. Nothing was written; close it there, and run again."
+        )
+    if "file handle conflict" not in cause and "already attached" not in cause:
+        raise InputError(f"{address}: cannot be opened as a DuckDB database ({cause.splitlines()[0]}).") from error
+    try:
+        connection = session.cleanup.enter_context(duckdb.connect(path))
+    except duckdb.Error:
+        raise InputError(f"{address}: this program has it open. Close it, or pass it as connection=.") from error
+    return borrow(connection, session, address)
+
+
+def _give_back(engine: DuckDBEngine, zone: str) -> None:
+    # In a transaction of the caller's that has failed, nothing can run, and its rollback cleans up.
+    with suppress(OnerowError):
+        for temporary in engine.temporaries:
+            with engine.translated():
+                engine.connection.unregister(temporary)
+            engine.execute(exp.Drop(tables=[table("temp", "main", temporary)], kind="TABLE", exists=True))
+        engine.run(f"SET SESSION TimeZone = {engine.dialect.render(node(zone))}")
+
+
+def _remove_if_empty(database: "DuckDBDatabase", path: Path) -> None:
+    """A refused run leaves no new database behind."""
+    query = sql("SELECT 1 FROM duckdb_tables() WHERE database_name = $catalog", catalog=database.catalog)
+    with suppress(OnerowError, OSError):
+        if not database.engine.fetch(query):
+            path.unlink()

@@ -1,20 +1,28 @@
 """What PostgreSQL's catalog says of its tables, and how they are locked and hidden."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from threading import Timer
+from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
-from onerow.backends.base import Database, ForeignKey, Stored
+from onerow.backends.apply import SqlDatabase
+from onerow.backends.base import ForeignKey, Stored, UniqueKey
 from onerow.backends.postgres.capabilities import CAPABILITIES
+from onerow.backends.postgres.writer import FAMILY, PostgresWriter, command
+from onerow.backends.state import IDENTITY, Document
+from onerow.backends.table import Table
 from onerow.core.errors import InputError
+from onerow.sqlgen.changes import AddColumn, DropTable, Insert, RetypeColumn, SchemaChange
 from onerow.sqlgen.dialect import Layout
 from onerow.sqlgen.statements import insert
-from onerow.sqlgen.trees import Expr, name, node, table
+from onerow.sqlgen.trees import Expr, name, node, sql, table
 
 if TYPE_CHECKING:
     from onerow.backends.postgres.client import PostgresEngine
 
+_QUIET_SECONDS = 1  # a wait for a lock is announced after this long
+_FIRST_WITH_INVOKER_VIEWS = 15_00_00
 _FIND = """
 SELECT n.nspname, c.relname, c.relkind FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE lower(c.relname) = lower(%s) AND c.relkind IN ('r', 'p', 'f', 'v', 'm')
@@ -23,17 +31,22 @@ ORDER BY c.relname = %s DESC, c.relname = lower(c.relname) DESC"""
 _SCHEMA = """
 SELECT coalesce((SELECT nspname FROM pg_namespace WHERE lower(nspname) = lower(%s) ORDER BY nspname = %s DESC LIMIT 1),
                 %s, current_schema(), 'public'), current_database()"""
-# A table, its partitions, and the tables that it is a partition of.
-_FAMILY = """
-WITH t(id) AS (SELECT %s::regclass), family(id) AS (
-  SELECT id FROM t UNION SELECT relid FROM t, pg_partition_tree(id)
-  UNION SELECT relid FROM t, pg_partition_ancestors(id))"""
 _NAMES = """ARRAY(SELECT attname::text FROM unnest({}) WITH ORDINALITY AS u(number, n)
                   JOIN pg_attribute ON attrelid = {} AND attnum = number ORDER BY n)"""
-_FOREIGN_KEYS = f"""{_FAMILY}
+_FOREIGN_KEYS = f"""{FAMILY}
 SELECT nspname, relname, {_NAMES.format("conkey", "conrelid")}, {_NAMES.format("confkey", "confrelid")}
 FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace s ON s.oid = relnamespace
 WHERE contype = 'f' AND conparentid = 0 AND confrelid IN (TABLE family) ORDER BY 1, 2, 3"""
+_UNIQUE_KEYS = f"""{FAMILY}
+SELECT relname, ARRAY(SELECT pg_get_indexdef(indexrelid, n, false) FROM generate_series(1, indnkeyatts) AS n),
+       pg_get_expr(indpred, indrelid), pg_get_indexdef(indexrelid) LIKE '%%NULLS NOT DISTINCT%%'
+FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid IN (TABLE t) AND indisunique"""
+# A new table has a new oid. TRUNCATE gives it new files, but so do VACUUM FULL and some changes of its columns.
+_IDENTITY = f"""{FAMILY}
+SELECT id::oid::bigint, to_regclass(%s)::oid::bigint,
+       (SELECT md5(array_agg(relfilenode ORDER BY oid)::text) FROM pg_class WHERE oid IN (TABLE family)),
+       (SELECT md5(array_agg((atttypid, atttypmod) ORDER BY attnum)::text) FROM pg_attribute WHERE attrelid = id)
+FROM t"""
 # Default privileges are granted at creation, so they can be read only afterwards.
 _REVOKE_ALL = """
 DECLARE grantee text; BEGIN
@@ -43,7 +56,8 @@ DECLARE grantee text; BEGIN
 END"""
 
 
-class PostgresDatabase(Database):
+class PostgresDatabase(SqlDatabase):
+    row_writer = PostgresWriter
     capabilities = CAPABILITIES
     engine: "PostgresEngine"
 
@@ -55,27 +69,29 @@ class PostgresDatabase(Database):
         ((schema, database),) = self.engine.run(_SCHEMA, [stated] * 3)
         if len(path) > 2 and path[0] != database:
             raise InputError(f"{self.engine.label}: {path[0]} is another database. Name it in the URL instead.")
-        for *found, kind in self.engine.run(_FIND, [wanted, stated, schema, wanted]):
-            return Stored(table(*found), "view" if kind in "vm" else "table")
+        for *parts, kind in self.engine.run(_FIND, [wanted, stated, schema, wanted]):
+            return Stored(table(*parts), "view" if kind in "vm" else "table")
         return Stored(table(schema, wanted), None)
 
     def table_names(self, beside: exp.Table) -> list[str]:
         query = """SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
                    WHERE nspname = %s AND relkind IN ('r', 'p', 'f', 'v', 'm') ORDER BY 1"""
-        return [found for (found,) in self.engine.run(query, [beside.db])]
+        return [table_name for (table_name,) in self.engine.run(query, [beside.db])]
 
     def foreign_keys(self, table: exp.Table) -> list[ForeignKey]:
-        found = self.engine.run(_FOREIGN_KEYS, [self.engine.dialect.render(table)])
-        return [ForeignKey((schema, child), columns, referred) for schema, child, columns, referred in found]
+        keys = self.about(table, _FOREIGN_KEYS)
+        return [ForeignKey((schema, child), columns, referred) for schema, child, columns, referred in keys]
 
     def primary_key(self, table: exp.Table) -> list[str]:
         query = """SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
                    WHERE conrelid = %s::regclass AND contype = 'p' ORDER BY attnum"""
-        return self._about(table, query)
+        return self._names(table, query)
 
-    def has_index(self, table: exp.Table, index: str) -> bool:
-        query = "SELECT relname FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid = %s::regclass"
-        return index in self._about(table, query)
+    def unique_keys(self, table: exp.Table) -> list[UniqueKey]:
+        return [
+            UniqueKey(index, [*map(exp.var, parts)], where and exp.var(where), nulls_equal)
+            for index, parts, where, nulls_equal in self.about(table, _UNIQUE_KEYS)
+        ]
 
     def unique_index(self, table: exp.Table, index: str, parts: Sequence[Expr], covered: Expr | None) -> list[Expr]:
         dialect = self.engine.dialect
@@ -85,62 +101,125 @@ class PostgresDatabase(Database):
         definition = f"UNIQUE INDEX {dialect.render(name(index))} ON {dialect.render(table)} ({entries})"
         definition += " NULLS NOT DISTINCT" + ("" if covered is None else f" WHERE {dialect.render(covered)}")
         # No index can be built while deferred checks are pending on its table.
-        return [_command("SET", "CONSTRAINTS ALL IMMEDIATE"), _command("CREATE", definition)]
+        return [command("SET", "CONSTRAINTS ALL IMMEDIATE"), command("CREATE", definition)]
 
-    def has_heirs(self, table: exp.Table) -> bool:
+    def has_child_tables(self, table: exp.Table) -> bool:
         query = "SELECT 1 FROM pg_inherits JOIN pg_class ON oid = inhparent WHERE oid = %s::regclass AND relkind = 'r'"
-        return bool(self._about(table, query))
+        return bool(self.about(table, query))
 
     def hides_rows(self, table: exp.Table) -> bool:
-        return bool(self._about(table, "SELECT 1 WHERE row_security_active(%s::regclass)"))
+        return bool(self.about(table, "SELECT 1 WHERE row_security_active(%s::regclass)"))
 
-    def may_skip_rows(self, table: exp.Table) -> bool:
-        query = f"""{_FAMILY} SELECT 1 FROM pg_trigger WHERE tgrelid IN (TABLE family) AND NOT tgisinternal
+    def has_triggers(self, table: exp.Table) -> bool:
+        query = f"""{FAMILY} SELECT 1 FROM pg_trigger
+                    WHERE tgrelid IN (TABLE family) AND NOT tgisinternal AND tgenabled <> 'D'
                     UNION ALL SELECT 1 FROM pg_rewrite WHERE ev_class IN (TABLE family)"""
-        return self.hides_rows(table) or bool(self._about(table, query))
+        return bool(self.about(table, query))
 
-    def restoring(self, table: exp.Table, columns: Sequence[str], query: Expr) -> Expr:
-        return insert(table, columns, _command("OVERRIDING SYSTEM VALUE", self.engine.dialect.render(query)))
+    def is_empty(self, table: exp.Table) -> bool:
+        if not self.hides_rows(table):
+            return super().is_empty(table)
+        return not self._names(table, f"{FAMILY} SELECT sum(pg_relation_size(id)) FROM family")[0]
+
+    def table_identity(self, target: Table, previous: Document) -> Document:
+        return self._catalog_identity(target) | {"empty": self.is_empty(target.name)}
+
+    def is_same_table(self, target: Table, identity: Document) -> bool:
+        now = self._catalog_identity(target)
+        if now["state"] != identity.get("state"):  # the table and its state were restored together
+            return True
+        if now["oid"] != identity["oid"]:
+            return False
+        if now["files"] == identity["files"] or now["types"] != identity["types"] or identity["empty"]:
+            return True
+        # VACUUM FULL keeps the transaction id of each row, whereas after TRUNCATE all rows are newer than the state.
+        template = """SELECT 1 FROM $table AS r
+                      WHERE age(r.xmin) >= (SELECT age(s.xmin) FROM $state AS s WHERE s."kind" = $kind) LIMIT 1"""
+        return bool(self.engine.fetch(sql(template, table=target.name, state=target.side("state").name, kind=IDENTITY)))
+
+    def _catalog_identity(self, target: Table) -> Document:
+        state = self.engine.dialect.render(table(target.name.db, target.side_name("state")))
+        return dict(zip(("oid", "state", "files", "types"), self.about(target.name, _IDENTITY, state)[0], strict=True))
+
+    def inserting(self, change: Insert) -> Expr:
+        if not self.identity_columns(change.table) & {*change.columns}:
+            return super().inserting(change)
+        rows = command("OVERRIDING SYSTEM VALUE", self.engine.dialect.render(change.rows))
+        return insert(change.table, change.columns, rows)
+
+    def identity_columns(self, table: exp.Table) -> set[str]:
+        """Those that are GENERATED ALWAYS."""
+        query = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attidentity = 'a'"
+        return set(self._names(table, query))
 
     def replacing(self, table: exp.Table, rows: Expr, layout: Layout) -> list[Expr]:
-        """DROP and CREATE serve, unless a view stands on the table."""
-        query = """SELECT ev_class::regclass::text FROM pg_depend JOIN pg_rewrite r ON r.oid = objid
-                   WHERE classid = 'pg_rewrite'::regclass AND refobjid = %s::regclass AND ev_class <> refobjid"""
-        for view in self._about(table, query):
+        """DROP and CREATE do it, unless that would lose something."""
+        query = """WITH t(id) AS (SELECT %s::regclass)
+                   SELECT format('the view %%s depends on it. Drop the view', ev_class::regclass)
+                   FROM t, pg_depend JOIN pg_rewrite r ON r.oid = objid
+                   WHERE classid = 'pg_rewrite'::regclass AND refobjid = id AND ev_class <> refobjid
+                   UNION ALL SELECT 'the new table would lack its row-level security. Drop it yourself'
+                   FROM t JOIN pg_class ON oid = id WHERE relrowsecurity"""
+        for obstacle in self._names(table, query):
             raise InputError(
-                f"{self.engine.label}::{table.name}: its columns differ from these, so it would be replaced, and the "
-                f"view {view} depends on it. Drop the view, or name another table."
+                f"{self.engine.label}::{table.name}: its columns differ from these, so it would be replaced, and "
+                f"{obstacle}, or name another table."
             )
         return []
 
     def with_readers_rights(self, view: exp.Table) -> list[Expr]:
-        return [_command("ALTER", f"VIEW {self.engine.dialect.render(view)} SET (security_invoker = true)")]
+        if self.engine.connection.info.server_version < _FIRST_WITH_INVOKER_VIEWS:
+            return self.made_private(view)
+        return [command("ALTER", f"VIEW {self.engine.dialect.render(view)} SET (security_invoker = true)")]
+
+    def view_bypasses_policies(self, view: exp.Table) -> bool:
+        """False where the view's owner has set the option either way, or where this role could not set it."""
+        query = """SELECT 1 FROM pg_class WHERE oid = %s::regclass AND pg_has_role(relowner, 'USAGE')
+                   AND coalesce(reloptions::text, '') NOT LIKE '%%security_invoker%%'"""
+        return self.engine.connection.info.server_version >= _FIRST_WITH_INVOKER_VIEWS and bool(self.about(view, query))
 
     def generated_columns(self, table: exp.Table) -> set[str]:
         return set(
-            self._about(table, "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attgenerated <> ''")
+            self._names(table, "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attgenerated <> ''")
         )
 
     def lock(self, stored: Stored) -> None:
-        rendered = self.engine.dialect.render(stored.table)
         # The advisory lock also covers a table that does not exist yet.
-        self.engine.run("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"onerow {rendered}"])
+        lock_name = f"onerow {self.engine.dialect.render(stored.table)}"
+        self._wait(stored.table, "SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [lock_name])
         if self.find([stored.table.db, stored.table.name]).kind == "table":
-            self.engine.run(f"LOCK TABLE {rendered} IN SHARE ROW EXCLUSIVE MODE")
+            self._lock_table(stored.table, "SHARE ROW EXCLUSIVE")
+
+    def prepare(self, target: Table, definitions: Sequence[SchemaChange]) -> None:
+        altered = [change.table for change in definitions if isinstance(change, AddColumn | RetypeColumn | DropTable)]
+        if target.exists and target.name in altered:  # which must wait for readers too
+            self._lock_table(target.name, "ACCESS EXCLUSIVE")
+        super().prepare(target, definitions)
+
+    def _lock_table(self, table: exp.Table, mode: str) -> None:
+        self._wait(table, f"LOCK TABLE {self.engine.dialect.render(table)} IN {mode} MODE")
+
+    def _wait(self, table: exp.Table, statement: str, parameters: list[str] | None = None) -> None:
+        message = f"{self.engine.label}::{table.name}: waiting for another session to release its lock."
+        announcement = Timer(_QUIET_SECONDS, self.engine.session.announce, [message])
+        announcement.start()
+        try:
+            self.engine.run(statement, parameters)
+        finally:
+            announcement.cancel()
 
     def made_private(self, table: exp.Table) -> list[Expr]:
         render = self.engine.dialect.render
-        return [_command("DO", render(node(_REVOKE_ALL.format(render(node(render(table)))))))]
+        return [command("DO", render(node(_REVOKE_ALL.format(render(node(render(table)))))))]
 
     def schema_for(self, table: exp.Table) -> list[Expr]:
         # IF NOT EXISTS would still need the privilege to create one.
         exists = self.engine.run("SELECT 1 FROM pg_namespace WHERE nspname = %s", [table.db])
         return [] if exists else [exp.Create(this=exp.Table(db=name(table.db)), kind="SCHEMA", exists=True)]
 
-    def _about(self, table: exp.Table, query: str) -> list[str]:
-        return [found for (found,) in self.engine.run(query, [self.engine.dialect.render(table)])]
+    def about(self, table: exp.Table, query: str, *more: object) -> list[tuple[Any, ...]]:
+        """The rows of a catalog query whose first parameter is the table."""
+        return self.engine.run(query, [self.engine.dialect.render(table), *more])
 
-
-def _command(verb: str, rest: str) -> Expr:
-    """For syntax that SQLGlot has no tree for. Every name and value in `rest` is already rendered."""
-    return exp.Command(this=verb, expression=rest)
+    def _names(self, table: exp.Table, query: str) -> list[str]:
+        return [value for (value,) in self.about(table, query)]

@@ -1,7 +1,7 @@
 """PostgreSQL, through psycopg."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from sqlglot import exp
 from onerow.backends.base import Database, Engine
 from onerow.backends.postgres.catalog import PostgresDatabase
 from onerow.backends.postgres.dialect import Postgres, kind_of
+from onerow.backends.postgres.writer import UniqueViolationError
 from onerow.backends.session import Session
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import redacted, secrets_in
@@ -33,8 +34,10 @@ _SETTINGS = {
     "standard_conforming_strings": "on",
     "client_encoding": "UTF8",
     "jit": "off",  # compiling wide comparisons takes longer than running them
+    "idle_in_transaction_session_timeout": "0",  # see `_committed`
 }
 _LEAST_WORK_MEMORY_KB = 128 * 1024
+_LOCK_TIMEOUT = "10s"  # other writers queue behind a statement that waits for a lock
 # SQLSTATE classes: data, constraints, authorisation, missing catalog or schema, syntax and access, limits.
 _USERS_FAULTS = ("0A", "22", "23", "28", "2B", "3D", "3F", "42", "54")
 
@@ -48,33 +51,51 @@ class PostgresEngine(Engine):
         self._address = address
         self._temporaries: list[exp.Table] = []
         self.dialect = Postgres()
+        # Inside a caller's transaction onerow commits nothing.
+        self._in_transaction = connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE
+        self._previous: dict[str, str] = {}
+        if self._in_transaction:
+            session.cleanup.enter_context(connection.transaction())  # a savepoint, so that an error spoils nothing
+        else:
+            session.cleanup.callback(_set_autocommit, connection, connection.autocommit)
+            connection.autocommit = True
+            session.cleanup.callback(self._send_quietly, "ROLLBACK")
+            # A role's stricter default would take its snapshot before the table's lock is won.
+            self.run("BEGIN ISOLATION LEVEL READ COMMITTED" + (" READ ONLY" if connection.read_only else ""))
+        session.cleanup.callback(self._give_back)
+        self._set_up()
+
+    def _set_up(self) -> None:
+        names = [*_SETTINGS, "work_mem", "lock_timeout"]
         (loose, work_memory, *previous), *_ = self.run(
             "SELECT EXISTS (SELECT FROM pg_collation WHERE NOT collisdeterministic), "
-            "(SELECT setting::int FROM pg_settings WHERE name = 'work_mem')" + ", current_setting(%s)" * len(_SETTINGS),
-            list(_SETTINGS),
+            "pg_size_bytes(current_setting('work_mem')) / 1024" + ", current_setting(%s)" * len(names),
+            names,
         )
         self.dialect.collations_are_exact = not loose
-        self._previous = dict(zip(_SETTINGS, previous, strict=True)) | {"work_mem": str(work_memory)}
-        self._configure(_SETTINGS | {"work_mem": str(max(work_memory, _LEAST_WORK_MEMORY_KB))})
+        self._previous = dict(zip(names, previous, strict=True))
+        timeout = {"lock_timeout": _LOCK_TIMEOUT} if self._previous["lock_timeout"] == "0" else {}
+        self._configure(_SETTINGS | timeout | {"work_mem": str(max(work_memory, _LEAST_WORK_MEMORY_KB))})
 
     def run(self, statement: str, parameters: list[Any] | None = None) -> list[tuple[Any, ...]]:
-        with self.translated(), psycopg.Cursor(self.connection, row_factory=tuple_row) as cursor:
-            cursor.execute(statement.encode(), parameters, prepare=False)
+        with self._executed(statement, parameters) as cursor:
             return cursor.fetchall() if cursor.description else []
 
     def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
         return self.run(self.dialect.render(query))
 
-    def execute(self, statement: Expr) -> None:
-        self.fetch(statement)
+    def execute(self, statement: Expr) -> int:
+        with self._executed(self.dialect.render(statement)) as cursor:
+            return cursor.rowcount
+
+    @contextmanager
+    def _executed(self, statement: str, parameters: list[Any] | None = None) -> Iterator[psycopg.Cursor[Any]]:
+        with self.translated(), psycopg.Cursor(self.connection, row_factory=tuple_row) as cursor:
+            yield cursor.execute(statement.encode(), parameters, prepare=False)
 
     def describe(self, query: Expr) -> list[Column]:
-        with self.translated(), psycopg.Cursor(self.connection) as cursor:
-            cursor.execute(
-                self.dialect.render(sql("SELECT * FROM $rows AS r LIMIT 0", rows=query)).encode(),
-                prepare=False,
-            )
-            names, result = [found.name for found in cursor.description or ()], cursor.pgresult
+        with self._executed(self.dialect.render(sql("SELECT * FROM $rows AS r LIMIT 0", rows=query))) as cursor:
+            names, result = [col.name for col in cursor.description or ()], cursor.pgresult
             assert result is not None
             types = [[get(index) for index in range(len(names))] for get in (result.ftype, result.fmod)]
         natives = self.run(
@@ -117,14 +138,41 @@ class PostgresEngine(Engine):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        with self.savepoint() if self._in_transaction else self.translated():
+            yield
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
         with self.translated(), self.connection.transaction():
             yield
+
+    @contextmanager
+    def _committed(self) -> Iterator[None]:
+        """Commit the block, and begin the next transaction in the same statement.
+
+        A transaction pooler such as PgBouncer hands an idle server connection to its next client, with our settings
+        and temporary tables. This connection is never idle until both are gone.
+        """
+        self._in_transaction = True
+        try:
+            yield
+            # A deferred check that failed in the COMMIT itself would end the chain.
+            self.connection.execute("SET CONSTRAINTS ALL IMMEDIATE; COMMIT AND CHAIN", prepare=False)
+        except BaseException:
+            self._send_quietly("ROLLBACK AND CHAIN")
+            raise
+        finally:
+            self._in_transaction = False
+
+    def _send_quietly(self, statement: str) -> None:
+        with suppress(psycopg.Error):  # a lost connection rolls back by itself
+            self.connection.execute(statement.encode(), prepare=False)
 
     def close(self) -> None:
         self.connection.close()
 
-    def give_back(self) -> None:
-        """Leave a caller's connection as it was found."""
+    def _give_back(self) -> None:
+        """Leave the connection as it was found, for its caller or for a pool's next client."""
         with suppress(OnerowError):
             if self._temporaries:
                 self.run(f"DROP TABLE IF EXISTS {', '.join(map(self.dialect.render, self._temporaries))}")
@@ -136,8 +184,10 @@ class PostgresEngine(Engine):
 
     @contextmanager
     def translated(self) -> Iterator[None]:
+        """Every use of the connection goes inside this. Outside a transaction, the block commits by itself."""
         try:
-            yield
+            with nullcontext() if self._in_transaction else self._committed():
+                yield
         except psycopg.Error as error:
             raise _explained(error, self._address) from None  # the driver's own text may hold the password
 
@@ -146,12 +196,10 @@ def connect(address: str, session: Session, *, write: bool) -> Database:
     url = "postgresql://" + address.partition("://")[2]
     try:
         settings = {"connect_timeout": 20, "application_name": "onerow"} | psycopg.conninfo.conninfo_to_dict(url)
-        connection = psycopg.connect(autocommit=True, **settings)  # type: ignore[arg-type]
+        connection = psycopg.connect(prepare_threshold=None, **settings)  # type: ignore[arg-type]
     except (psycopg.Error, UnicodeError) as error:
         raise _explained(error, address, connecting=True) from None
     session.cleanup.callback(connection.close)
-    # A role's stricter default would take its snapshot before the table's lock is won.
-    connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
     return PostgresDatabase(PostgresEngine(connection, session, address))
 
 
@@ -159,14 +207,7 @@ def borrow(connection: psycopg.Connection[Any], session: Session) -> Database:
     """Work inside the caller's transaction if one is open, and otherwise commit on success."""
     if connection.closed:
         raise InputError("The connection is closed. Pass an open one.")
-    if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
-        session.cleanup.callback(_set_autocommit, connection, connection.autocommit)
-        connection.autocommit = True
-    else:
-        session.cleanup.enter_context(connection.transaction())  # a savepoint, so that an error spoils nothing
-    engine = PostgresEngine(connection, session, "")
-    session.cleanup.callback(engine.give_back)
-    return PostgresDatabase(engine)
+    return PostgresDatabase(PostgresEngine(connection, session, ""))
 
 
 def _set_autocommit(connection: psycopg.Connection[Any], value: bool) -> None:
@@ -189,8 +230,13 @@ def _explained(error: Exception, address: str, *, connecting: bool = False) -> O
         return (InputError if wrong else EngineError)(f"{message} Check the host, database, user and password.")
     if state == "42501":
         return InputError(f"{message} Ask its owner for that privilege, or connect as a role that has it.")
+    if state == "55P03":
+        return EngineError(
+            f"{message} Another session holds a lock that this run needs. Nothing was written; run again when it has "
+            "finished, or set lock_timeout to wait longer."
+        )
     if state.startswith(_USERS_FAULTS):
-        return InputError(message)
+        return (UniqueViolationError if state == "23505" else InputError)(message)
     if state.startswith(("53", "58")) and diagnosis and diagnosis.severity_nonlocalized == "ERROR":  # rolled back
         return EngineError(f"{message} Nothing was changed. Make room on the server, and run again.")
     return EngineError(f"{message} The target is as before or as after this run; run again to finish.")

@@ -1,7 +1,4 @@
-"""What Redshift's catalog says of its tables, and how they are hidden.
-
-Nothing is locked, since LOCK would also stop readers. Of two writers that collide, Redshift aborts one.
-"""
+"""What Redshift's catalog says of its tables, and how they are kept private."""
 
 import csv
 from collections.abc import Sequence
@@ -12,14 +9,15 @@ from sqlglot import exp
 
 from onerow.backends.base import ForeignKey, Stored
 from onerow.backends.redshift.capabilities import CAPABILITIES
+from onerow.backends.state import Document
+from onerow.backends.table import Table
 from onerow.backends.warehouse.client import WarehouseDatabase
 from onerow.core.errors import InputError
+from onerow.sqlgen.changes import CreateTable, Insert, SchemaChange
 from onerow.sqlgen.trees import Expr, column, name, node, sql, table
 
 if TYPE_CHECKING:
-    from onerow.backends.plan import Plan
     from onerow.backends.redshift.client import RedshiftEngine
-    from onerow.backends.table import Table
 
 _RELATIONS = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
 _FIND = f"""
@@ -45,7 +43,6 @@ WHERE object_type = 'RELATION' AND grantee_type = 'role' AND owner_name = {0}"""
 _READERS = """
 SELECT usename, usesuper, has_table_privilege(usename, {0}, 'select'), has_table_privilege(usename, {1}, 'select')
 FROM pg_user ORDER BY 1"""
-_PRIVATE = "onerow_private"  # in the `meta` of a REVOKE: its table
 
 
 class RedshiftDatabase(WarehouseDatabase):
@@ -63,14 +60,14 @@ class RedshiftDatabase(WarehouseDatabase):
         if len(path) > 2 and path[0].lower() != self._database.lower():
             raise InputError(f"{self.engine.label}: {path[0]} is another database. Name it in the URL instead.")
         schema = (self._schema_named(path[-2]) or stored_name(path[-2])) if path[1:] else self._schema or "public"
-        found = self._ask(_FIND + ("n.nspname = {1}" if path[1:] else "pg_table_is_visible(c.oid)"), wanted, schema)
-        for *place, kind in sorted(found, key=lambda row: (row[1] != wanted, not row[1].islower())):
+        matches = self._ask(_FIND + ("n.nspname = {1}" if path[1:] else "pg_table_is_visible(c.oid)"), wanted, schema)
+        for *place, kind in sorted(matches, key=lambda row: (row[1] != wanted, not row[1].islower())):
             return Stored(table(*place), "table" if kind == "r" else "view")
         return Stored(table(schema, stored_name(wanted)), None)
 
     def table_names(self, beside: exp.Table) -> list[str]:
         query = f"SELECT relname FROM {_RELATIONS} WHERE nspname = {{0}} AND relkind IN ('r', 'v', 'm') ORDER BY 1"
-        return [found for (found,) in self._ask(query, beside.db)]
+        return [table_name for (table_name,) in self._ask(query, beside.db)]
 
     def foreign_keys(self, table: exp.Table) -> list[ForeignKey]:
         """Redshift does not enforce them, but its planner takes them to be true."""
@@ -83,28 +80,28 @@ class RedshiftDatabase(WarehouseDatabase):
         return keys
 
     def generated_columns(self, table: exp.Table) -> set[str]:
-        return {found for (found,) in self._ask(_IDENTITIES, table.db, table.name)}
+        return {identity for (identity,) in self._ask(_IDENTITIES, table.db, table.name)}
 
     def policy_on(self, table: exp.Table) -> str | None:
         if self._ask(_MASKED, table.db, table.name):
             return "a masking policy"
         return "a masking or row-level security policy" if self.engine.has_policy(table) else None
 
-    def begin(self, target: "Table") -> None:
+    def begin(self, target: Table) -> None:
         super().begin(target)
         if self._allow_masked and target.exists:
             self.engine.describe(target.name)  # which adapts the session to a policy, as no transaction could
 
-    def commit(self, plan: "Plan") -> bool:
-        """As any plan is written, but with a look at who can read each private table while it is still empty."""
-        definitions, changes, finishing = plan.phases()
-        for statement in definitions:
-            self.engine.execute(statement)
-        for private in filter(None, (statement.meta.get(_PRIVATE) for statement in definitions)):
-            self._require_private(private, plan.target)
-        for statement in changes + finishing:
-            self.engine.execute(statement)
-        return True
+    def prepare(self, target: Table, definitions: Sequence[SchemaChange]) -> None:
+        """Also checks who can read each private table, while it is still empty."""
+        super().prepare(target, definitions)
+        for change in definitions:
+            if isinstance(change, CreateTable) and change.private:
+                self._require_private(change.table, target)
+
+    def table_identity(self, target: Table, previous: Document) -> Document:
+        tables = {"oid": target.name.name, "state": target.side_name("state")}
+        return {field: str(self._ask(f"SELECT {_OID}", target.name.db, name)[0][0]) for field, name in tables.items()}
 
     def require_cleanable(self, table: exp.Table) -> None:
         super().require_cleanable(table)
@@ -114,29 +111,27 @@ class RedshiftDatabase(WarehouseDatabase):
             if self.engine.one(repeats)[0]:
                 raise InputError(f"{place}: its IDENTITY column {identity} repeats, and would be renumbered. Use -o.")
 
-    def restoring(self, table: exp.Table, columns: Sequence[str], query: Expr) -> Expr:
-        for identity in self.generated_columns(table):
+    def inserting(self, change: Insert) -> Expr:
+        for identity in self.generated_columns(change.table) if change.restores else ():
             raise InputError(
-                f"{self.engine.label}::{table.name}: Redshift cannot give rows their old {identity}, an IDENTITY. "
-                "Insert them yourself from the table that `onerow runs` names."
+                f"{self.engine.label}::{change.table.name}: Redshift cannot give rows their old {identity}, an "
+                "IDENTITY. Insert them yourself from the table that `onerow runs` names."
             )
-        return super().restoring(table, columns, query)
+        return super().inserting(change)
 
     def made_private(self, table: exp.Table) -> list[Expr]:
-        """Takes back the default privileges that this user can see. `commit` looks for any others."""
+        """Takes back the default privileges that this user can see. `prepare` looks for any others."""
         items = [item for (acl,) in self._ask(_DEFAULT_GRANTS, table.db) for item in (acl or "").splitlines()]
         grantees = {"PUBLIC", *map(self._grantee, items)} - {self._render(name(self._user))}
         grantees |= {f"ROLE {self._render(name(role))}" for (role,) in self._ask(_DEFAULT_ROLES, self._user)}
         rest = f"ALL ON {self._render(table)} FROM {', '.join(sorted(grantees))}"
-        revoke = exp.Command(this="REVOKE", expression=rest)
-        revoke.meta[_PRIVATE] = table
-        return [revoke]
+        return [exp.Command(this="REVOKE", expression=rest)]
 
     def schema_for(self, table: exp.Table) -> list[Expr]:
         create = exp.Create(this=exp.Table(db=name(table.db)), kind="SCHEMA", exists=True)
         return [] if self._schema_named(table.db) else [create]
 
-    def _require_private(self, private: exp.Table, target: "Table") -> None:
+    def _require_private(self, private: exp.Table, target: Table) -> None:
         users = self._ask(_READERS, self._render(private), self._render(target.name))
         way_out = "or set no rows aside: for dedupe, pass --no-backup; for a load, leave out the deletes."
         if not any(is_superuser for _, is_superuser, *_ in users):  # every cluster has one
@@ -160,10 +155,10 @@ class RedshiftDatabase(WarehouseDatabase):
         return kind.upper() + self._render(name(grantee)) if grantee else "PUBLIC"
 
     def _schema_named(self, wanted: str) -> str | None:
-        found = [
+        names = [
             row[0] for row in self._ask("SELECT nspname FROM pg_namespace WHERE lower(nspname) = lower({0})", wanted)
         ]
-        return wanted if wanted in found else max(found, default=None)
+        return wanted if wanted in names else max(names, default=None)
 
     def _ask(self, query: str, *texts: str) -> list[tuple[Any, ...]]:
         return self.engine.run(query.format(*(self._render(node(text)) for text in texts)))

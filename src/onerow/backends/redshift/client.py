@@ -72,12 +72,8 @@ class RedshiftEngine(WarehouseEngine):
     nanoseconds = False
     staging: Staging | None = None
 
-    def run(self, statement: str) -> list[tuple[Any, ...]]:
-        with self._executed(statement) as cursor:
-            return [*map(tuple, cursor.fetchall())] if cursor.description else []
-
     def describe(self, query: Expr) -> list[Column]:
-        with self._executed(self.dialect.render(sql("SELECT * FROM $rows AS r LIMIT 0", rows=query))) as cursor:
+        with self.executed(self.dialect.render(sql("SELECT * FROM $rows AS r LIMIT 0", rows=query))) as cursor:
             return [*map(_column, cursor.ps["row_desc"])]  # `description` leaves out lengths and scales
 
     def has_policy(self, table: exp.Table) -> bool:
@@ -95,7 +91,7 @@ class RedshiftEngine(WarehouseEngine):
         return False
 
     @contextmanager
-    def _executed(self, statement: str) -> Iterator[Any]:
+    def executed(self, statement: str) -> Iterator[Any]:
         with self.translated(), self.connection.cursor() as cursor:
             try:
                 self._send(cursor, statement)
@@ -212,13 +208,7 @@ def borrow(connection: Any, session: Session) -> Database:
     session.cleanup.callback(setattr, connection, "autocommit", connection.autocommit)
     connection.autocommit = True
     previous = {name: engine.run(f"SHOW {name}")[0][0] for name in _SETTINGS}
-
-    def give_back() -> None:
-        engine.drop_temporaries()
-        with suppress(OnerowError):
-            engine.configure(previous)
-
-    session.cleanup.callback(give_back)
+    session.cleanup.callback(engine.give_back, previous)
     engine.configure(_SETTINGS)
     return RedshiftDatabase(engine)
 

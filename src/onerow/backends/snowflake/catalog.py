@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from onerow.backends.base import ForeignKey, Stored
 from onerow.backends.snowflake.capabilities import CAPABILITIES
+from onerow.backends.state import Document
 from onerow.backends.table import Table
 from onerow.backends.warehouse.client import WarehouseDatabase
 from onerow.backends.warehouse.dialect import with_property
@@ -42,8 +43,8 @@ class SnowflakeDatabase(WarehouseDatabase):
         known_schema = self._container("SCHEMAS", schema, database)
         if not (connection.schema or self.engine.home):
             self.engine.home = database, known_schema or "PUBLIC"
-        if known_schema and (found := self._show("OBJECTS", wanted, database, known_schema)):
-            return Stored(table(database, known_schema, found["name"]), "view" if "VIEW" in found["kind"] else "table")
+        if known_schema and (row := self._show("OBJECTS", wanted, database, known_schema)):
+            return Stored(table(database, known_schema, row["name"]), "view" if "VIEW" in row["kind"] else "table")
         return Stored(table(database, known_schema or stored_name(schema), stored_name(wanted)), None)
 
     def table_names(self, beside: exp.Table) -> list[str]:
@@ -71,8 +72,8 @@ class SnowflakeDatabase(WarehouseDatabase):
         """POLICY_REFERENCES tells only a policy's administrators. GET_DDL tells anyone, with the name left out."""
         named = self._render(node(self._render(table)))
         ((definition,),) = self.engine.run(f"SELECT GET_DDL('TABLE', {named})")
-        if found := re.search("WITH (MASKING|ROW ACCESS) POLICY", definition, re.IGNORECASE):
-            return f"a {found[1].lower()} policy"
+        if policy := re.search("WITH (MASKING|ROW ACCESS) POLICY", definition, re.IGNORECASE):
+            return f"a {policy[1].lower()} policy"
         # Also those inherited from the schema. Snowflake's own tags can carry no policy.
         tags = f"{self._render(name(table.catalog))}.INFORMATION_SCHEMA.TAG_REFERENCES_ALL_COLUMNS({named}, 'table')"
         for (tag,) in self.engine.run(f"SELECT TAG_NAME FROM TABLE({tags}) WHERE TAG_DATABASE <> 'SNOWFLAKE' LIMIT 1"):
@@ -85,6 +86,14 @@ class SnowflakeDatabase(WarehouseDatabase):
         state = Table(self.engine.session, self, stored, self.engine.label).side("state")
         if state.exists:
             self.engine.execute(statements.update(state.name, {"format": sql('t."format"')}, sql("TRUE")))
+
+    def table_identity(self, target: Table, previous: Document) -> Document:
+        """Its time of creation, which CREATE OR REPLACE and SWAP WITH both change. So does cloning its whole schema."""
+        tables = {"created": target.name.name, "state": target.side_name("state")}
+        shown = {
+            field: self._show("OBJECTS", name, target.name.catalog, target.name.db) for field, name in tables.items()
+        }
+        return {field: row and str(row["created_on"]) for field, row in shown.items()}
 
     def made_private(self, table: exp.Table) -> list[Expr]:
         """Future grants apply at creation. Handing the table to its own role takes them all back."""
@@ -107,8 +116,8 @@ class SnowflakeDatabase(WarehouseDatabase):
 
     def _container(self, what: str, wanted: str, *within: str) -> str | None:
         key = (*within, wanted)
-        if key not in self._known and (found := self._show(what, wanted, *within)):
-            self._known[key] = found["name"]
+        if key not in self._known and (row := self._show(what, wanted, *within)):
+            self._known[key] = row["name"]
         return self._known.get(key)
 
     def _show(self, what: str, wanted: str, *within: str) -> dict[str, Any] | None:
@@ -116,8 +125,8 @@ class SnowflakeDatabase(WarehouseDatabase):
         pattern = self._render(node(re.sub("[^A-Za-z0-9]", "%", wanted)))  # LIKE ignores case here
         scope = f" IN {'SCHEMA' if within[1:] else 'DATABASE'} {self._render(table(*within))}" if within else ""
         rows = self.engine.records(f"SHOW TERSE {what} LIKE {pattern}{scope}")
-        found = [row for row in rows if row["name"].upper() == wanted.upper()]
-        return max(found, key=lambda row: (row["name"] == wanted, row["name"].isupper()), default=None)
+        matches = [row for row in rows if row["name"].upper() == wanted.upper()]
+        return max(matches, key=lambda row: (row["name"] == wanted, row["name"].isupper()), default=None)
 
 
 def _constraint(row: dict[str, Any]) -> tuple[str, str, str]:

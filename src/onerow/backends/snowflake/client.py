@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import snowflake.connector
@@ -14,7 +14,7 @@ from onerow.backends.session import Session
 from onerow.backends.snowflake.catalog import SnowflakeDatabase
 from onerow.backends.snowflake.dialect import CLOCK, DAY, Snowflake
 from onerow.backends.warehouse.client import Address, Fault, WarehouseEngine, explained, typed
-from onerow.core.errors import EngineError, InputError, OnerowError
+from onerow.core.errors import EngineError, InputError
 from onerow.core.locations import redacted
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, call, cast, name, node, sql
@@ -27,6 +27,7 @@ _SETTINGS: dict[str, str | int] = {
     "AUTOCOMMIT": True,
     "QUOTED_IDENTIFIERS_IGNORE_CASE": False,
     "ROWS_PER_RESULTSET": 0,  # any other value cuts results short, with no error
+    "LOCK_TIMEOUT": 10,  # seconds; the default is 12 hours
     "TIMEZONE": "UTC",
     "TWO_DIGIT_CENTURY_START": 1969,  # as strptime reads %y
     "TIMESTAMP_TYPE_MAPPING": "TIMESTAMP_NTZ",
@@ -71,10 +72,11 @@ class SnowflakeEngine(WarehouseEngine):
             table.set(part, name(text))
         return table
 
-    def run(self, statement: str) -> list[tuple[Any, ...]]:
+    @contextmanager
+    def executed(self, statement: str) -> Iterator[Any]:
         # Given no parameters, the driver leaves % and ? alone. It cancels the query on Ctrl-C.
         with self.translated(), self.connection.cursor() as cursor:
-            return list(cursor.execute(statement).fetchall())
+            yield cursor.execute(statement)
 
     def records(self, statement: str) -> list[dict[str, Any]]:
         """The rows of SHOW, whose columns change between releases, by lowercase name."""
@@ -132,8 +134,8 @@ class SnowflakeEngine(WarehouseEngine):
         return self.dialect.text(cast(col.ref, "ARRAY")) if col.native == "VECTOR" else col.ref
 
     def copy_out(self, query: Expr) -> Iterator[Sequence["pa.Array"]]:
-        with self.translated(), self.connection.cursor() as cursor:
-            for table in cursor.execute(self.dialect.render(query)).fetch_arrow_batches():
+        with self.executed(self.dialect.render(query)) as cursor:
+            for table in cursor.fetch_arrow_batches():
                 yield from (batch.columns for batch in table.to_batches())
 
     def configure(self, settings: dict[str, Any]) -> None:
@@ -177,13 +179,7 @@ def borrow(connection: Any, session: Session) -> Database:
         if row["key"] in _SETTINGS
     }
     changed = {key: value for key, value in _SETTINGS.items() if previous.get(key, value) != value}
-
-    def give_back() -> None:
-        engine.drop_temporaries()
-        with suppress(OnerowError):
-            engine.configure({key: previous[key] for key in changed})
-
-    session.cleanup.callback(give_back)
+    session.cleanup.callback(engine.give_back, {key: previous[key] for key in changed})
     engine.configure(changed)
     return SnowflakeDatabase(engine)
 

@@ -9,7 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 from sqlglot import exp
 
-from onerow.backends.base import Database, Engine, Stored
+from onerow.backends.apply import SqlDatabase
+from onerow.backends.base import Engine, Stored
 from onerow.backends.session import Session
 from onerow.backends.warehouse.dialect import Warehouse
 from onerow.core.errors import EngineError, InputError, OnerowError
@@ -81,7 +82,11 @@ class WarehouseEngine(Engine):
         self._temporaries: list[exp.Table] = []
 
     @abstractmethod
-    def run(self, statement: str) -> list[tuple[Any, ...]]: ...
+    def executed(self, statement: str) -> AbstractContextManager[Any]:
+        """The driver's cursor, once it has run a statement."""
+
+    @abstractmethod
+    def configure(self, settings: dict[str, Any]) -> None: ...
 
     @abstractmethod
     def translated(self) -> AbstractContextManager[None]: ...
@@ -95,17 +100,22 @@ class WarehouseEngine(Engine):
 
     @abstractmethod
     def sent(self, col: Column) -> Expr:
-        """A column in the form that `warehouse_rows.received` takes."""
+        """A column in the form that `transfer.received` takes."""
 
     @abstractmethod
     def copy_out(self, query: Expr) -> Iterable[Sequence["pa.Array"]]:
         """A query's columns, a page of rows at a time."""
 
+    def run(self, statement: str) -> list[tuple[Any, ...]]:
+        with self.executed(statement) as cursor:
+            return [*map(tuple, cursor.fetchall())] if cursor.description else []
+
     def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
         return self.run(self.dialect.render(query))
 
-    def execute(self, statement: Expr) -> None:
-        self.fetch(statement)
+    def execute(self, statement: Expr) -> int | None:
+        with self.executed(self.dialect.render(statement)) as cursor:
+            return cursor.rowcount if cursor.rowcount is not None and cursor.rowcount >= 0 else None
 
     def temporary(self, purpose: str) -> exp.Table:
         self._temporaries.append(super().temporary(purpose))
@@ -152,14 +162,16 @@ class WarehouseEngine(Engine):
         with suppress(OnerowError), self.translated():
             self.connection.close()
 
-    def drop_temporaries(self) -> None:
-        """From a caller's connection, on which they would outlast the run."""
+    def give_back(self, settings: dict[str, Any]) -> None:
+        """Leave a caller's connection as it was found."""
         with suppress(OnerowError):
             for table in self._temporaries:
                 self.execute(statements.drop(table))
+        with suppress(OnerowError):
+            self.configure(settings)
 
 
-class WarehouseDatabase(Database):
+class WarehouseDatabase(SqlDatabase):
     engine: WarehouseEngine
 
     def __init__(self, engine: WarehouseEngine, *, allow_masked: bool = False) -> None:
@@ -183,6 +195,10 @@ class WarehouseDatabase(Database):
         """A table that refers to the target passes only here."""
         if stored.kind == "table":
             self._require_unmasked(stored.table)
+
+    def hides_rows(self, table: exp.Table) -> bool:
+        """`begin` and `lock` refuse a table that has a policy, unless the user vouches for seeing all of it."""
+        return False
 
     def replacing(self, table: exp.Table, rows: Expr, layout: Layout) -> list[Expr]:
         if policy := self._policy(table):

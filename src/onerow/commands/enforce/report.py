@@ -7,7 +7,7 @@ from onerow.core.errors import listed
 
 
 def lines(result: EnforceResult) -> Iterator[str]:
-    verb = "already has" if not result.created else "would get" if result.dry_run else "now has"
-    yield f"{result.target} {verb} the unique index {result.index} on {listed(result.key)}."
+    state = "already has" if not result.created else "would get" if result.dry_run else "now has"
+    yield f"{result.target} {state} the unique index {result.index} on {listed(result.key)}."
     if result.dry_run:
         yield "Nothing was written."

@@ -13,14 +13,14 @@ from onerow.incremental.undo.targets import TargetOptions, history_of, session_f
 class RunsOptions(TargetOptions, total=False):
     """Runs"""
 
-    purge: Annotated[bool, "", "delete the rows that in-place runs set aside; those runs can then not be undone"]
+    purge: Annotated[bool, "", "delete the backups of in-place runs, after which those runs cannot be undone"]
 
 
 @dataclass(kw_only=True)
 class RunsResult(Result):
     target: str
     runs: list[Run]  # oldest first
-    purged: list[int] | None  # the runs whose rows --purge deleted
+    purged: list[int] | None  # the runs whose backups --purge deleted
     dry_run: bool
 
 

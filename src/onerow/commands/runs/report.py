@@ -13,9 +13,9 @@ def lines(result: RunsResult) -> Iterator[str]:
         status = f" ({run.status})" if run.status else ""
         yield f"  {run.run:>4}  {run.at}  {run.command:<9} {counts}{status}".rstrip()
         if run.set_aside:
-            yield f"        set aside in {listed(run.set_aside, 3)}"
+            yield f"        backup: {listed(run.set_aside, 3)}"
     if result.purged:
-        runs = f"run{'s' * (len(result.purged) > 1)} {listed(result.purged)}"
-        yield f"{'Would delete' if result.dry_run else 'Deleted'} the set-aside rows of {runs}."
+        runs = f"{'runs' if len(result.purged) > 1 else 'run'} {listed(result.purged)}"
+        yield f"{'Would delete' if result.dry_run else 'Deleted'} the backups of {runs}."
     elif result.purged is not None:
-        yield "No rows are set aside."
+        yield "There are no backups to delete."

@@ -36,14 +36,14 @@ def undo(
         raise InputError(f"{run!r} is not a run's number. `onerow runs` lists them.")
     with session_for(options) as session:
         history = history_of(target, session, write=writes(options))
-        found = history.undo(None if run is None else int(run))
-        counts = {} if found.status == "undone" else found.counts
+        undone = history.undo(None if run is None else int(run))
+        counts = {} if undone.status == "undone" else undone.counts
         return UndoResult(
             target=history.label,
-            run=found.run,
+            run=undone.run,
             restored=counts.get("removed", 0),
             reverted=counts.get("repointed", 0) + counts.get("filled", 0),
-            already_undone=found.status == "undone",
+            already_undone=undone.status == "undone",
             dry_run=not writes(options),
             warnings=session.warnings,
             statements=history.statements if options.get("sql") else [],

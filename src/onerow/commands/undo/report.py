@@ -10,9 +10,9 @@ def lines(result: UndoResult) -> Iterator[str]:
     if result.already_undone:
         yield f"{result.target}: run {result.run} is already undone. To undo an earlier run, give its number."
         return
-    changes = [f"{counted(result.restored, 'row')} put back"] * bool(result.restored)
-    changes += [f"{counted(result.reverted, 'row')} changed back"] * bool(result.reverted)
-    verb = "would undo" if result.dry_run else "undid"
-    yield f"{result.target}: {verb} run {result.run}: {', '.join(changes) or 'its index dropped'}."
+    rows = {"put back": result.restored, "changed back": result.reverted}
+    changes = [f"{counted(count, 'row')} {what}" for what, count in rows.items() if count]
+    action = "would undo" if result.dry_run else "undid"
+    yield f"{result.target}: {action} run {result.run}: {', '.join(changes) or 'its index dropped'}."
     if result.dry_run:
         yield "Nothing was written."

@@ -1,4 +1,4 @@
-"""A table's record of one in-place run: the steps that it took, and the rows that reverse each."""
+"""A table's record of one in-place run: the steps that it took, and the backups that reverse them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from onerow.backends.state import RUN, Document
 from onerow.backends.table import Table
 from onerow.incremental.undo.runs import RESTORABLE
 from onerow.rules.edits import Editor
+from onerow.rules.identity import Identity
 from onerow.rules.survivorship import new_name
 from onerow.sqlgen.changes import DropTable, Insert
 from onerow.sqlgen.schema import Column
@@ -21,20 +22,26 @@ def editor_of(table: Table) -> Editor:
 
 
 class UndoLog:
-    """A run may take several plans. Each takes up the record that the last one left unfinished."""
+    """A run may take several plans. Each continues the record that the last one left unfinished."""
 
     def __init__(self, plan: Plan, *, backup: bool = True) -> None:
         self.plan, self._backup = plan, backup
         earlier = next((run for run in plan.state.runs()[-1:] if run.get("status") == "unfinished"), {})
-        plan.run = earlier.get("run", plan.run)
+        if earlier and not plan.state.describes(earlier["run"]):
+            earlier = {}
+        plan.state.run = earlier.get("run", plan.run)
         self._steps: list[Document] = list(earlier.get("steps", ()))
         self.counts: Counter[str] = Counter(earlier.get("counts", {}))
 
-    def back_up(self, rows: Expr, columns: Sequence[Column]) -> None:
-        """Keep rows that the plan goes on to delete."""
-        self._save({"step": "delete"}, rows, {col.name: col.native for col in columns})
+    def back_up(self, rows: Expr, count: int, identity: Identity | None) -> None:
+        """Save rows that the plan goes on to delete. `identity` is what each of them shares with a kept row."""
+        step: Document = {"step": "delete"}
+        if identity:
+            step["key"] = [col.name for col in identity.columns]
+            step |= {"normalize": sorted(identity.normalize), "blank_values": [*identity.blank_values]}
+        self._save(step, rows, count, {col.name: col.native for col in self.plan.target.schema})
 
-    def edit(self, table: Table, rows: Expr, changed: Sequence[Column]) -> None:
+    def edit(self, table: Table, rows: Expr, count: int, changed: Sequence[Column]) -> None:
         """Update the marked rows of a table, keeping their old values and enough to find them again."""
         editor = editor_of(table)
         primary = table.schema.pick(table.database.primary_key(table.name), "its primary key")
@@ -46,14 +53,14 @@ class UndoLog:
             "known_by": list(natives),
             "changed": [col.name for col in changed],
         }
-        self._save(step, rows, natives | {new_name(index): col.native for index, col in enumerate(changed)})
-        self.plan.changes.rows.append(editor.update(rows, changed))
+        self._save(step, rows, count, natives | {new_name(index): col.native for index, col in enumerate(changed)})
+        self.plan.changes.rows.append(editor.update(rows, count, changed))
 
     def note_index(self, name: str) -> None:
         self._steps.append({"step": "index", "name": name})
 
     def record(self, command: str, *, finished: bool = True) -> int | None:
-        """Enter the run if it has changed anything. Returns its number if it can be undone."""
+        """Record the run if it has changed anything. Returns its number if it can be undone."""
         if not self._steps:
             return None
         can_undo = all(step["step"] == "index" or "aside" in step for step in self._steps)
@@ -61,12 +68,12 @@ class UndoLog:
         self.plan.record(command, self.counts, status=status, steps=self._steps)
         return self.plan.run if can_undo else None
 
-    def _save(self, step: Document, rows: Expr, natives: Mapping[str, str]) -> None:
+    def _save(self, step: Document, rows: Expr, count: int, natives: Mapping[str, str]) -> None:
         if self._backup:
             side = self.plan.target.side(f"aside_{self.plan.run}_{len(self._steps) + 1}")
             self.plan.create(side, natives, private=True)
             copied = sql("SELECT $columns FROM $rows AS r", columns=[*map(column, natives)], rows=rows)
-            self.plan.changes.rows.append(Insert(side.name, list(natives), copied))
+            self.plan.changes.rows.append(Insert(side.name, list(natives), copied, count))
             step = step | {"aside": side.name.name}
         self._steps.append(step)
 
@@ -77,6 +84,6 @@ def backup_tables(run: Document) -> list[str]:
 
 
 def close(plan: Plan, run: Document, status: str) -> None:
-    """Drop what a run set aside."""
+    """Drop a run's backups, and give it its final status."""
     plan.changes.after += [DropTable(plan.target.sibling(name).name) for name in backup_tables(run)]
     plan.state.put(RUN, run | {"status": status}, str(run["run"]))

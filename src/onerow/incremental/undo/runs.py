@@ -16,8 +16,8 @@ class Run:
     at: str
     command: str
     counts: dict[str, int]
-    status: Status | None = None  # only of runs in place
-    set_aside: list[str] = field(default_factory=list)  # the tables or files that hold what it removed
+    status: Status | None = None  # only of in-place runs
+    set_aside: list[str] = field(default_factory=list)  # its backups: the tables or files that hold what it removed
 
     @classmethod
     def of(cls, document: dict[str, Any], set_aside: list[str]) -> "Run":
@@ -37,13 +37,13 @@ def run_to_undo(runs: list[Run], number: int | None, label: str) -> Run:
         return chosen
     refusal = f"{label}: run {chosen.run} cannot be undone"
     if chosen.status not in RESTORABLE:
-        cause = "its set-aside rows were purged" if chosen.status == "purged" else "it ran with --no-backup"
+        cause = "its backup was purged" if chosen.status == "purged" else "it ran with --no-backup"
         raise InputError(f"{refusal}: {cause}. Restore the rows from a backup of your own.")
     for later in (run for run in reversed(runs) if run.run > chosen.run):
         if later.command in _LOADS:
             raise InputError(
                 f"{refusal}: run {later.run} ({later.command}) has changed the rows since, and the old ones may be "
-                "out of date. They are still set aside, in the tables that `onerow runs` lists."
+                "out of date. They are still in the backup tables that `onerow runs` lists."
             )
         if later.status in RESTORABLE:
             raise InputError(f"{refusal} before run {later.run}, which came later. Undo that first.")

@@ -5,12 +5,17 @@ from sqlglot import exp
 from onerow.backends.plan import Plan, planning
 from onerow.backends.state import RUN, Document, State
 from onerow.backends.table import Table
-from onerow.core.errors import InputError, counted
+from onerow.core.errors import InputError, counted, listed, shown
 from onerow.incremental.undo.log import backup_tables, close, editor_of
 from onerow.incremental.undo.runs import Run, run_to_undo
 from onerow.incremental.undo.targets import table_beside
+from onerow.io.tables import table_source
+from onerow.ranking.evidence import key_text
+from onerow.rules.identity import Identity, IdentityOptions
 from onerow.sqlgen.changes import DropIndex, Insert
-from onerow.sqlgen.trees import column, sql
+from onerow.sqlgen.trees import Expr, alias, all_of, cast, column, sql
+
+_SAMPLES = 3
 
 
 class TableHistory:
@@ -42,18 +47,18 @@ class TableHistory:
             run = run_to_undo(_runs(plan.state), number, self.label)
             document = plan.state.get(RUN, str(run.run))
             if run.status != "undone" and any(step["step"] == "index" for step in document["steps"]):
-                _reverse(plan, document)  # whole, so that it refuses now if it is going to
+                _reverse(plan, document)  # all of it, so that any refusal comes before the index is dropped
                 plan.changes.rows.clear()
 
     def purge(self) -> list[int]:
         with planning(self._table, write=self._write) as plan:
-            holding = [run for run in plan.state.runs() if backup_tables(run)]
-            for run in holding:
+            with_backups = [run for run in plan.state.runs() if backup_tables(run)]
+            for run in with_backups:
                 close(plan, run, "purged")
-            if holding:
-                plan.record("purge", {"runs": len(holding)})
+            if with_backups:
+                plan.record("purge", {"runs": len(with_backups)})
                 self.statements = [] if self._write else plan.text()
-        return [run["run"] for run in holding]
+        return [run["run"] for run in with_backups]
 
 
 def _runs(state: State) -> list[Run]:
@@ -61,6 +66,7 @@ def _runs(state: State) -> list[Run]:
 
 
 def _reverse(plan: Plan, run: Document) -> None:
+    """Plan the reverse of each step, last first. The result is exact, or the undo is refused."""
     touched: list[exp.Table] = []
     for step in reversed(run["steps"]):
         if step["step"] == "index":
@@ -70,32 +76,85 @@ def _reverse(plan: Plan, run: Document) -> None:
         saved = plan.target.sibling(step["aside"]) if "aside" in step else None
         if saved is None or not saved.exists or not table.exists:
             raise InputError(
-                f"{plan.target.label}: run {run['run']} cannot be undone: a table that it changed or set aside "
+                f"{plan.target.label}: run {run['run']} cannot be undone: its backup, or a table that it changed, "
                 "is gone. Restore that from a backup of your own."
             )
-        if lost := [found for found in step.get("known_by", saved.schema.names) if found not in table.schema.names]:
-            raise InputError(
-                f"{table.label}: its column {lost[0]!r} is gone since that run. Add it, or rename it back."
-            )
+        if not plan.state.describes(run["run"]):
+            raise _refusal(plan.target, saved, "the table was emptied, replaced or rewritten after that run")
+        _require_fitting(table, saved, step.get("known_by", saved.schema.names))
         if step["step"] == "delete":
-            _restore(plan, saved)
+            _restore(plan, saved, step)
         else:
             _revert(plan, table, saved, step, is_current=table.name not in touched)
         touched.append(table.name)
 
 
-def _restore(plan: Plan, saved: Table) -> None:
+def _refusal(table: Table, saved: Table, evidence: str) -> InputError:
+    return InputError(
+        f"{table.label}: {evidence}, so nothing was undone. Reverse that change and retry, or take the rows that "
+        f"you need from the backup table {saved.name.name}."
+    )
+
+
+def _require_fitting(table: Table, saved: Table, names: list[str]) -> None:
+    """Each saved value must go back into its column unchanged."""
+    dialect = table.engine.dialect
+    for old in saved.schema.pick(names, "undo"):
+        if old.name not in table.schema.names:
+            raise InputError(
+                f"{table.label}: its column {old.name!r} is gone since that run. Add it, or rename it back."
+            )
+        if (now := table.schema.find(old.name, "undo").native) != old.native:
+            values = (dialect.comparable(value, old) for value in (old.ref, cast(cast(old.ref, now), old.native)))
+            template = "SELECT $value FROM $saved AS s WHERE NOT $same LIMIT 1"
+            query = sql(template, value=dialect.text(old.ref), saved=saved.name, same=dialect.same(*values))
+            for (value,) in table.engine.fetch(query):
+                raise _refusal(table, saved, f"its column {old.name!r} is now {now}, which cannot hold {shown(value)}")
+
+
+def _restore(plan: Plan, saved: Table, step: Document) -> None:
     target = plan.target
-    names = [col.name for col in editor_of(target).settable if col.name in saved.schema.names]
-    rows = sql("SELECT $columns FROM $saved AS s", columns=[*map(column, names)], saved=saved.name)
-    plan.changes.rows.append(Insert(target.name, names, rows, restores=True))
+    values = {
+        col.name: col.ref if col in saved.schema.columns else cast(col.ref, col.native)
+        for col in target.schema
+        if col.name in saved.schema.names
+    }
+    rows = sql("SELECT $values FROM $saved AS s", values=[*map(alias, values.values(), values)], saved=saved.name)
+    if "key" in step and (keys := _keys_without_a_row(target, rows, step)):
+        raise _refusal(target, saved, f"the rows that it kept for {keys} were deleted or changed after that run")
+    names = [col.name for col in editor_of(target).settable if col.name in values]
+    rows = sql("SELECT $names FROM $rows AS s", names=[*map(column, names)], rows=rows)
+    plan.changes.rows.append(Insert(target.name, names, rows, plan.engine.count(saved.name), restores=True))
+
+
+def _keys_without_a_row(target: Table, removed: Expr, step: Document) -> str:
+    """Samples of the removed rows' keys that are no longer in the table. Undo must not bring those back."""
+    options: IdentityOptions = {
+        "key": step["key"],
+        "normalize": step["normalize"],
+        "blank_values": step["blank_values"],
+    }
+    dialect, identity = target.engine.dialect, Identity.of(table_source(target), options)
+    pairs = zip(identity.key_parts("b"), identity.key_parts("t"), strict=True)
+    query = sql(
+        """SELECT $key FROM $removed AS b
+           WHERE NOT $blank AND NOT EXISTS (SELECT 1 FROM $table AS t WHERE $same) LIMIT $most""",
+        key=[dialect.text(column(name, "b")) for name in step["key"][:_SAMPLES]],
+        removed=removed,
+        blank=identity.is_blank("b"),
+        table=target.name,
+        same=all_of(dialect.joins(old, kept, nulls=True) for old, kept in pairs),
+        most=_SAMPLES + 1,
+    )
+    return listed(sorted({key_text(key) for key in target.engine.fetch(query)}), _SAMPLES)
 
 
 def _revert(plan: Plan, table: Table, saved: Table, step: Document, *, is_current: bool) -> None:
     """`is_current` says that no earlier statement of the plan changes the table, so its rows can be counted now."""
-    editor = editor_of(table)
+    editor, count = editor_of(table), plan.engine.count(saved.name)
     known_by, changed = (table.schema.pick(step[part], "undo") for part in ("known_by", "changed"))
     rows = editor.edited(saved.name, known_by, changed)
-    plan.changes.rows.append(editor.update(rows, changed))
-    if is_current and (missing := plan.engine.count(saved.name) - plan.engine.count(rows)):
-        table.session.warn(f"{table.label}: {counted(missing, 'row')} changed again after that run, and stayed so.")
+    if is_current and (missing := count - plan.engine.count(rows)):
+        evidence = f"{listed(step['changed'])} changed again in {counted(missing, 'row')} after that run"
+        raise _refusal(table, saved, evidence)
+    plan.changes.rows.append(editor.update(rows, count, changed))

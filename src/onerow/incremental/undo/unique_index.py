@@ -24,14 +24,14 @@ class UniqueIndex:
         rule = [sorted(col.name for col in identity.key), sorted(identity.normalize), sorted(identity.blank_values)]
         self.name = table.side_name("one_" + sha256(ascii([*rule, covered is None]).encode()).hexdigest()[:8])
         self._change = CreateUniqueIndex(table.name, self.name, parts, covered)
-        if not table.database.unique_index(table.name, self.name, parts, covered):
+        if not table.database.capabilities.unique_indexes:
             raise InputError(f"{table.label}: this engine does not enforce keys. Run `onerow check` after each load.")
         if identity.blank_keys == "error":
             table.session.warn("The index lets blank keys in. NOT NULL or CHECK on the key would keep them out.")
 
     @property
     def exists(self) -> bool:
-        return self._table.database.has_index(self._table.name, self.name)
+        return any(key.name == self.name for key in self._table.database.unique_keys(self._table.name))
 
     def create(self, undo_log: UndoLog) -> None:
         undo_log.plan.changes.after.append(self._change)

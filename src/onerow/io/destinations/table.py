@@ -21,7 +21,7 @@ class TableOutput(Destination):
         self._table = open_table(location, self.session, write=False)
         if self._table.is_same(source.table):
             raise InputError(f"{self.label}: this is the source. Write somewhere else, or use --in-place.")
-        self._require_room(self._table)
+        self._require_replaceable(self._table)
 
     def is_same(self, other: Destination) -> bool:
         return isinstance(other, TableOutput) and self._table.is_same(other._table)
@@ -30,9 +30,8 @@ class TableOutput(Destination):
         self._table = open_table(self._location, self.session, write=True)
         moved = self.session.moved(rows.typed(), rows.source.engine, self._table.engine)
         if self._table.exists and rows.source.table and rows.source.table.stored.kind == "view":
-            moved = self._table.engine.materialize(
-                moved
-            )  # the view may read the very table that is about to be emptied
+            # The view may read the very table that is about to be emptied.
+            moved = self._table.engine.materialize(moved)
         stored_name = self._table.engine.dialect.stored_name
         names = {old: old if old in self._table.schema.names else stored_name(old) for old in rows.schema.names}
         values = [alias(column(old), new) for old, new in names.items()]
@@ -42,7 +41,7 @@ class TableOutput(Destination):
     def publish(self) -> None:
         with planning(self._table, write=True) as plan:
             target, columns = plan.target, plan.engine.describe(self._rows)
-            self._require_room(target)
+            self._require_replaceable(target)
             schema = Schema(columns, self.label)
             key = tuple(col for col in columns if col.name in self._key)
             layout = Layout(key, schema.pick(self.options.get("partition_by"), "--partition-by"))
@@ -64,11 +63,11 @@ class TableOutput(Destination):
                     plan.changes.before.append(DropTable(target.name))
                 plan.create(target, natives, layout=layout)
                 plan.changes.rows.append(filling)
-            if plan.state.revision:  # what was remembered was about other rows
+            if plan.state.revision:  # what loads remembered was about the old rows
                 plan.start_afresh()
                 plan.record("overwrite", {})
 
-    def _require_room(self, table: Table) -> None:
+    def _require_replaceable(self, table: Table) -> None:
         table.require_writable()
         if table.exists and not self.options.get("overwrite"):
             raise InputError(f"{self.label}: the table exists. Pass --overwrite to replace its rows.")

@@ -6,16 +6,17 @@ from itertools import groupby
 
 from sqlglot import exp
 
-from onerow.backends.base import ForeignKey
+from onerow.backends.base import ForeignKey, UniqueKey
 from onerow.backends.table import Table
 from onerow.core.errors import InputError, counted, listed
 from onerow.incremental.undo.log import editor_of
 from onerow.incremental.undo.targets import table_beside
+from onerow.ranking.evidence import key_text
 from onerow.ranking.groups import Materialize
 from onerow.ranking.result import Ranking
 from onerow.rules.survivorship import new_name, successions
 from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, sql
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, sql, union_all
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,33 @@ class Children:
                     f"{table.label}: {key.child[1]} refers to rows that --repoint would move, and this engine cannot "
                     f"update those. Recreate {key.child[1]} without that foreign key, or use -o and --map."
                 )
+        for unique in table.database.unique_keys(table.name):
+            if values := self._collision(unique):
+                raise InputError(
+                    f"{table.label}: --repoint would give two rows the same {values}, which {unique.name} keeps "
+                    f"unique. Nothing was written. Delete or change one row of each such pair in {name} first."
+                )
+
+    def _collision(self, key: UniqueKey) -> str | None:
+        """A value that would repeat in a unique key once the rows have moved."""
+        engine, schema = self.table.engine, self.table.schema
+        definition = " ".join(part.sql() for part in [*key.parts, all_of([key.where])])
+        if not any(col.name in definition.replace('""', '"') for col in self.columns):
+            return None
+        new = {col: alias(column(new_name(index)), col.name) for index, col in enumerate(self.columns)}
+        moved = sql("SELECT $values FROM $rows AS m", values=[new.get(col, col.ref) for col in schema], rows=self.rows)
+        template = "SELECT $values FROM $table AS t WHERE NOT EXISTS (SELECT 1 FROM $rows AS b WHERE $same)"
+        others = sql(
+            template, values=schema.refs, table=self.table.name, rows=self.rows, same=editor_of(self.table).is_row()
+        )
+        not_null = [] if key.nulls_equal else [sql("$part IS NOT NULL", part=exp.paren(part)) for part in key.parts]
+        query = sql(
+            "SELECT $parts FROM $rows AS r WHERE $covered GROUP BY $parts HAVING count(*) > 1 LIMIT 1",
+            parts=key.parts,
+            rows=union_all([moved, others]),
+            covered=all_of([key.where, *not_null]),
+        )
+        return next(map(key_text, engine.fetch(query)), None)
 
     def _are_referred_to(self, key: ForeignKey) -> bool:
         pairs = zip(key.columns, key.referred, strict=True)

@@ -10,7 +10,7 @@ from onerow.commands.dedupe.in_place.children import Children, children_of
 from onerow.commands.dedupe.outputs import Outputs
 from onerow.commands.dedupe.request import DedupeOptions, DedupeResult, merge_of
 from onerow.commands.dedupe.summary import reported
-from onerow.core.errors import InputError, counted
+from onerow.core.errors import InputError
 from onerow.core.locations import table_location
 from onerow.incremental.undo.log import UndoLog, editor_of
 from onerow.incremental.undo.unique_index import UniqueIndex
@@ -30,7 +30,7 @@ _MOST_ROUNDS = 20  # of repointing, which in a table that refers to itself can m
 
 def dedupe_table(place: object, table: Table, options: DedupeOptions) -> DedupeResult:
     table.require_writable()
-    if table.database.has_heirs(table.name):
+    if table.database.has_child_tables(table.name):
         raise InputError(
             f"{table.label}: other tables inherit from it, and undo could not refill them. Name one of those."
         )
@@ -39,18 +39,18 @@ def dedupe_table(place: object, table: Table, options: DedupeOptions) -> DedupeR
             f"{table.label}: this is a history, whose versions are not duplicates. `onerow read` gives one row a key."
         )
     table.database.require_cleanable(table.name)
-    cleaning = _Cleaning(place, table, options)
+    in_place = _InPlaceRun(place, table, options)
     if options.get("dry_run") and not options.get("sql"):
-        return cleaning.preview()
-    # Where constraints lag behind, each plan commits by itself, and leaves the table whole.
+        return in_place.preview()
+    # Where constraints do not see uncommitted changes, each plan commits by itself and leaves the table valid.
     at_once = (
         writes(options) and table.engine.dialect.transactional_ddl and not table.database.capabilities.constraints_lag
     )
     with table.engine.transaction() if at_once else nullcontext():
-        return cleaning.run()
+        return in_place.run()
 
 
-class _Cleaning:
+class _InPlaceRun:
     def __init__(self, place: object, table: Table, options: DedupeOptions) -> None:
         self._place, self._table, self._options = place, table, options
         self._write = writes(options)
@@ -81,19 +81,18 @@ class _Cleaning:
         return result
 
     def _round(self) -> DedupeResult | None:
-        """Repoint, which may change this very table, so that it must be ranked again; or else delete."""
-        engine, stored = self._table.engine, None
+        """Repoint and return None, since that may change this table's own ranking. If no child is left, delete."""
         with planning(self._table, write=self._write) as plan:
             undo_log = UndoLog(plan, backup=not self._options.get("no_backup"))
             ranking, result = self._decide(plan.target, plan.materialize)
-            families = self._children(ranking, plan.materialize)
-            for children in families:
-                undo_log.edit(children.table, children.rows, children.columns)
+            child_tables = self._children(ranking, plan.materialize)
+            for children in child_tables:
+                undo_log.edit(children.table, children.rows, children.count, children.columns)
                 undo_log.counts["repointed"] += children.count
-            if families and self._write:
+            if child_tables and self._write:
                 self._record(undo_log, result, finished=False)
                 return None
-            if any(children.table.is_same(self._table) for children in families):
+            if any(children.table.is_same(self._table) for children in child_tables):
                 self._table.session.warn("These statements only repoint. After them, --sql prints those that delete.")
                 self._record(undo_log, result, finished=False)
                 return result
@@ -102,29 +101,22 @@ class _Cleaning:
                 self._record(undo_log, result, finished=False)
             else:
                 self._finish(undo_log, result)
-            if self._write and result.removed and self._table.database.may_skip_rows(self._table.name):
-                stored = engine.count(self._table.name)
-        if stored is not None and (gone := stored - engine.count(self._table.name)) != result.removed:
-            raise InputError(
-                f"{self._table.label}: a policy, a rule or a trigger turned the deletion of "
-                f"{counted(result.removed, 'row')} into one of {gone:,}, so nothing was changed. "
-                "Connect as a role that may delete them, or disable the trigger."
-            )
         return result
 
     def _remove(self, undo_log: UndoLog, ranking: Ranking, result: DedupeResult) -> None:
         plan = undo_log.plan
         changed, survivors, result.filled = self._merged(ranking, plan.materialize)
         if result.removed:
-            undo_log.back_up(ranking.dropped.relation, plan.target.schema.columns)
+            identity = None if ranking.rule.window else ranking.rule.identity
+            undo_log.back_up(ranking.dropped.relation, result.removed, identity)
             editor = editor_of(plan.target)
             if is_dropped := ranking.is_dropped(editor.row_id("t")):
-                plan.changes.rows.append(Delete(plan.target.name, is_dropped))
+                plan.changes.rows.append(Delete(plan.target.name, is_dropped, expected=result.removed))
             else:
-                plan.changes.rows += editor.deletion(ranking.candidates, ranking.source.selection)
+                plan.changes.rows += editor.deletion(ranking.candidates, result.removed, ranking.source.selection)
             undo_log.counts.update(rows_in=result.rows_in, rows_out=result.rows_out, removed=result.removed)
         if result.filled:  # after the deletion, which frees a value that must be unique
-            undo_log.edit(plan.target, survivors, changed)
+            undo_log.edit(plan.target, survivors, result.filled, changed)
             undo_log.counts["filled"] += result.filled
         self._outputs.write_losers(ranking, result)
 
@@ -153,22 +145,22 @@ class _Cleaning:
         return ranking, result
 
     def _children(self, ranking: Ranking, materialize: Materialize) -> list[Children]:
-        families = (
+        child_tables = (
             list(children_of(self._table, ranking, materialize, lock=self._write)) if ranking.counts.dropped else []
         )
-        for children in families:
+        for children in child_tables:
             if not self._options.get("repoint"):
                 raise children.refusal(self._table)
             children.require_movable()
-        return families
+        return child_tables
 
     def _merged(self, ranking: Ranking, materialize: Materialize) -> tuple[tuple[Column, ...], Expr, int]:
         """The columns that --fill and --collect set, the survivors that change, and how many those are."""
         if not self._options.keys() & {"fill", "collect"}:
             return (), ranking.candidates, 0
         merge, editor = merge_of(ranking, self._options), editor_of(self._table)
-        merge = replace(merge, fill=tuple(found for found in merge.fill if found in editor.settable))
-        if scalars := [found.name for found in merge.collect if not is_list(found)]:
+        merge = replace(merge, fill=tuple(col for col in merge.fill if col in editor.settable))
+        if scalars := [col.name for col in merge.collect if not is_list(col)]:
             raise InputError(f"{self._table.label}: {scalars[0]} cannot hold a list. Use --collect with -o or --view.")
         exact, same = editor.dialect.comparable, editor.dialect.same
         differs = any_of(
@@ -182,5 +174,5 @@ class _Cleaning:
     def _writes_another_file(self) -> bool:
         """One DuckDB transaction cannot write two files. No one else can change the table before ours begins."""
         places = (self._place, self._options.get("removed"), self._options.get("map"))
-        found = [table_location(place) for place in places] if "connection" not in self._options else []
-        return len({location.address for location in found if location and location.scheme == "duckdb"}) > 1
+        locations = [table_location(place) for place in places] if "connection" not in self._options else []
+        return len({location.address for location in locations if location and location.scheme == "duckdb"}) > 1
