@@ -167,9 +167,9 @@ def test_an_option_for_a_new_file_leaves_the_loaded_ones_alone(duck, land):
 
 def test_an_option_that_can_only_be_for_loaded_files_reads_them_again(duck, land):
     land("1.csv", "id,n 1,1 id,n 2,2 ")
-    append(duck, skip_lines=2)
+    append(duck, skip_lines=2, extra_rows="skip")
     with pytest.raises(onerow.InputError, match="another --skip-lines"):
-        append(duck, skip_lines=0)
+        append(duck, skip_lines=0, extra_rows="skip")
     onerow.load("in", duck.at("t"), mode="distinct", skip_lines=0, extra_rows="skip")
     assert stored(duck) == [(1, 1), (2, 2)]
 
