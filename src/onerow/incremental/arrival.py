@@ -108,7 +108,7 @@ class LoadRun:
     def report(self, plan: Plan, settings: Settings, batch: Batch | None) -> dict[str, Any]:
         """The fields of a LoadRunResult."""
         return {
-            "key": list(settings.options.get("key", ())),
+            "key": settings.key,
             "source": self.label,
             "target": plan.target.label,
             "created": not plan.target.exists,
