@@ -11,7 +11,6 @@ import pytest
 
 import onerow
 from onerow.io.files.parquet import copy
-from onerow.io.files.parquet import write as parquet_write
 
 pytestmark = pytest.mark.usefixtures("either_path", "write")
 
@@ -177,7 +176,7 @@ def test_declared_types(write):
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_fingerprint_joins_row_groups_that_are_not_decoded(varied, writer, monkeypatch):
-    monkeypatch.setattr(parquet_write, "LEAST_COPIED_ROWS", 1)
+    monkeypatch.setattr(copy, "LEAST_COPIED_ROWS", 1)
     WRITERS[writer](varied, "in.parquet")
     onerow.fingerprint("in.parquet", key="id", style="text", output="out.parquet")
     for read in READERS.values():

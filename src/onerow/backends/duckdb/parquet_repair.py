@@ -14,14 +14,14 @@ _PADDED_TO = 256
 
 
 def mend_short_pages(paths: Iterable[Path], session: Session) -> None:
-    """Have Arrow write again those of DuckDB's files that hold so short a row group."""
+    """Rewrite with Arrow each of DuckDB's files that has a row group of under 256 rows."""
     if not (paths := list(paths)):
         return
     template = "SELECT DISTINCT file_name FROM $groups WHERE row_group_num_rows < $least"
     groups = _read("parquet_metadata", paths)
     keeps_types = None
     for (name,) in session.local.fetch(sql(template, groups=groups, least=_PADDED_TO)):
-        path, copy = Path(name), session.scratch / "mended"
+        path, copy = Path(name), session.scratch / "repaired"
         _rewrite(path, copy)
         if keeps_types is None:  # Arrow lacks some, such as INTERVAL, which Spark cannot read either
             before, after = (

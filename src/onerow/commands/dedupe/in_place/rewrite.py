@@ -1,4 +1,4 @@
-"""One file less some of its rows, and otherwise as it was: its own columns, quotes, line ends and encoding."""
+"""One file without its dropped rows, and otherwise as it was: with its own columns, quotes, line ends and encoding."""
 
 import codecs
 import json
@@ -30,7 +30,7 @@ def rewrite(files: FileSet, index: int, kept: Array, target: Path) -> None:
         # Alone, so that it gains neither its folder's partitions nor other files' columns.
         alone = ParquetFiles(file.label, [DataFile(file.path, file.format)], files.session)
         with file.format.open(target, "wb") as written:
-            copy_parquet(alone, Mask.of(kept), alone.schema.names, written)
+            copy_parquet(alone, Mask.of(kept), alone.schema.names, written, in_place=True)
         return
     flags: list[bool] = kept.tolist()
     pieces = _csv(files, index, flags) if isinstance(files, CsvFiles) else _json(files.paths[index], file, flags)
@@ -76,9 +76,9 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
         yield gap.end(), end
 
 
-def _paired(found: Iterable[_Record], kept: list[bool], label: str) -> Iterator[tuple[_Record, bool]]:
+def _paired(parsed: Iterable[_Record], kept: list[bool], label: str) -> Iterator[tuple[_Record, bool]]:
     try:
-        yield from zip(found, kept, strict=True)
+        yield from zip(parsed, kept, strict=True)
     except ValueError:
         raise InputError(f"{label}: its records cannot be cut out exactly. Write a clean copy with -o.") from None
 

@@ -4,7 +4,7 @@ Field numbers are those of https://github.com/apache/parquet-format/blob/master/
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any, TypeAlias
 
 from thrift.protocol.TCompactProtocol import TCompactProtocol
@@ -13,15 +13,17 @@ from thrift.transport.TTransport import TMemoryBuffer
 
 Struct: TypeAlias = dict[int, tuple[int, Any]]  # field number -> (Thrift type, value)
 Bytes: TypeAlias = bytes | memoryview
+Read: TypeAlias = Callable[[int, int], Bytes]  # from an offset and a length to those bytes of a file
 
 _MAGIC = b"PAR1"
-_FILE_ROWS, _ROW_GROUPS = 3, 4
-_COLUMNS, _GROUP_ROWS = 1, 3
+_SCHEMA, _FILE_ROWS, _ROW_GROUPS, COLUMN_ORDERS = 2, 3, 4, 7
+_NAME, _CHILDREN = 4, 5
+_COLUMNS, _GROUP_ROWS, _SORTING = 1, 3, 4
 _GROUP_SIZES = (2, 6)
-_GROUP_FIELDS = (_COLUMNS, _GROUP_ROWS, *_GROUP_SIZES)  # the rest place the group in its old file
+_GROUP_FIELDS = (_COLUMNS, _GROUP_ROWS, _SORTING, *_GROUP_SIZES)  # the rest place the group in its old file
 _CHUNK_OFFSET, _CHUNK_METADATA = 2, 3
 _CHUNK_BYTES, _DATA_PAGE, _DICTIONARY_PAGE = 7, 9, 11
-_NOT_COPIED = (10, 14, 15)  # the index page and the Bloom filter
+_INDEX_PAGE, _BLOOM_OFFSET, _BLOOM_BYTES = 10, 14, 15
 _SCALARS = {
     TType.BOOL: "Bool",
     TType.BYTE: "Byte",
@@ -36,31 +38,71 @@ _SCALARS = {
 @dataclass(frozen=True)
 class RowGroup:
     description: Struct
-    chunks: list[Bytes]  # one a column
+    chunks: list[Bytes]  # one for each leaf column
+    bloom_filters: list[Bytes]  # likewise, and empty where there is none
 
     def beside(self, other: "RowGroup") -> "RowGroup":
         """With more columns of the same rows."""
         one, two = self.description, other.description
         sizes = {size: (TType.I64, one[size][1] + two[size][1]) for size in _GROUP_SIZES if size in one and size in two}
-        columns = {_COLUMNS: (TType.LIST, (TType.STRUCT, _items(one, _COLUMNS) + _items(two, _COLUMNS)))}
-        return RowGroup(one | sizes | columns, self.chunks + other.chunks)
+        description = one | sizes | {_COLUMNS: _structs(_items(one, _COLUMNS) + _items(two, _COLUMNS))}
+        return RowGroup(description, self.chunks + other.chunks, self.bloom_filters + other.bloom_filters)
+
+    def mixed(self, other: "RowGroup", taken: list[bool]) -> "RowGroup":
+        """With some columns taken from another encoding of the same rows."""
+        groups = [other if is_taken else self for is_taken in taken]
+        columns = [_items(group.description, _COLUMNS)[index] for index, group in enumerate(groups)]
+        chunks = [group.chunks[index] for index, group in enumerate(groups)]
+        return RowGroup(self.description | {_COLUMNS: _structs(columns)}, chunks, self.bloom_filters)
+
+    def with_hints_of(self, whole: "RowGroup") -> "RowGroup":
+        """The sort order and the Bloom filters of a row group hold for any part of it."""
+        sorting = {number: field for number, field in whole.description.items() if number == _SORTING}
+        return replace(self, description=self.description | sorting, bloom_filters=whole.bloom_filters)
 
 
-def read_footer(read: Callable[[int, int], Bytes], size: int) -> Struct:
-    """`read(offset, length)` gives bytes of a file of that size."""
+def read_footer(read: Read, size: int, *, schema_only: bool = False) -> Struct:
     length = int.from_bytes(read(size - 8, 4), "little")
-    footer: Struct = _read(TCompactProtocol(TMemoryBuffer(bytes(read(size - 8 - length, length)))), TType.STRUCT)
+    protocol = TCompactProtocol(TMemoryBuffer(bytes(read(size - 8 - length, length))))
+    footer: Struct = _read(protocol, TType.STRUCT, _SCHEMA if schema_only else None)
     return footer
+
+
+def schema_elements(footer: Struct) -> dict[str, list[Struct]]:
+    """Each column by name, with the groups and leaves that it is made of, depth first."""
+    columns: dict[str, list[Struct]] = {}
+    pending = 0
+    for element in _items(footer, _SCHEMA)[1:]:
+        if not pending:
+            elements, pending = columns.setdefault(element[_NAME][1].decode(), []), 1
+        elements.append(element)
+        pending += child_count(element) - 1
+    return columns
+
+
+def child_count(element: Struct) -> int:
+    return int(element[_CHILDREN][1]) if _CHILDREN in element else 0
 
 
 def row_group_count(footer: Struct) -> int:
     return len(_items(footer, _ROW_GROUPS))
 
 
-def read_row_group(read: Callable[[int, int], Bytes], footer: Struct, index: int) -> RowGroup:
+def read_row_group(read: Read, footer: Struct, index: int, *, pages: bool = True) -> RowGroup:
     group = _items(footer, _ROW_GROUPS)[index]
     columns = [chunk[_CHUNK_METADATA][1] for chunk in _items(group, _COLUMNS)]
-    return RowGroup(group, [read(_first_page(column), column[_CHUNK_BYTES][1]) for column in columns])
+    chunks = [read(_first_page(column), column[_CHUNK_BYTES][1]) for column in columns if pages]
+    return RowGroup(group, chunks, [_bloom_filter(read, column) for column in columns])
+
+
+def _bloom_filter(read: Read, column: Struct) -> Bytes:
+    if _BLOOM_OFFSET not in column:
+        return b""
+    start = column[_BLOOM_OFFSET][1]
+    if _BLOOM_BYTES in column:
+        return read(start, column[_BLOOM_BYTES][1])
+    header = _read(TCompactProtocol(TMemoryBuffer(bytes(read(start, 48)))), TType.STRUCT)
+    return read(start, len(_serialized(header)) + header[1][1])
 
 
 class Splicer:
@@ -72,33 +114,45 @@ class Splicer:
         self._offset = file.write(_MAGIC)
 
     def append(self, group: RowGroup) -> None:
-        chunks = []
+        columns = []
         for old, data in zip(_items(group.description, _COLUMNS), group.chunks, strict=True):
-            column = {number: field for number, field in old[_CHUNK_METADATA][1].items() if number not in _NOT_COPIED}
+            column = dict(old[_CHUNK_METADATA][1])
+            for position in (_INDEX_PAGE, _BLOOM_OFFSET, _BLOOM_BYTES):
+                column.pop(position, None)
             shift = self._offset - _first_page(column)
             for page in (_DATA_PAGE, _DICTIONARY_PAGE):
                 if page in column and column[page][1]:
                     column[page] = (TType.I64, column[page][1] + shift)
-            chunks.append({_CHUNK_OFFSET: (TType.I64, 0), _CHUNK_METADATA: (TType.STRUCT, column)})
+            columns.append(column)
             self._offset += self._file.write(data)
+        for column, bloom in zip(columns, group.bloom_filters, strict=True):
+            if len(bloom):
+                column |= {_BLOOM_OFFSET: (TType.I64, self._offset), _BLOOM_BYTES: (TType.I32, len(bloom))}
+                self._offset += self._file.write(bloom)
+        chunks = [{_CHUNK_OFFSET: (TType.I64, 0), _CHUNK_METADATA: (TType.STRUCT, column)} for column in columns]
         kept = {number: field for number, field in group.description.items() if number in _GROUP_FIELDS}
-        self._groups.append(kept | {_COLUMNS: (TType.LIST, (TType.STRUCT, chunks))})
+        self._groups.append(kept | {_COLUMNS: _structs(chunks)})
 
     def finish(self) -> None:
         rows = sum(group[_GROUP_ROWS][1] for group in self._groups)
-        footer = self._template | {
-            _FILE_ROWS: (TType.I64, rows),
-            _ROW_GROUPS: (TType.LIST, (TType.STRUCT, self._groups)),
-        }
-        buffer = TMemoryBuffer()
-        _write(TCompactProtocol(buffer), TType.STRUCT, footer)
-        encoded = buffer.getvalue()
-        self._file.write(encoded + len(encoded).to_bytes(4, "little") + _MAGIC)
+        footer = _serialized(self._template | {_FILE_ROWS: (TType.I64, rows), _ROW_GROUPS: _structs(self._groups)})
+        self._file.write(footer + len(footer).to_bytes(4, "little") + _MAGIC)
 
 
 def _items(struct: Struct, number: int) -> list[Struct]:
-    items: list[Struct] = struct[number][1][1]
-    return items
+    """The structs in a field that is a list, or none if the field is absent."""
+    structs: list[Struct] = struct[number][1][1] if number in struct else []
+    return structs
+
+
+def _structs(structs: list[Struct]) -> tuple[int, Any]:
+    return TType.LIST, (TType.STRUCT, structs)
+
+
+def _serialized(struct: Struct) -> bytes:
+    buffer = TMemoryBuffer()
+    _write(TCompactProtocol(buffer), TType.STRUCT, struct)
+    return bytes(buffer.getvalue())
 
 
 def _first_page(column: Struct) -> int:
@@ -106,7 +160,7 @@ def _first_page(column: Struct) -> int:
     return int(min(column[page][1] for page in (_DATA_PAGE, _DICTIONARY_PAGE) if page in column and column[page][1]))
 
 
-def _read(protocol: TCompactProtocol, kind: int) -> Any:
+def _read(protocol: TCompactProtocol, kind: int, last_field: int | None = None) -> Any:
     """Any Thrift value. Reading without a schema carries along the fields of newer Parquet versions."""
     if kind == TType.STRUCT:
         fields = {}
@@ -114,29 +168,31 @@ def _read(protocol: TCompactProtocol, kind: int) -> Any:
         while (field := protocol.readFieldBegin())[1] != TType.STOP:
             fields[field[2]] = (field[1], _read(protocol, field[1]))
             protocol.readFieldEnd()
+            if field[2] == last_field:
+                break
         protocol.readStructEnd()
         return fields
     if kind == TType.LIST:
         item_kind, length = protocol.readListBegin()
-        items = [_read(protocol, item_kind) for _ in range(length)]
+        values = [_read(protocol, item_kind) for _ in range(length)]
         protocol.readListEnd()
-        return item_kind, items
+        return item_kind, values
     return getattr(protocol, "read" + _SCALARS[kind])()
 
 
 def _write(protocol: TCompactProtocol, kind: int, value: Any) -> None:
     if kind == TType.STRUCT:
         protocol.writeStructBegin("")
-        for number, (field_kind, field) in value.items():
+        for number, (field_kind, field) in sorted(value.items()):
             protocol.writeFieldBegin("", field_kind, number)
             _write(protocol, field_kind, field)
             protocol.writeFieldEnd()
         protocol.writeFieldStop()
         protocol.writeStructEnd()
     elif kind == TType.LIST:
-        item_kind, items = value
-        protocol.writeListBegin(item_kind, len(items))
-        for item in items:
+        item_kind, values = value
+        protocol.writeListBegin(item_kind, len(values))
+        for item in values:
             _write(protocol, item_kind, item)
         protocol.writeListEnd()
     else:

@@ -10,6 +10,7 @@ from typing import Any
 
 from onerow.core.errors import InputError
 from onerow.core.optional import library
+from onerow.core.options import FormatName
 from onerow.io.files.xlsx.scan import DATE_MARK, Workbooks
 from onerow.io.rows import Rows
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
@@ -23,19 +24,20 @@ _TIME_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:
 _WAY_OUT = "Write CSV or Parquet instead."
 
 
-def write_workbook(rows: Rows, path: Path) -> None:
+def write(rows: Rows, format: FormatName, path: Path) -> None:
     xlsxwriter, session, files = library("xlsxwriter", "excel", "A workbook"), rows.source.session, rows.source.files
     engine = session.local
-    moved = session.moved(_first(rows.typed(), MOST_ROWS + 1), rows.source.engine, engine)
-    held = engine.materialize(sql("SELECT * FROM $rows AS r", rows=moved))
-    if engine.count(held) > MOST_ROWS:
+    limited = sql("SELECT * FROM $rows AS r LIMIT $most", rows=rows.typed(), most=MOST_ROWS + 1)
+    moved = session.moved(limited, rows.source.engine, engine)
+    table = engine.materialize(sql("SELECT * FROM $rows AS r", rows=moved))
+    if engine.count(table) > MOST_ROWS:
         raise InputError(f"A sheet holds {MOST_ROWS:,} rows under its header, and there are more. {_WAY_OUT}")
-    columns = engine.describe(sql("SELECT * FROM $held", held=held))
+    columns = engine.describe(sql("SELECT * FROM $table", table=table))
     session.step("Writing")
     book = xlsxwriter.Workbook(str(path), {"constant_memory": True, "tmpdir": session.scratch, "use_zip64": True})
     sheet = _Sheet(book, files.tables[0].sheet if isinstance(files, Workbooks) else None, columns)
     try:
-        with engine.batches(sql("SELECT $texts FROM $held", texts=[*map(_text, columns)], held=held)) as batches:
+        with engine.batches(sql("SELECT $texts FROM $table", texts=[*map(_text, columns)], table=table)) as batches:
             for batch in batches:
                 for texts in zip(*(values.to_pylist() for values in batch.columns), strict=True):
                     sheet.append(texts)
@@ -44,10 +46,6 @@ def write_workbook(rows: Rows, path: Path) -> None:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None
-
-
-def _first(query: Expr, most: int) -> Expr:
-    return sql("SELECT * FROM $rows AS r LIMIT $most", rows=query, most=most)
 
 
 def _text(col: Column) -> Expr:
