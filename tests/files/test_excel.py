@@ -1,12 +1,15 @@
+import re
 import sys
+import zipfile
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+import xlsxwriter
 
 import onerow
-from onerow.io.files.xlsx import write as xlsx_write
+from onerow.io.files.xlsx import writer as xlsx_write
 
 openpyxl = pytest.importorskip("openpyxl")  # a second reader and writer, to check ours against
 pytestmark = pytest.mark.usefixtures("write")
@@ -128,7 +131,7 @@ def test_what_excel_would_change_is_written_as_text():
     assert cells("a.xlsx")[1] == [(type(written), written) for _, written in pairs]
 
 
-def test_csv_earns_kinds_and_keeps_zeros(write):
+def test_csv_gets_types_and_keeps_zeros(write):
     onerow.dedupe(write("a.csv", "zip,n,day\n00501,2,2026-01-02\n"), output="a.xlsx")
     assert cells("a.xlsx")[1] == [(str, "00501"), (int, 2), (datetime, datetime(2026, 1, 2))]
 
@@ -164,5 +167,38 @@ def test_other_files_named_as_workbooks_are_refused(write):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "fastexcel", None)
-    with pytest.raises(onerow.OnerowError, match=r"pip install 'onerow\[excel\]'"):
+    with pytest.raises(onerow.OnerowError, match=r"pip install '\.\[excel\]'"):
         rows(save("a.xlsx", [["v"]]))
+
+
+def with_formulas(*results):
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["id", "twice"])
+        for row, result in enumerate(results, 1):
+            sheet.write(row, 0, row)
+            sheet.write_formula(row, 1, f"=A{row + 1}*2-2", None, result)
+    return "a.xlsx"
+
+
+def test_formulas_need_saved_results():
+    assert rows(with_formulas(0, 2)) == [{"id": 1, "twice": 0}, {"id": 2, "twice": 2}]
+    with pytest.raises(onerow.InputError, match="formula in B2 has no saved result"):
+        rows(with_formulas(0, 0))
+    save("b.xlsx", Data=[["id", "v"], [1, 2]], Sums=[["id", "v"], [1, 2], [2, "=A3"]])
+    with pytest.raises(onerow.InputError, match="formula in B3 has no saved result"):
+        rows("b.xlsx", sheet="Sums")
+    assert rows("b.xlsx", sheet="Data") == [{"id": 1, "v": 2}]
+
+
+@pytest.mark.parametrize("addresses", [True, False])
+def test_a_nearly_empty_span_is_refused_unread(addresses):
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, list("abcdefgh"))
+        sheet.write(899_999, 0, 1)
+    with zipfile.ZipFile("a.xlsx") as old, zipfile.ZipFile("b.xlsx", "w") as new:
+        for part in old.namelist():
+            new.writestr(part, old.read(part) if addresses else re.sub(rb'<c r="\w+"', b"<c", old.read(part)))
+    with pytest.raises(onerow.InputError, match="900,000 rows by 8 columns"):
+        rows("b.xlsx")

@@ -16,11 +16,16 @@ REPORTS = {
     "units": HEADER + ",,$\n" + BODY,
     "units under": "Costs\n\n" + HEADER + ",(text),EUR\n" + BODY + "TOTAL,--,9",
     "the header again": HEADER + BODY + HEADER + BODY,
+    "a row of totals": HEADER + "1,a,2.5\nSubtotal,,2.5\n2,b,4\nSubtotal,,4\n",
+    "again among": HEADER + BODY + '"ID", Name ,cost\r\n' + BODY,
+    "of a group": HEADER + BODY * 30 + ",Total,9\n" + BODY,
     "header again": ('\ufeff"id",name,cost\n' + BODY) * 2,
 }
 DATA = {
     "a category": "sex,n\nTotal,3\nF,1\nTotal,4\n",
     "a company": "name,city,n\nShell,London,1\nTotal,Paris,2\n",
+    "a repeated category": "sex,n\nF,1\nTotal,1\nM,2\nTotal,2\n",
+    "a name of a column": "a,b\n1,2\nb,3\n",
     "a quoted line": 'a,b\n1,x\n2,"see\nTotal,3"\n',
     "a column of units": "unit,n\nkg,1\nm,2\n",
     "a missing number": "a,b\nNA,\n1,2\n3,4\n",
@@ -65,3 +70,38 @@ def test_a_sheet_keeps_its_kinds_without_them(tmp_path):
     with pytest.raises(onerow.InputError, match="--extra-rows"):
         onerow.dedupe(path)
     assert onerow.dedupe(path, extra_rows="skip").data.to_pylist() == [{"id": 1, "cost": 2.5}]
+
+
+@pytest.mark.parametrize("extra", [HEADER, "Total,,9\n", ",,Total\n--,Sum,9\n"])
+def test_every_command_finds_them_anywhere(write, extra):
+    write("in/1.csv", HEADER + BODY)
+    write("in/2.csv", HEADER + BODY * 2000 + extra + BODY)
+    for command in (
+        lambda: onerow.check("in", key="cost"),
+        lambda: onerow.dedupe("in", key="cost", order_by=":row", in_place=True),
+        lambda: onerow.load("in", "wh.duckdb::t", mode="append"),
+    ):
+        with pytest.raises(onerow.InputError, match=r"^in.2\.csv: it seems to have"):
+            command()
+
+
+def test_joined_reports_lose_every_such_row(write, cli):
+    report = HEADER + ",,$\n" + BODY + "Total,0,9\n"
+    assert cli("dedupe", write("a.csv", report * 3), "--extra-rows", "skip").out == HEADER + KEPT
+
+
+def test_a_header_in_another_order_cannot_be_skipped(write):
+    with pytest.raises(onerow.InputError, match="another order"):
+        onerow.dedupe(write("a.csv", HEADER + BODY + "cost,id,name\n4,2,b\n"), extra_rows="skip")
+
+
+def test_a_sheet_has_them_anywhere(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for index, row in enumerate(
+            [("id", "cost"), *[(1, 2.5)] * 50, ("Total", "=SUM(B2:B51)"), ("id", "cost"), (2, 3)]
+        ):
+            sheet.write_row(index, 0, row)
+    with pytest.raises(onerow.InputError, match="--extra-rows"):
+        onerow.dedupe(path)
+    assert onerow.dedupe(path, extra_rows="skip").data.to_pylist() == [{"id": 1, "cost": 2.5}, {"id": 2, "cost": 3}]

@@ -1,66 +1,114 @@
-"""Rows that reports add to their data: units under the header, totals at the end, and the header again."""
+"""Rows that reports add to their data: units under the header, totals, and the header again."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from onerow.backends.session import Session
 from onerow.core.errors import InputError, shown
 
 Row = tuple[str, ...]  # cells without their outer spaces
 
+PADDING = ' \t\ufeff"-'  # around a label, or alone in a cell that a report leaves blank
 _AMOUNT = r"[-+($€£¥₹ ]*\d[\d.,'\s]*([eE][-+]?\d+)?[)%$€£¥₹ ]*"
 _TOTAL = (
-    r"(?i)(grand |overall )?(totals?|totale|totaal|sum|summe|suma|gesamt(summe|ergebnis)?)( general| général)?(:.*)?"
+    r"(grand |overall |sub[- ]?)?(totals?|totale|totaal|sum|summe|suma|gesamt(summe|ergebnis)?)"
+    r"( general| général)?(:.*)?"
 )
 _UNIT = (
     r"\(\D{1,20}\)|\[\D{1,20}\]|(in )?([$€£¥₹%]|USD|EUR|GBP|JPY|CHF|CAD|AUD|INR|CNY)|°[CF]?|deg ?[CF]|"
     r"([kcm]?m|[km]?g|m?[lL]|lbs?|oz|ft|mi|m?s|sec|min|h|hrs?|[kM]?Wh?|[hkM]?Pa|[kMG]?Hz|[kKMGT]B|ppm)[23²³]?(/\w{1,3})?|"
     r"pcs|units|days|hours|years|percent|(?i:(yy|mm|dd|hh)[ymdhs:/. -]+)"
 )
+_MOST_NAMES = 100  # in a pattern
 
 
-def stripped(cells: Sequence[str]) -> Row:
-    return tuple(cell.strip() for cell in cells)
+def stripped(cells: Iterable[str]) -> Row:
+    """Each of several files that were joined end to end may bring a byte order mark, even before a quote."""
+    return tuple(cell.strip(' \ufeff"') if cell.startswith("\ufeff") else cell.strip() for cell in cells)
 
 
-def extra_rows(first: Sequence[Row], last: Row) -> dict[Row, str]:
-    """Each with a description. `first` are some filled rows from the top, which may reach to the last."""
-    found = {}
-    if first and _is_units(first[0], first[1:]):
-        found[first[0]] = "a row of units under the header"
-    if _is_totals(last, [row for row in first if row != last]):
-        found[last] = "a row of totals at the end"
-    return found
+class ExtraRows:
+    """Tells such rows from the data of one file, given its header and the first filled rows under that."""
 
+    def __init__(self, header: Row, head: Sequence[Row], label: str, session: Session) -> None:
+        self._label, self._session = label, session
+        # With one column, or with only numbers for names, a row that equals the header may well be data.
+        self._names = _folded(header) if len(header) > 1 and re.search(r"[^\W\d]", "".join(header)) else ()
+        below = [row for row in head[1:] if _folded(row) != self._names]
+        self.units = head[0] if head and _is_units(head[0], below) else None
+        self._categories = self._categories_in(head)
 
-def unwanted(found: Mapping[Row, str], label: str, session: Session) -> frozenset[Row]:
-    """Those to leave out. Any could be data, so only the user may say."""
-    choice = session.options.get("extra_rows")
-    if choice == "keep":
-        return frozenset()
-    for row, description in found.items():
-        seen = f"{description} ({shown(', '.join(filter(None, row)))})"
-        if choice is None:
+    @property
+    def pattern(self) -> str:
+        """A regular expression that the first filled cell of any totals row or header matches, as does a blank."""
+        names = [re.sub(r"[][\\.^$*+?{}|()]", r"\\\g<0>", name.strip(PADDING)) for name in self._names[:_MOST_NAMES]]
+        return f"(?is)^[{PADDING}]*({'|'.join([_TOTAL, *names])})?[{PADDING}]*$"
+
+    def to_skip(self, rows: Iterable[Row]) -> frozenset[Row]:
+        """Those of these rows to leave out. Any of them could be data, so only the user may decide."""
+        choice = self._session.options.get("extra_rows")
+        extra = {row: kind for row in rows if choice != "keep" and (kind := self._description(row))}
+        for kind in dict.fromkeys(extra.values()):
+            example, *others = [row for row in extra if extra[row] == kind]
+            evidence = f"{kind} ({_quoted(example)}{f', and {len(others):,} more' if others else ''})"
+            if choice is None:
+                raise InputError(
+                    f"{self._label}: it seems to have {evidence}. "
+                    "Pass --extra-rows skip to leave such rows out, or --extra-rows keep to read them as data."
+                )
+            self._session.warn(f"{self._label}: skipped {evidence}.")
+        return frozenset(extra)
+
+    def _description(self, row: Row) -> str | None:
+        if row == self.units:
+            return "a row of units under the header"
+        if _folded(row) == self._names:
+            return "the header again among its rows"
+        if sorted(_folded(row)) == sorted(self._names):
             raise InputError(
-                f"{label}: it seems to have {seen}. "
-                "Pass --extra-rows skip to leave that out, or --extra-rows keep to read it as data."
+                f"{self._label}: it has the header again with the columns in another order ({_quoted(row)}). "
+                "Keep the parts as separate files in one folder, or pass --extra-rows keep if that row is data."
             )
-        session.warn(f"{label}: skipped {seen}.")
-    return frozenset(found)
+        if _is_totals(row) and _label(row) not in self._categories:
+            return "a row of totals at the end of the data or of a group"
+        return None
+
+    def _categories_in(self, head: Sequence[Row]) -> set[tuple[int, str]]:
+        """Labels such as Total that are ordinary values of their column, as in a table by sex or by company."""
+        first = [row for row in head if row != self.units][:1]
+        others = [row for row in head if not _is_totals(row)]
+        categories = {cell for row in first + others for cell in enumerate(row)}
+        if not any(_folded(row) == self._names for row in head):  # joined reports have a total each
+            repeats = Counter(_label(row) for row in head if _is_totals(row) and all(row))
+            for (index, label), count in repeats.items():
+                if count > 1 and not all(re.fullmatch(_AMOUNT, row[index]) for row in others):
+                    categories.add((index, label))
+        return categories
+
+
+def _folded(row: Row) -> Row:
+    return tuple(cell.lower() for cell in row)
+
+
+def _quoted(row: Row) -> str:
+    return shown(", ".join(filter(None, row)))
+
+
+def _label(row: Row) -> tuple[int, str]:
+    return next((index, cell) for index, cell in enumerate(row) if cell.strip("-"))
 
 
 def _is_units(row: Row, below: Sequence[Row]) -> bool:
-    def holds_amounts(index: int) -> bool:
-        values = [other[index] for other in below if other[index]]
+    def has_amounts(index: int) -> bool:
+        values = [other[index] for other in below if other[index] and other != row]
         return bool(values) and all(re.fullmatch(_AMOUNT, value) for value in values)
 
     filled = [index for index, cell in enumerate(row) if cell]
-    return len(row) > 1 and all(re.fullmatch(_UNIT, row[at]) for at in filled) and any(map(holds_amounts, filled))
+    return len(row) > 1 and all(re.fullmatch(_UNIT, row[at]) for at in filled) and any(map(has_amounts, filled))
 
 
-def _is_totals(row: Row, above: Sequence[Row]) -> bool:
+def _is_totals(row: Row) -> bool:
     label, *amounts = [cell for cell in row if cell.strip("-")] or [""]
-    if not (above and amounts and re.fullmatch(_TOTAL, label)):
-        return False
-    is_category = any(other[row.index(label)] == label for other in above)
-    return not is_category and all(re.fullmatch(_AMOUNT, amount) for amount in amounts)
+    is_labelled = amounts and re.fullmatch(_TOTAL, label, re.IGNORECASE)
+    return bool(is_labelled) and all(re.fullmatch(_AMOUNT, amount) for amount in amounts)

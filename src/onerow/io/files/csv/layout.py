@@ -1,10 +1,9 @@
-"""How one CSV file is laid out (its separator, its header, what stands above it), and its records."""
+"""How one CSV file is laid out (its separator, its header, and the lines above that), and its records."""
 
 import csv
-import mmap
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -12,14 +11,13 @@ from pathlib import Path
 from onerow.backends.session import Session
 from onerow.core.errors import InputError, counted, shown
 from onerow.core.options import SourceOptions
-from onerow.io.files.extra_rows import Row, extra_rows, stripped, unwanted
+from onerow.io.files.extra_rows import ExtraRows, Row, stripped
 from onerow.io.files.spool import undecodable
 from onerow.sqlgen.schema import require_usable_names
 
 LONGEST_CELL = 64 << 20
 _LONGEST_LINE = 128 << 20
 _LONGEST_HEAD = 8 << 20
-_GLANCE = 1 << 20  # bytes
 _MARK = "\ufeff"
 _SEPARATORS = (",", ";", "\t", "|")
 HEAD_LINES = 40
@@ -42,8 +40,8 @@ class Layout:
         return not (self.above or self.padded or self.trailing or self.wrapped or self.extra)
 
 
-def read_layout(path: Path, label: str, default: str, session: Session) -> Layout | None:
-    """None for a file that holds nothing."""
+def read_layout(path: Path, label: str, default: str, session: Session) -> tuple[Layout, ExtraRows] | None:
+    """None for an empty file. Only its first lines are read, so `Layout.extra` has none of its later rows."""
     options = session.options
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     above = options.get("skip_lines", 0)
@@ -72,40 +70,17 @@ def read_layout(path: Path, label: str, default: str, session: Session) -> Layou
     require_usable_names(names, f"{label}, line {above + line + 1}")
     title = None if start == filled[0] else next(cell for cell in rows[filled[0]][1] if cell.strip())
     wrapped = any("\n" in cell or "\r" in cell for cell in header)
-    layout = Layout(delimiter, names, above + line, padded, len(header) - width, title, wrapped)
     below = [stripped(cells[:width]) for _, cells in rows[start + 1 :] if len(cells) >= width and _filled(cells)]
-    found = extra_rows(below, _last_row(path, layout))
-    if _is_header(header) and not wrapped and _recurs(path, head[line], everywhere=options.get("extra_rows") == "skip"):
-        found[stripped(header[:width])] = "the header again among its rows"
-    return replace(layout, extra=unwanted(found, label, session))
-
-
-def _last_row(path: Path, layout: Layout) -> Row:
-    """Empty unless the last filled line is a whole record."""
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _GLANCE // 64, 0))
-        lines = [line.decode(errors="replace") for line in file.read().splitlines()[1:]]
-    last = next((line for line in reversed(lines) if line.strip(f' "{layout.delimiter}')), "")
-    cells = next(csv.reader([last], delimiter=layout.delimiter, skipinitialspace=layout.padded))
-    is_whole = last.count('"') % 2 == 0 and len(cells) >= len(layout.names)
-    return stripped(cells[: len(layout.names)]) if is_whole else ()
-
-
-def _recurs(path: Path, line: str, *, everywhere: bool) -> bool:
-    """Whether a line comes again, as in files joined end to end. Unasked, that is not worth a pass over the file."""
-    wanted = line.encode()
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-        end = len(text) if everywhere else _GLANCE
-        start = text.find(wanted) + 1
-        return any(text.find(before + wanted, start, end) >= 0 for before in (wanted[-1:], _MARK.encode()))
+    detector = ExtraRows(stripped(header[:width]), below, label, session)
+    units = detector.to_skip([detector.units] if detector.units else [])
+    return Layout(delimiter, names, above + line, padded, len(header) - width, title, wrapped, units), detector
 
 
 def records(path: Path, label: str, layout: Layout) -> Iterator[tuple[int, list[str]]]:
     """Each record under the header with the line it starts on, or an error for the first that is malformed."""
     lines: Iterator[str] = islice(_lines(path, label), layout.above, None)
-    if layout.extra:  # each of several joined files may bring its own mark
-        lines = (line.removeprefix(_MARK) for line in lines)
-    lines = _tightened(lines, layout.delimiter)
+    lines = (line.removeprefix(_MARK) if line.startswith(f'{_MARK}"') else line for line in lines)  # of joined files
+    lines = _without_quote_padding(lines, layout.delimiter)
     reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=layout.padded, strict=True)
     width, line = len(layout.names), layout.above + 1
     try:
@@ -166,8 +141,8 @@ def _head(path: Path, label: str, above: int) -> list[str]:
     return head
 
 
-def _tightened(lines: Iterator[str], delimiter: str) -> Iterator[str]:
-    """Without one space before a quoted value or any after it, which DuckDB's reader passes over too."""
+def _without_quote_padding(lines: Iterator[str], delimiter: str) -> Iterator[str]:
+    """Without one space before a quoted value or any after it, which DuckDB's reader ignores too."""
     if delimiter == " ":
         yield from lines
         return
@@ -234,7 +209,7 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def header_row(rows: list[tuple[int, list[str]]], filled: list[int], above: int, label: str) -> int:
-    """The first row, unless a title or export details clearly stand above the real header."""
+    """The first row, unless a title or export details are clearly above the real header."""
     first = rows[filled[0]][1]
     for index in filled[1:]:
         cells = rows[index][1]
@@ -245,8 +220,8 @@ def header_row(rows: list[tuple[int, list[str]]], filled: list[int], above: int,
             if _filled(first) == 1:  # details under a title, such as the date of the export
                 continue
             break
-        set_apart = not _filled(rows[index - 1][1])
-        if set_apart or (most_above == 1 and _filled(cells) > 2 and len(first) == 1):
+        follows_blank_line = not _filled(rows[index - 1][1])
+        if follows_blank_line or (most_above == 1 and _filled(cells) > 2 and len(first) == 1):
             return index
         if len(first) == len(cells) and 2 * _filled(first) <= len(cells) + 1 and first[0].strip():
             raise InputError(

@@ -2,32 +2,40 @@
 
 import csv
 import re
-from itertools import groupby, islice
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
+from sqlglot import exp
+
+from onerow.backends.duckdb.client import UnreadableFileError
 from onerow.backends.session import Session
 from onerow.core.errors import counted, shown
 from onerow.core.formats import DELIMITERS
 from onerow.io.files.csv.layout import Layout, read_layout, records
+from onerow.io.files.extra_rows import PADDING, Row, stripped
 from onerow.io.files.file_set import DataFile, FileSet, with_positions
+from onerow.io.files.layouts import in_file_order
 from onerow.sqlgen.schema import Column, Kind, folded
-from onerow.sqlgen.trees import Expr, any_of, column, sql, struct, union_all
+from onerow.sqlgen.trees import FILE, Expr, any_of, call, column, sql, struct
 
 _USUAL_LINE_BYTES = 2 << 20
 _BUFFER_BYTES = 16 << 20
 
 
 class CsvFiles(FileSet):
-    """DuckDB reads well-formed files; Python's reader tidies the rest for it, and names their faults."""
+    """DuckDB reads well-formed files; Python's reader rewrites the others for it, or names their faults."""
 
     def __init__(self, label: str, files: list[DataFile], session: Session) -> None:
         super().__init__(label, files, session)
-        found = [
+        heads = [
             read_layout(path, file.label, DELIMITERS[file.format.name], session)
             for file, path in zip(self.files, self.paths, strict=True)
         ]
-        self.leave_out([layout is None for layout in found], "header")
-        self.layouts = [layout for layout in found if layout]  # of `paths`, which tidying replaces
+        self.leave_out([head is None for head in heads], "header")
+        self.layouts = [head[0] for head in heads if head]  # of `paths`, which tidying replaces
+        self._extra_rows = [head[1] for head in heads if head]
+        self._stops_at_extra_rows = session.options.get("extra_rows") != "keep"
         self.originals = list(zip(self.paths, self.layouts, strict=True))
         self._longest_line = _USUAL_LINE_BYTES
         for index, layout in enumerate(self.layouts):
@@ -42,11 +50,15 @@ class CsvFiles(FileSet):
         self.unite([Column(name, Kind.TEXT, "VARCHAR", untyped=True) for name in names] for names in headers)
 
     def scan(self, *, numbered: bool) -> Expr:
-        runs = groupby(range(len(self.files)), self.layouts.__getitem__)
-        rows = union_all([self._scan(layout, list(files)) for layout, files in runs])
+        rows = in_file_order(range(len(self.files)), self.layouts, self.size, self._scan_alike)
         return with_positions(rows) if numbered else rows
 
-    def _scan(self, layout: Layout, files: list[int]) -> Expr:
+    def _fresh_scan(self) -> Expr:
+        self._stops_at_extra_rows = False
+        return super()._fresh_scan()
+
+    def _scan_alike(self, files: list[int]) -> Expr:
+        layout = self.layouts[files[0]]
         cells = {f"c{index}": name for index, name in enumerate(layout.names)}
         reader = self.reader(
             "read_csv",
@@ -64,7 +76,18 @@ class CsvFiles(FileSet):
             buffer_size=max(2 * self._longest_line, _BUFFER_BYTES),
         )
         values = {folded(name): sql("nullif($cell, '')", cell=column(cell)) for cell, name in cells.items()}
-        return self.select(files, values, reader)
+        rows = self.select(files, values, reader)
+        if not self._stops_at_extra_rows or len(cells) == 1:
+            return rows
+        # Looking for totals and headers here saves a pass. Two cells tell enough, and a digit rules out most rows.
+        # DuckDB's own faults start with the same words, so this too leads to `repair`, which looks closely.
+        template = """CASE WHEN $cell >= '0' AND $cell < ':' AND c0 <> $first_name THEN TRUE
+                           WHEN regexp_matches($cell, $pattern) THEN error('CSV Error: a row may not be data')
+                           ELSE TRUE END"""
+        cell = sql("CASE WHEN c0 IN ('', '-', '--') THEN c1 ELSE c0 END")
+        guard = sql(template, cell=cell, first_name=layout.names[0], pattern=self._extra_rows[files[0]].pattern)
+        rows.set("where", exp.Where(this=guard))
+        return rows
 
     def _stored_names(self, file: int) -> tuple[str, ...]:
         return self.layouts[file].names
@@ -76,6 +99,40 @@ class CsvFiles(FileSet):
         return any_of(sql("$cell IS NOT NULL", cell=cell) for cell in self.stored.refs)
 
     def repair(self) -> None:
+        if not self._stops_at_extra_rows:
+            self._tidy_all()
+            return
+        self._stops_at_extra_rows = False
+        try:
+            self._skip_extra_rows()
+        except UnreadableFileError:
+            self._tidy_all()
+            self._skip_extra_rows()
+
+    def _skip_extra_rows(self) -> None:
+        by_layout: dict[Layout, list[int]] = {}
+        for index, layout in enumerate(self.layouts):
+            by_layout.setdefault(layout, []).append(index)
+        candidates: dict[int, list[Row]] = {}
+        for layout, files in by_layout.items():
+            cells = [self.schema.find(name, "a header").ref for name in layout.names]
+            query = sql(
+                "SELECT DISTINCT $file, $cells FROM $rows AS r WHERE regexp_matches($label, $pattern) ORDER BY ALL",
+                file=column(FILE),
+                cells=cells,
+                rows=self._scan_alike(files),
+                label=call("coalesce", *(call("nullif", call("trim", cell, PADDING), "") for cell in cells)),
+                pattern=self._extra_rows[files[0]].pattern,
+            )
+            for file, *row in self.session.local.fetch(query):
+                candidates.setdefault(file, []).append(stripped(cell or "" for cell in row))
+        for file, rows in sorted(candidates.items()):
+            if extra := self._extra_rows[file].to_skip(rows):
+                path, layout = self.originals[file]
+                self.originals[file] = path, replace(layout, extra=layout.extra | extra)
+                self._tidy(file)
+
+    def _tidy_all(self) -> None:
         for index, (path, _) in enumerate(self.originals):
             if self.paths[index] == path:
                 self._tidy(index)
@@ -97,7 +154,7 @@ class CsvFiles(FileSet):
 
 
 def _has_overlong_line(path: Path) -> bool:
-    """DuckDB reports a line that is too long, unless it crosses the edge of a buffer: then it may drop it unsaid."""
+    """DuckDB reports a line that is too long, unless it crosses the edge of a buffer: then it may silently drop it."""
     half = _USUAL_LINE_BYTES // 2
     with path.open("rb") as file:
         for edge in range(_BUFFER_BYTES, path.stat().st_size, _BUFFER_BYTES):

@@ -1,6 +1,7 @@
 """Excel workbooks as a relation. A column has its cells' kind, or is JSON if they are of several."""
 
 import json
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from datetime import datetime, time
 from pathlib import Path
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from onerow.backends.session import Session
 from onerow.core.errors import InputError, counted, shown
 from onerow.io.files.csv.layout import HEAD_LINES, header_row
-from onerow.io.files.extra_rows import Row, extra_rows, stripped, unwanted
+from onerow.io.files.extra_rows import PADDING, ExtraRows, Row, stripped
 from onerow.io.files.file_set import DataFile, FileSet, with_positions
 from onerow.io.files.xlsx.cells import CELL, KINDS, Sheet
 from onerow.sqlgen.schema import Column, Kind, folded, require_usable_names
@@ -35,9 +36,9 @@ class Workbooks(FileSet):
 
     def __init__(self, label: str, files: list[DataFile], session: Session) -> None:
         super().__init__(label, files, session)
-        found = [self._table(path, file.label) for file, path in zip(self.files, self.paths, strict=True)]
-        self.leave_out([table is None for table in found], "header")
-        self.tables = [table for table in found if table]
+        sheets = [self._table(path, file.label) for file, path in zip(self.files, self.paths, strict=True)]
+        self.leave_out([table is None for table in sheets], "header")
+        self.tables = [table for table in sheets if table]
         names = dict.fromkeys(folded(name) for table in self.tables for name in table.columns)
         self._slots = {name: f"c{index}" for index, name in enumerate(names)}
         values = {slot: _typed(self._cells(name)) for name, slot in self._slots.items()}
@@ -78,7 +79,7 @@ class Workbooks(FileSet):
         return pa.concat_arrays(parts)
 
     def _table(self, path: Path, label: str) -> _Table | None:
-        sheet = Sheet(path, label, self.session.options.get("sheet"))
+        sheet = Sheet(path, label, self.session)
         labels = [cells.field("label").fill_null("") for cells in sheet.columns]
         is_filled = pa.repeat(False, len(labels[0]) if labels else 0)
         for texts in labels:
@@ -86,8 +87,12 @@ class Workbooks(FileSet):
         rows = pc.indices_nonzero(is_filled)
         rows = rows.filter(pc.greater_equal(rows, self.session.options.get("skip_lines", 0)))
         if not len(rows) or (header := self._header(labels, rows[0].as_py(), label)) is None:
+            _require_results(sheet, label, ())
             return None
-        rows = self._without_extras(rows.filter(pc.greater(rows, header)), labels, label)
+        rows = rows.filter(pc.greater(rows, header))
+        extra = self._extra_rows(header, rows, labels, label)
+        _require_results(sheet, label, {*range(header), *extra})
+        rows = rows.filter(pc.invert(pc.is_in(rows, pa.array(extra, rows.type))))
         named = [
             (title or f"column_{index + 1}", cells.take(rows))
             for index, (cells, texts) in enumerate(zip(sheet.columns, labels, strict=True))
@@ -96,15 +101,17 @@ class Workbooks(FileSet):
         require_usable_names([name for name, _ in named], f"{label}, row {header + 1}")
         return _Table(sheet.name, dict(named), rows)
 
-    def _without_extras(self, rows: pa.Array, labels: list[pa.Array], label: str) -> pa.Array:
-        def row(at: int) -> Row:
-            return stripped([texts[rows[at].as_py()].as_py() for texts in labels])
+    def _extra_rows(self, header: int, rows: pa.Array, labels: list[pa.Array], label: str) -> list[int]:
+        def cells(row: int) -> Row:
+            return stripped(texts[row].as_py() for texts in labels)
 
-        if not len(rows):
-            return rows
-        first = [row(at) for at in range(min(len(rows), HEAD_LINES))]
-        extra = unwanted(extra_rows(first, row(-1)), label, self.session)
-        return rows[int(first[0] in extra) : len(rows) - (row(-1) in extra)]
+        head = rows[:HEAD_LINES].to_pylist()
+        detector = ExtraRows(cells(header), [*map(cells, head)], label, self.session)
+        trimmed = (pc.utf8_trim(texts.take(rows), PADDING) for texts in labels)
+        first_filled = pc.coalesce(*(pc.if_else(pc.equal(texts, ""), None, texts) for texts in trimmed))
+        candidates = head + rows.filter(pc.match_substring_regex(first_filled, detector.pattern)).to_pylist()
+        skipped = detector.to_skip(map(cells, candidates))
+        return [row for row in candidates if skipped and cells(row) in skipped]
 
     def _header(self, labels: list[pa.Array], first: int, label: str) -> int | None:
         head = [
@@ -131,6 +138,16 @@ class Workbooks(FileSet):
             skipped = f"{counted(first + start, 'row')} above the header ({shown(''.join(head[filled[0]]))})"
             self.session.warn(f"{label}: skipped {skipped}. --skip-lines overrides this.")
         return first + start
+
+
+def _require_results(sheet: Sheet, label: str, unread_rows: Container[int]) -> None:
+    """Read as empty or as 0, formulas with different results would look alike."""
+    for row, address in sheet.uncalculated.items():
+        if row not in unread_rows:
+            raise InputError(
+                f"{label}: the formula in {address} has no saved result, as happens when a program writes a workbook. "
+                "Open it in Excel or LibreOffice and save it again."
+            )
 
 
 def _typed(cells: pa.StructArray) -> pa.Array:
