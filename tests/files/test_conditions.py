@@ -33,7 +33,7 @@ def test_text_is_compared_as_what_it_holds(write, where):
 
 
 def test_a_date_in_another_form_is_refused(write):
-    with pytest.raises(onerow.InputError, match=r"'25/12/2025' is not a time as day writes them.*2026-01-31"):
+    with pytest.raises(onerow.InputError, match=r"'25/12/2025' is not a time in the format of day.*2026-01-31"):
         onerow.dedupe(write("a.csv", ROWS), where="day > '25/12/2025'")
 
 

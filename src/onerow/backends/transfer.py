@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-
-import pyarrow as pa
+from typing import TYPE_CHECKING
 
 from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.backends.duckdb.dialect import holds
 from onerow.backends.session import Session
+from onerow.sqlgen.json_numbers import has_long_fraction
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, alias, call, cast, sql
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Converter:
@@ -18,12 +21,16 @@ class Converter:
     def __init__(self, duckdb: DuckDBEngine) -> None:
         self.duckdb = duckdb
 
-    def columns_of(self, schema: pa.Schema) -> list[Column]:
+    def columns_of(self, schema: "pa.Schema") -> list[Column]:
         """Arrow's columns in DuckDB's types."""
+        import pyarrow as pa
+
         empty = self.duckdb.view_of(pa.Table.from_batches([], schema))
         return self.duckdb.describe(sql("SELECT * FROM $rows", rows=empty))
 
-    def query(self, rows: pa.RecordBatchReader, value_of: Callable[[Column], Expr], *, numbered: bool = False) -> Expr:
+    def query(
+        self, rows: "pa.RecordBatchReader", value_of: Callable[[Column], Expr], *, numbered: bool = False
+    ) -> Expr:
         """The rows with each column converted. With `numbered`, the columns are named c0, c1, ..."""
         values = [
             alias(value_of(col), f"c{index}" if numbered else col.name)
@@ -76,4 +83,13 @@ def as_text(col: Column) -> Expr:
     """Text that loses nothing: bytes in hex, and nested values as JSON."""
     if col.kind is Kind.BINARY:
         return call("hex", col.ref)
-    return cast(call("to_json", col.ref) if col.kind is Kind.NESTED else col.ref, "TEXT")
+    return cast(as_json(col) if col.kind is Kind.NESTED else col.ref, "TEXT")
+
+
+def as_json(col: Column) -> Expr:
+    """A nested value as JSON. DuckDB would round the long fractions of any JSON that is already inside it."""
+    json = call("to_json", col.ref)
+    if not holds(col.native, "JSON"):
+        return json
+    cause = "holds JSON with a number that would be rounded"
+    return refused_if(has_long_fraction(cast(col.ref, "TEXT")), col, cause, json)

@@ -49,6 +49,9 @@ class IncomingColumn:
         name, first = self.column.name, errors[0]
         if not isinstance(first, MisfitError):
             raise first
+        is_text = self.column.kind in (Kind.TEXT, Kind.JSON)
+        if is_text and self.stored.kind is Kind.NESTED and self.target.engine.dialect.is_own_array(str(first.value)):
+            return Conversion(self.column), None
         raise InputError(
             f"{first.evidence} does not fit {self.stored.native}, that column's type in {self.target.label}, "
             f"without loss. Correct the value, or pass --types '{name}=text' to make it a text column"

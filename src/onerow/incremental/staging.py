@@ -55,8 +55,6 @@ class Batch:
         self.retyped: dict[str, str] = {}  # the stored columns that widen, with their new types
         is_read_again = origin.engine.host is plan.engine.host  # to another engine the rows are copied once
         self._may_change = is_read_again and origin.may_change
-        if is_read_again and origin.files:
-            plan.changes.checks.append(origin.files.require_unchanged)
         self.source = self._staged(self._conversions())
         self._require_order_kept()
         self.key = tuple(self.column(part) for part in intake.key)
@@ -227,7 +225,7 @@ class Batch:
         if not formats or not formats[0].startswith(("%d", "%m", "%Y", "%y", "%b", "%B")):
             return Conversion(old)
         # Remembered, since a later file may hold only days that could also be months.
-        self._settings.options.setdefault("date_format", formats[0].partition("%H")[0].partition("%I")[0].rstrip(" T"))
+        self._settings.remember("date_format", formats[0].partition("%H")[0].partition("%I")[0].rstrip(" T"))
         return converted(self._origin, old, "TIMESTAMP" if any("%M" in form for form in formats) else "DATE")
 
     def _native(self, col: Column) -> str:
@@ -277,30 +275,25 @@ class Batch:
 
     def _as_stored(self, arrived: Source, col: Column) -> Expr:
         """The last step to the stored type, with a check for what only the target's engine knows, such as lengths."""
-        stored, native = self._target.schema.get(col.name), self._stored_type(col)
+        stored, native, dialect = self._target.schema.get(col.name), self._stored_type(col), self._dialect
         if native == col.native:
             return col.ref
         value = cast(col.ref, native)
-        # The default test is never true, but makes the engine parse each value while its column is still known.
-        lost = self._is_lost(col, stored, native) or sql(
-            "$old IS NOT NULL AND $value IS NULL", old=col.ref, value=value
-        )
+        back = cast(value, col.native)
+        if col.kind is Kind.JSON:
+            value, back = dialect.from_json(col.ref, native)
+        if col.kind is not Kind.TEXT or stored is None or stored.kind is Kind.TEXT:
+            is_padded = col.kind is Kind.TEXT and dialect.pads(native)
+            sides = [dialect.comparable(call("rtrim", side) if is_padded else side, col) for side in (col.ref, back)]
+            lost = sql("NOT $same", same=dialect.same(*sides))
+        elif (unlimited := dialect.without_limits(native)) != native:
+            lost = sql("NOT $same", same=dialect.same(cast(col.ref, unlimited), cast(value, unlimited)))
+        else:  # the second test never holds, but makes the engine parse each value while its column can be named
+            unparsed = sql("$text IS NOT NULL AND $value IS NULL", text=col.ref, value=dialect.text(value))
+            lost = is_rounded(col, stored, value, dialect) or unparsed
         type_name = f"{native}, that column's type in {self._target.label},"
         refuse_misfits(arrived, col, lost, type_name, "widen the column")
         return value
-
-    def _is_lost(self, col: Column, stored: Column | None, native: str) -> Expr | None:
-        dialect, value = self._dialect, cast(col.ref, native)
-        if col.kind is not Kind.TEXT or stored is None or stored.kind is Kind.TEXT:
-            sides = [col.ref, cast(value, col.native)]
-            if col.kind is Kind.TEXT and dialect.pads(native):
-                sides = [call("rtrim", side) for side in sides]
-            sides = [dialect.comparable(side, col) for side in sides]
-        elif (unlimited := dialect.without_limits(native)) != native:
-            sides = [cast(side, unlimited) for side in (col.ref, value)]
-        else:  # the engine's own parser refuses what it cannot read
-            return is_rounded(col, stored, value, dialect) if dialect.common(stored) is None else None
-        return sql("NOT $same", same=dialect.same(*sides))
 
     def _evolved_schema(self) -> Schema:
         given = {col.name: col for col in self.columns}

@@ -9,7 +9,7 @@ from onerow.core.errors import InputError
 from onerow.io.sources import Source
 from onerow.rules.value_formats import UNITS, Style, ValueFormat
 from onerow.sqlgen.schema import Column, Kind
-from onerow.sqlgen.trees import Expr, sql
+from onerow.sqlgen.trees import Expr, cast, sql
 
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.In, exp.NullSafeEQ, exp.NullSafeNEQ)
@@ -61,23 +61,27 @@ def condition(source: Source, text: str, option: str) -> Expr:
 
 def _value(source: Source, column: Column, reference: Expr, option: str) -> Expr:
     """Where a format has no types, `amount > 90` and `day >= '2026-01-10'` still mean numbers and dates."""
-    if column.literal or not (column.untyped or (source.files and column.kind in (Kind.TEXT, Kind.JSON))):
-        return column.ref
     operand = reference
     while isinstance(operand.parent, _PASSING_ON) and operand.parent.parent:
         operand = operand.parent
     use = operand.parent
     others = [other.unnest() for other in use.iter_expressions() if other is not operand] if use else []
+    if column.native.startswith("ENUM(") and not column.literal and isinstance(use, _ORDERINGS):
+        for other in (other for other in others if other.is_string):  # or DuckDB would compare the labels as text
+            other.replace(cast(other, column.native))
+        return column.ref
+    if column.literal or not (column.untyped or (source.files and column.kind in (Kind.TEXT, Kind.JSON))):
+        return column.ref
     written: list[Expr] = []
     if isinstance(use, _EQUALITIES):
-        as_typed = all(other.is_string or isinstance(other, exp.Column | exp.Boolean) for other in others)
+        as_text = all(other.is_string or isinstance(other, exp.Column | exp.Boolean) for other in others)
     elif isinstance(use, _ORDERINGS):
         values = (ValueFormat(Style.FLOAT), ValueFormat(Style.ISO_TIME))
         written = [other for other in others if other.is_string and not any(v.fits(other.name) for v in values)]
-        as_typed = not all(re.fullmatch(_WRITTEN_VALUE, other.name) for other in written)
+        as_text = not all(re.fullmatch(_WRITTEN_VALUE, other.name) for other in written)
     else:
-        as_typed = not isinstance(use, _ARITHMETIC + _CALENDAR)
-    if as_typed or (value_format := source.formats.notation(column, option)).meaning == "text":
+        as_text = not isinstance(use, _ARITHMETIC + _CALENDAR)
+    if as_text or (value_format := source.formats.notation(column, option)).meaning == "text":
         # A column of mixed kinds is JSON, whose quotes are no part of what the user sees.
         is_mixed = column.kind is Kind.JSON and isinstance(use, _EQUALITIES + _ORDERINGS + _ON_TEXT)
         return source.formats.text(column) if is_mixed else column.ref
@@ -85,7 +89,7 @@ def _value(source: Source, column: Column, reference: Expr, option: str) -> Expr
         if not value_format.fits(other.name):
             example = "'2026-01-31'" if value_format.meaning == "time" else "1200.5"
             raise InputError(
-                f"{option}: {other.name!r} is not a {value_format.meaning} as {column.name} writes them. "
+                f"{option}: {other.name!r} is not a {value_format.meaning} in the format of {column.name}. "
                 f"Write it in the form {example}."
             )
         other.replace(value_format.sort_values(other.copy(), source.engine.dialect)[0])

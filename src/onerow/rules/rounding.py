@@ -5,38 +5,30 @@ import re
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.json_numbers import INSIGNIFICANT
 from onerow.sqlgen.schema import MOMENTS, Column, Kind
-from onerow.sqlgen.trees import Expr, any_of, call, sql
+from onerow.sqlgen.trees import Expr, sql
 
 _FLOAT_DIGITS = {"FLOAT": 6, "DOUBLE": 15}  # that a float keeps of any number within its range
 _REFORMATTED = "TIME|DATE|INTERVAL|JSON|BLOB|BYTEA|BOOL|INET"  # types that may print an equal value with other digits
-_ALL_BUT_BRACKETS = r'"(?:\\.|[^"\\])*"|[^{\["]+'
 
 
 def is_rounded(given: Column, target: Column, value: Expr, dialect: Dialect) -> Expr | None:
     """Whether `value`, the `given` column cast to the type of `target`, has lost a part. None if it never can."""
     text, native = dialect.text(given.ref), target.native.upper()
 
-    def without(pattern: str, result: Expr = value) -> dict[str, Expr]:
-        before, after = (dialect.replaced(side, pattern, "") for side in (text, dialect.text(result)))
+    def without(pattern: str) -> dict[str, Expr]:
+        before, after = (dialect.replaced(side, pattern, "") for side in (text, dialect.text(value)))
         return {"before": before, "after": after}
 
     if native in _FLOAT_DIGITS and given.kind is not Kind.FLOAT:
         # A number that is out of range becomes 0 or infinity, and neither has a significant digit.
         template = "(length($before) > $safe OR $after = '') AND $before <> $after"
         return sql(template, safe=_FLOAT_DIGITS[native], **without(INSIGNIFICANT))
-    tests = []
-    is_nested_json = (given.kind, target.kind) == (Kind.JSON, Kind.NESTED)
-    if is_nested_json:  # a cast turns an array or an object into text where the type is not as deep
-        shapes = without(_ALL_BUT_BRACKETS, call("to_json", value))
-        tests.append(sql("length($before) <> length($after)", **shapes))
     into_floats = native in ("FLOAT[]", "DOUBLE[]") and given.native not in ("FLOAT[]", "DOUBLE[]")
     keeps_digits = native == "MONEY" or (target.kind is Kind.NESTED and not re.search(_REFORMATTED, native))
-    is_json_numbers = is_nested_json and re.fullmatch(r"(\w*INT\w*|DECIMAL[(0-9,)]+)(\[\d*\])+", native)
-    if into_floats or (keeps_digits and (given.kind is Kind.TEXT or is_json_numbers)):
-        tests.append(sql("$before <> $after", **without("[eE][-+]?[0-9]+|[^1-9]")))
-    elif given.kind in (Kind.TEXT, Kind.JSON) and (patterns := _cut_times(target.kind, native)):
-        tests.append(dialect.matches(text, f"({'|'.join(patterns)})"))
-    return any_of(tests) if tests else None
+    if into_floats or (keeps_digits and given.kind is Kind.TEXT):
+        return sql("$before <> $after", **without("[eE][-+]?[0-9]+|[^1-9]"))
+    patterns = _cut_times(target.kind, native) if given.kind in (Kind.TEXT, Kind.JSON) else []
+    return dialect.matches(text, f"({'|'.join(patterns)})") if patterns else None
 
 
 def too_fine(native: str, before: str = "[.,]") -> str:

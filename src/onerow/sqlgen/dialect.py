@@ -54,6 +54,14 @@ class Dialect:
         """Whether a type fills its text with spaces, so that spaces at the end are no part of a value."""
         return re.fullmatch(r"(?i)(bp)?char(acter)?(\(\d+\))?", native) is not None
 
+    def is_own_array(self, text: str) -> bool:
+        """Whether text or JSON is an array that this engine reads, although DuckDB does not."""
+        return False
+
+    def from_json(self, json: Expr, native: str) -> tuple[Expr, Expr]:
+        """JSON as a stored type, and that value as JSON again."""
+        return cast(json, native), cast(cast(json, native), self.native("JSON"))
+
     def stored_name(self, name: str) -> str:
         """What a new table or column is called, so that users can name it without quotes."""
         return name

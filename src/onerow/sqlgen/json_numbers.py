@@ -25,23 +25,19 @@ def fits_a_float(number: Expr) -> Expr:
     return sql("$written IS NOT DISTINCT FROM $rounded", written=_digits(number), rounded=_digits(rounded))
 
 
+def has_long_fraction(text: Expr) -> Expr:
+    """Whether JSON, or text with JSON in it, has a number that a double would change."""
+    template = "CASE WHEN $is_long THEN list_contains(list_transform($tokens, lambda token: $is_rounded), TRUE) END"
+    return sql(template, **_tokens(text))
+
+
 def guarded(json: Expr, mark: str = MARK) -> Expr:
     """JSON in which each number that a double would change is a marked string. One that has the mark gets two."""
-    token = sql("token")
     template = """CASE WHEN $is_long THEN CAST(array_to_string(list_transform($tokens, lambda token:
-                    CASE WHEN $is_fraction AND NOT $is_float
-                         THEN '"' || $mark || token || '"'
+                    CASE WHEN $is_rounded THEN '"' || $mark || token || '"'
                          WHEN starts_with(token, '"' || $mark) THEN '"' || $mark || substr(token, 2)
                          ELSE token END), '') AS JSON) ELSE $json END"""
-    return sql(
-        template,
-        json=json,
-        is_long=is_long(json),
-        tokens=call("regexp_extract_all", json, _TOKEN),
-        is_fraction=call("regexp_matches", token, "^-?[0-9]+[.eE]"),
-        is_float=fits_a_float(token),
-        mark=mark,
-    )
+    return sql(template, json=json, mark=mark, **_tokens(json))
 
 
 def restored(json: Expr, mark: str = MARK) -> Expr:
@@ -57,6 +53,16 @@ def scalar_text(json: Expr) -> Expr:
     """A JSON value as plain text: a string without its quotes, anything else as it was written."""
     template = "CASE WHEN $kind IN ('VARCHAR', 'NULL') THEN $string ELSE trim(CAST($json AS TEXT)) END"
     return sql(template, kind=call("json_type", json), string=call("json_extract_string", json, "$"), json=json)
+
+
+def _tokens(json: Expr) -> dict[str, Expr]:
+    token = sql("token")
+    is_fraction = call("regexp_matches", token, "^-?[0-9]+[.eE]")
+    return {
+        "is_long": is_long(json),
+        "tokens": call("regexp_extract_all", json, _TOKEN),
+        "is_rounded": sql("$is_fraction AND NOT $is_float", is_fraction=is_fraction, is_float=fits_a_float(token)),
+    }
 
 
 def _digits(number: Expr) -> Expr:

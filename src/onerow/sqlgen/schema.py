@@ -1,7 +1,7 @@
 """Columns, their kinds, and how a name that a user typed finds one."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from fnmatch import fnmatchcase
 
@@ -41,8 +41,6 @@ class Column:
     native: str  # the type as its engine spells it
     untyped: bool = False  # text only because its format has no types, so a typed target may convert it
     literal: bool = False  # declared as text by --types, so never read as a number or a time
-    levels: tuple[str, ...] = field(default=(), compare=False)  # an ordered categorical's values, lowest first
-    row_label: bool = False  # pandas' unnamed index, which is carried along but never compared
 
     @property
     def ref(self) -> exp.Column:

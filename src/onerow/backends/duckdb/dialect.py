@@ -69,6 +69,8 @@ class DuckDB(Dialect):
             return exact_interval(value)
         if of.kind is Kind.NESTED and holds(of.native, "INTERVAL|VARIANT"):  # under which 1 month = 30 days, 1 = 1.0
             return self.exact_text(self.text(value))
+        if of.kind is Kind.NESTED and holds(of.native, "VARCHAR"):  # CAST would keep a collation inside the type
+            return call("cast_to_type", value, cast(None, of.native))
         return super().comparable(value, of)
 
     def has_own_order(self, of: Column) -> bool:

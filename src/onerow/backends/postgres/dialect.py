@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from onerow.sqlgen.dialect import Dialect, Layout, exact_interval
 from onerow.sqlgen.schema import Column, Kind
-from onerow.sqlgen.trees import HELPER_PREFIX, Expr, array, call, cast, column, node, sql, table
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, array, call, cast, column, native_type, node, sql, table
 
 # DuckDB's type -> the PostgreSQL type that holds all its values. Any other nested type is jsonb; the rest, text.
 _FROM_DUCKDB = {
@@ -105,6 +105,19 @@ class Postgres(Dialect):
     def without_limits(self, native: str) -> str:
         plain = re.sub(r"\([0-9,-]+\)| (year|month|day|hour|minute|second|to)\b", "", native)
         return native if '"' in native else re.sub(r"^bit(?! varying)\b", "bit varying", plain)
+
+    def is_own_array(self, text: str) -> bool:
+        return re.match(r"\{|\[-?\d+:|\[\s*\[", text) is not None  # {1,2}, [0:1]={1,2} or [[1],[2]]
+
+    def from_json(self, json: Expr, native: str) -> tuple[Expr, Expr]:
+        if not native.endswith("[]"):
+            return super().from_json(json, native)
+        # No cast makes an array of JSON, but a record's field may be one.
+        field = exp.ColumnDef(this=exp.to_identifier("v"), kind=native_type(native))
+        record = call("jsonb_to_record", call("jsonb_build_object", "v", json))
+        rows = exp.Table(this=record, alias=exp.TableAlias(this=exp.to_identifier("j"), columns=[field]))
+        value = exp.select("j.v").from_(rows).subquery()
+        return value, call("to_jsonb", value)
 
     def key_index(self, table: exp.Table, name: str, key: Sequence[Column], where: Expr | None = None) -> list[Expr]:
         indexed = [part.ref for part in key if part.kind not in (Kind.JSON, Kind.NESTED, Kind.OTHER)][:32]

@@ -90,12 +90,17 @@ class BulkTransfer:
         return self._engine.dialect.common(col) or "VARCHAR"
 
     def _array_type(self, col: Column, query: Expr) -> str:
-        """A list has one dimension, and JSON may have more. Only text can say that an array does not start at 1."""
-        bounds = call("array_dims", col.ref)
-        starts_at_one = self._engine.dialect.matches(bounds, r"(\[1:[0-9]+\])+")
-        template = "SELECT max(array_ndims($value)), bool_or(NOT $starts_at_one) FROM $rows AS r"
-        dimensions, has_bounds = self._engine.one(sql(template, value=col.ref, starts_at_one=starts_at_one, rows=query))
-        if has_bounds:
+        """A list has one dimension, and JSON may have more.
+
+        Only text can say that an array does not start at 1, or that an item is JSON's null and not SQL's.
+        """
+        fits = self._engine.dialect.matches(call("array_dims", col.ref), r"(\[1:[0-9]+\])+")
+        if col.native in ("json[]", "jsonb[]"):
+            nulls = sql("'null' = $any", any=call("ANY", cast(col.ref, "jsonb[]")))
+            fits = sql("$fits AND NOT coalesce($nulls, FALSE)", fits=fits, nulls=nulls)
+        template = "SELECT max(array_ndims($value)), bool_or(NOT $fits) FROM $rows AS r"
+        dimensions, needs_text = self._engine.one(sql(template, value=col.ref, fits=fits, rows=query))
+        if needs_text:
             return "VARCHAR"
         common = self._engine.dialect.common(col)
         return common if common and "DECIMAL" not in common and (dimensions or 1) == 1 else "JSON"
@@ -143,10 +148,10 @@ def _printed(col: Column, native: str) -> Expr:
 
 def _sent(col: Column, native: str) -> Expr:
     value: Expr = col.ref
+    if col.kind is Kind.TEXT or native == "VARCHAR[]":  # without the padding of char(n), as it is compared
+        value = cast(value, "text" if col.kind is Kind.TEXT else "text[]")
     if col.kind is Kind.NESTED and native != "VARCHAR":
         value = call("to_json", value)
-    elif col.kind is Kind.TEXT:  # without the padding of char(n), as it is compared
-        value = cast(value, "text")
     return alias(call("encode", value, "hex") if native == "BLOB" else value, col.name)
 
 

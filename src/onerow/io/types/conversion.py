@@ -1,15 +1,16 @@
 """Converting a column to another type without loss: for --types, and for a target's stored types."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from onerow.backends.duckdb.dialect import bounds_of, kind_of
+from onerow.backends.duckdb.dialect import bounds_of, holds, kind_of, with_replaced
 from onerow.core.errors import InputError, shown
 from onerow.io.sources import Source
 from onerow.io.types.errors import MisfitError
 from onerow.rules.rounding import is_rounded
-from onerow.rules.value_formats import UNITS
+from onerow.rules.value_formats import UNITS, Style
+from onerow.sqlgen.json_numbers import INSIGNIFICANT, has_long_fraction
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
 from onerow.sqlgen.trees import Expr, alias, any_of, call, cast, sql
 
@@ -26,6 +27,7 @@ _TYPE_NAMES = {
     "UUID": ("uuid",),
     "JSON": ("json",),
 }
+_ALL_BUT_BRACKETS = r'"(?:\\.|[^"\\])*"|[^{\["]+'
 _TEXTUAL = (Kind.TEXT, Kind.JSON)
 _ROUNDS_WHEN_DECLARED = ("DOUBLE", "TIMESTAMP", "TIMESTAMPTZ", "TIME")
 # Text that casts to a number, but says more than the number: a leading zero, a plus sign, a unit, 0x1F or 1_000.
@@ -84,6 +86,8 @@ def converted(source: Source, column: Column, native: str) -> Conversion:
     if is_text:
         text = dialect.scalar_text(column.ref, column) if column.kind is Kind.JSON else dialect.text(column.ref)
         return Conversion(target, text)
+    if column.kind in _TEXTUAL and target.kind is Kind.NESTED and source.session.embeds(source.engine):
+        return Conversion(target, _nested(source, column, native))
     exact: Expr = column.ref
     reversible = column.kind not in _TEXTUAL
     if not reversible and (parsed := _parsed_text(source, column, target)):
@@ -143,7 +147,7 @@ def refuse_misfits(
     for (value,) in misfits:
         evidence = f"{source.place_of(lost)}: {column.name} {shown(value)}"
         message = f"{evidence} does not fit {type_name} without loss. Correct the value, or {way_out}."
-        raise MisfitError(message, evidence, accepted_as)
+        raise MisfitError(message, evidence, value, accepted_as)
 
 
 def _parsed_text(source: Source, column: Column, target: Column) -> Expr | None:
@@ -153,11 +157,44 @@ def _parsed_text(source: Source, column: Column, target: Column) -> Expr | None:
     value_format = source.formats.notation(column, "--types")
     if value_format.meaning != ("number" if target.kind in NUMBERS else "time"):
         return None
+    if value_format.style is Style.FLOAT and target.kind is not Kind.FLOAT:
+        return _long_number(source, column, target.native)
     value, *nanoseconds = value_format.sort_values(source.formats.text(column), source.engine.dialect)
     if not (nanoseconds and target.native.endswith("_NS")):
         return value
     since_epoch = sql("$whole + $finer", whole=call("epoch_ns", value), finer=cast(nanoseconds[0], "INTEGER"))
     return call("try", call("make_timestamp_ns", since_epoch))
+
+
+def _long_number(source: Source, column: Column, native: str) -> Expr:
+    """Text that is sorted as floats, as an integer or a decimal. NULL where that would change a digit."""
+    dialect, text = source.engine.dialect, source.formats.text(column)
+    value = dialect.parsed(text, native)
+    before, after = (dialect.replaced(side, INSIGNIFICANT, "") for side in (text, dialect.text(value)))
+    return sql("CASE WHEN $before = $after THEN $value END", before=before, after=after, value=value)
+
+
+def _nested(source: Source, column: Column, native: str) -> Expr:
+    """JSON, or DuckDB's own text, as a list, struct, map or union."""
+    dialect, is_json = source.engine.dialect, call("json_valid", column.ref)
+    json = cast(column.ref, "JSON", or_null=True)
+    template = "CASE $is_json WHEN TRUE THEN $from_json WHEN FALSE THEN $from_text END"
+    from_json, from_text = (dialect.parsed(form, native) for form in (json, column.ref))
+    value = sql(template, is_json=is_json, from_json=from_json, from_text=from_text)
+    # The cast rounds numbers to fit, and turns an array or an object into text where the type is not as deep.
+    floats = with_replaced(native, r"\w*INT|U?INTEGER|DECIMAL\([0-9,]+\)", "DOUBLE")
+    brackets = [
+        call("length", dialect.replaced(side, _ALL_BUT_BRACKETS, "")) for side in (json, call("to_json", value))
+    ]
+    changes = [
+        sql("$before <> $after", before=brackets[0], after=brackets[1]),
+        sql("$before IS DISTINCT FROM $after", before=dialect.parsed(json, floats), after=cast(value, floats)),
+        has_long_fraction(json) if holds(native, "JSON|VARCHAR|DOUBLE") else None,
+    ]
+    template = "$text IS NOT NULL AND ($value IS NULL OR ($is_json AND $changes))"
+    lost = sql(template, text=column.ref, value=value, is_json=is_json, changes=any_of(changes))
+    refuse_misfits(source, column, lost, native)
+    return value
 
 
 def _overflows(source: Source, column: Column, native: str) -> Expr:
@@ -167,9 +204,3 @@ def _overflows(source: Source, column: Column, native: str) -> Expr:
     least, most = bounds_of(column.native) if is_bounded else (low - 1, high + 1)
     under, over = sql("$value <= $low", value=value, low=low), sql("$value >= $high", value=value, high=high)
     return any_of([under if least < low else None, over if most > high else None])
-
-
-def infer_types(source: Source, key: Collection[Column] = ()) -> dict[str, Conversion]:
-    from onerow.io.types import inference
-
-    return inference.infer_types(source, key)

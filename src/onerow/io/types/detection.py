@@ -10,6 +10,7 @@ from onerow.core.errors import InputError, shown
 from onerow.core.options import SourceOptions
 from onerow.io.types.errors import MisfitError
 from onerow.rules.value_formats import CLOCKS, DATE_FAMILIES, PATTERNS, TIMES, UNITS, Style, ValueFormat, with_clocks
+from onerow.sqlgen.json_numbers import INSIGNIFICANT
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, sql
 
@@ -57,7 +58,10 @@ class FormatDetector:
             return [column.ref]
         if column.kind not in (Kind.TEXT, Kind.JSON):
             return [self._dialect.sortable(column.ref, column)]
-        return self.notation(column, option).sort_values(self.text(column), self._dialect)
+        value_format = self.notation(column, option)
+        if value_format.style is Style.FLOAT and option == "--order-by":
+            self._refuse_false_ties(column, value_format)
+        return value_format.sort_values(self.text(column), self._dialect)
 
     def moment(self, column: Column, option: str) -> Expr | None:
         """A text column as timestamps, if it holds times."""
@@ -184,6 +188,19 @@ class FormatDetector:
             if (differing := self._values(column, differs)) and not self._misfits(column, other):
                 choices = [f"--date-format '{form.formats[0]}'" for form in (best, other) if form.formats]
                 raise InputError(f"{self._evidence(column, differing[0])} {doubt.format(' or '.join(choices))}.")
+
+    def _refuse_false_ties(self, column: Column, floats: ValueFormat) -> None:
+        """Numbers that no decimal holds are sorted as floats, in which two long ones may be equal."""
+        text, rows = self.text(column), self._source.rows(numbered=False)
+        template = """SELECT min($text), max($text) FROM $rows AS r
+                      GROUP BY $value HAVING min($digits) <> max($digits) LIMIT 1"""
+        digits = self._dialect.replaced(text, INSIGNIFICANT, "")
+        query = sql(template, text=text, rows=rows, value=self._value(column, floats), digits=digits)
+        for one, other in self._source.engine.fetch(query):
+            raise InputError(
+                f"{self._evidence(column, one)} and {shown(other)} differ by too little for --order-by to sort them. "
+                f"Write the numbers without an exponent, or pass --types '{column.name}=float' to let them tie."
+            )
 
     def _plain_text(self, column: Column, sample: list[str], option: str) -> ValueFormat:
         unknown = [value for value in sample if re.fullmatch(_DATE_OR_AMOUNT, value.strip())]
