@@ -64,23 +64,19 @@ def test_a_key_change_whose_old_values_are_gone_is_refused_until_they_are_sent(d
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
-def test_shuffled_key_changes_give_the_right_table_or_are_refused(db, apply, seed):
-    chance, live, events = random.Random(seed), set(), []
+def test_key_changes_give_one_table_however_late_the_other_events_come(db, apply, seed):
+    chance, live, batches = random.Random(seed), set(), [[], [], []]
     for position in range(1, 13):
-        key = chance.randint(1, 5)
+        key, run = chance.randint(1, 5), (position - 1) // 4
         old_key = chance.choice(sorted(live)) if live and key not in live and chance.random() < 0.7 else None
         omits = (key in live or old_key) and chance.random() < 0.6
-        events.append(put(position, key, old_key, n=position, **({} if omits else {"big": position})))
+        event = put(position, key, old_key, n=position, **({} if omits else {"big": position}))
+        batches[run if old_key or position == 1 else chance.randint(run, 2)].append(event)
         live = live - {old_key} | {key}
-    arrived, applied = chance.sample(events, len(events)), []
-    for batch in (arrived[:4], arrived[4:8], arrived[8:], arrived[2:6]):
-        try:
-            apply(db.at("t"), *batch)
-            applied += batch
-        except onerow.InputError as error:
-            assert "omits values" in str(error)  # noqa: PT017
-    rows = [{"big": None} | row for row in db.rows("t")]
-    assert bag(rows) == bag(model.current(applied, ["big", "n"])) or len(set(map(id, applied))) < len(events)
+    events = [event for batch in batches for event in batch]
+    for batch in [*filter(None, batches), chance.sample(events, 6)]:
+        apply(db.at("t"), *chance.sample(batch, len(batch)))
+    assert bag(db.rows("t")) == bag(model.current(events, ["n", "big"]))
 
 
 @pytest.fixture
@@ -107,6 +103,7 @@ def test_key_changes_that_children_cannot_follow_in_one_step_need_a_run_each(pos
     assert len(postgres.rows("child")) == 2
 
 
+@pytest.mark.only_on("duckdb", "postgres", reason="drops a side table by SQL")
 def test_a_target_that_has_lost_its_stored_events_is_refused(db, apply):
     apply(db.at("t"), put(5, 1, n=5))
     db.sql("DROP TABLE _onerow_t__changes")

@@ -111,11 +111,20 @@ def test_each_window_is_guarded_against_shrinking(db):
     assert len(db.rows("t")) == 976
 
 
+def test_an_empty_json_export_clears_only_what_was_asked(db, land, load):
+    load("day,v / 2026-01-01,a / 2026-02-01,b", **WINDOW, stamp="loaded")
+    empty = land("empty.json", "[]")
+    assert onerow.load(empty, db.at("t"), from_="2026-01-01", to="2026-01-31").replaced == 1
+    assert [row["v"] for row in db.rows("t")] == ["b"]
+    assert onerow.load(empty, db.at("t"), mode="replace", max_shrink="100%").replaced == 1
+    assert db.rows("t") == []
+
+
 def test_the_tie_warning_says_what_broke_the_tie(db, load):
     assert "the later row was kept" in load("id,at,v / 1,1,z / 1,1,a", **UPSERT).warnings[0]
     source = db.create("s", {"id": "bigint", "at": "bigint", "v": "text"}, [(1, 1, "z"), (1, 1, "b")])
     within, against_stored = onerow.load(source, db.at("t")).warnings
-    assert "their values decided" in within
+    assert "their values" in within
     assert "the later load won" in against_stored
 
 
@@ -131,14 +140,25 @@ def test_a_column_renamed_in_the_target_is_refused(db, load, stored, options, na
     assert stored() == [(1, 5, 1)]
 
 
-def test_lost_tombstones_are_refused_until_rekey(db, load, stored):
+@pytest.mark.only_on("duckdb", "postgres", reason="changes a side table by SQL")
+@pytest.mark.parametrize("loss", ["DROP TABLE", "DELETE FROM"])
+def test_lost_tombstones_are_refused_until_rekey(db, load, stored, loss):
     load("id,op,at / 1,D,8 / 2,I,1", **UPSERT, delete_when="op = 'D'")
-    db.sql("DROP TABLE _onerow_t__tombstones")
+    db.sql(f"{loss} _onerow_t__tombstones")
     with pytest.raises(onerow.InputError, match=r"tombstones is gone.*--rekey"):
         load("id,op,at / 1,I,4")
     load("id,op,at / 3,D,4", rekey=True)
     load("id,op,at / 3,I,2")
     assert stored() == [(2, "I", 1)]
+
+
+@pytest.mark.only_on("duckdb", "postgres", reason="changes a side table by SQL")
+def test_tombstones_without_their_state_are_refused(db, load, stored):
+    load("id,op,at / 1,D,8", **UPSERT, delete_when="op = 'D'")
+    db.sql("DROP TABLE _onerow_t__state")
+    with pytest.raises(onerow.InputError, match="state is gone"):
+        load("id,op,at / 1,I,4", **UPSERT)
+    assert stored() == []
 
 
 def test_tombstones_are_not_compared_under_another_order(load, stored):

@@ -42,7 +42,7 @@ def test_an_empty_snapshot_is_refused_or_ends_every_key(take, versions, together
     options = {"ignore": "at", "order_by": "at"} if not empty.startswith("id") or together else {}
     if not together:
         take({f"2026-01-01.{form}": filled}, **options)
-    with pytest.raises(onerow.InputError, match="2026-01-02 00:00:00: there are no rows"):
+    with pytest.raises(onerow.InputError, match="2026-01-02 00:00:00: it has no rows"):
         take({f"2026-01-01.{form}": filled, f"2026-01-02.{form}": empty}, **options)
     take({}, max_shrink="100%", **options)
     assert versions() == [(1, 1, "inactive")]

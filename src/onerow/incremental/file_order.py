@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from onerow.backends.state import LOADED_FILE, State
+from onerow.backends.state import State
 from onerow.core.errors import InputError
 from onerow.incremental.loaded_files import LoadedFiles
 from onerow.io.files.file_set import DataFile
@@ -41,10 +41,10 @@ def with_outranking_files(
     """The `pending` files and the loaded ones that outrank any of them; None if none is late."""
     if not (pending and state):
         return None
-    listed = {_path_of(file): file for file in files.files}
+    listed = {files.path_of(file): file for file in files.files}
     folders = {*map(_folder_pattern, listed)}  # another landing folder has an order of its own
-    loaded = [path for path in _loaded_paths(state) if _folder_pattern(path) in folders]
-    first, last = (natural_order(_path_of(pending[index])) for index in (0, -1))
+    loaded = [path for path in files.loaded_paths(state) if _folder_pattern(path) in folders]
+    first, last = (natural_order(files.path_of(pending[index])) for index in (0, -1))
     if not any(natural_order(path) > first for path in loaded):
         return None
     outranking = {
@@ -62,11 +62,3 @@ def with_outranking_files(
 def _folder_pattern(path: Path) -> str:
     """The same for all the folders of one dated layout, such as dt=2026-01-31/."""
     return re.sub("[0-9]+", "0", str(path.parent))
-
-
-def _path_of(file: DataFile) -> Path:
-    return Path(file.label) if file.stored else Path(file.label).resolve()
-
-
-def _loaded_paths(state: State) -> list[Path]:
-    return [Path(name.partition(" where ")[0]) for name in state.all(LOADED_FILE)]

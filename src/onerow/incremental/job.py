@@ -1,6 +1,6 @@
 """One staged batch and its target: what every load mode, and `snapshot`, works with."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ from onerow.core.errors import InputError, counted, listed
 from onerow.core.options import share
 from onerow.incremental.settings import Settings
 from onerow.incremental.staging import Batch
+from onerow.io.sources import Source
 from onerow.ranking import evidence
 from onerow.ranking.groups import DuplicateGroups
 from onerow.rules import edits
@@ -17,6 +18,7 @@ from onerow.rules.classify import Rule
 from onerow.rules.identity import Identity, Order
 from onerow.rules.timeline import omitted
 from onerow.sqlgen.changes import Insert
+from onerow.sqlgen.schema import Schema
 from onerow.sqlgen.trees import Expr, all_of, cast, column, qualified, sql
 
 GUARDED_ROWS = 100  # fewer stored rows than this may shrink freely
@@ -44,15 +46,15 @@ class Job:
     plan: Plan
     batch: Batch
     settings: Settings
-    batch_col: str | None = None  # in the modes that tell batches apart
     rereads_files: bool = False  # the batch has every loaded file that outranks one of its new files
 
     @cached_property
     def identity(self) -> Identity:
-        source = self.batch.source
-        resolved = {"key": [part.name for part in self.batch.key], "ignore": self.settings.ignored(source.schema)}
-        options: Any = {**self.settings.options, **resolved, "batch_col": self.batch_col}
-        return Identity.of(source, options)
+        return self.settings.identity(self.batch.source, self.batch.key)
+
+    @property
+    def batch_col(self) -> str | None:
+        return self.settings.batch_column(self.batch.source.schema)
 
     @cached_property
     def order(self) -> Order:
@@ -106,15 +108,10 @@ class Job:
 
     def check_ties(self, rule: Rule, ties: int, *, by_position: bool) -> None:
         """Refuse ties where they are not allowed, and otherwise say how they were broken."""
-        if not ties:
-            return
-        source, order = self.batch.source, rule.order
+        source = self.batch.source
         evidence.refuse_ties(source, rule, ties, by_position=by_position)
-        cause = f"the same {listed(order.names)}" if order.names else "no --order-by"
-        winner = f"the {'later' if order.keep_last else 'earlier'} row was kept"
-        if not source.ordered:
-            winner = "a table has no row order, so their values decided which was kept"
-        source.session.warn(f"{counted(ties, 'key has', 'keys have')} differing rows and {cause}; {winner}.")
+        if ties:
+            source.session.warn(evidence.tie_warning(source, rule, ties))
 
     def insert(self, rows: Expr, count: int) -> None:
         order = self.plan.engine.dialect.insertion_order(self.batch.layout)
@@ -133,9 +130,17 @@ class Job:
         place = f"{self.batch.source.label} {part}".rstrip()
         way_out = "Check that the export is complete; if it is, pass --max-shrink 100%."
         if not after:
-            raise InputError(f"{place}: there are no rows, which is how a failed export looks. {way_out}")
+            raise InputError(f"{place}: it has no rows, and an empty export is usually a failed one. {way_out}")
         if before >= GUARDED_ROWS and before - after > self.max_shrink * before:
             raise InputError(
                 f"{place}: {counted(after, 'row')} would replace {before:,}, which is {1 - after / before:.0%} "
                 f"fewer and over the limit of {self.max_shrink * 100:g}%. {way_out}"
             )
+
+
+def empty_source(plan: Plan, label: str, without: Collection[str]) -> Source:
+    """No rows, in the target's columns. It stands in for files that have not even a header, like the JSON `[]`."""
+    target = plan.target
+    schema = Schema(target.schema.without(filter(None, map(target.schema.get, without))), label)
+    rows = sql("SELECT $columns FROM $table WHERE FALSE", columns=schema.refs, table=target.name)
+    return Source(target.session, plan.engine, schema, rows)

@@ -7,13 +7,16 @@ from onerow.backends.state import SETTINGS, Document, State
 from onerow.backends.table import Table
 from onerow.core.errors import InputError, listed
 from onerow.core.options import Names, words
-from onerow.rules.identity import ALL_FILES, EACH_FILE, directions
+from onerow.rules.identity import ALL_FILES, EACH_FILE, Identity, directions
+from onerow.rules.source import SourceFacts
 from onerow.sqlgen.schema import Column, Schema, folded
+from onerow.sqlgen.trees import sql
 
 _REMEMBERED = (
     "mode", "key", "order_by", "keep", "ignore", "normalize", "blank_keys", "blank_values", "window",
     "delete_when", "stamp", "fingerprint", "date_format", "decimal",
 )  # fmt: skip
+TOMBSTONES, RANGES, CHANGES = "tombstones", "ranges", "changes"  # roles of side tables
 _PURPOSES = {"load": "a table that `load` keeps", "snapshot": "a history of snapshots", "cdc": "fed by `cdc`"}
 
 
@@ -52,7 +55,7 @@ class Settings:
 
     def require_same_key(self, key: list[str]) -> None:
         """Set the key. Only `load --rekey` may replace the remembered one."""
-        self.key = self.options["key"] = key
+        self.key = key
         if self.is_rekeyed and not self.options.get("rekey"):
             way_out = "pass --rekey to change it" if self._command == "load" else "name a new table"
             raise InputError(
@@ -65,19 +68,36 @@ class Settings:
         old, new = self.previous, {**self.options, "key": self.key}
         return bool(old.get("key")) and _key_identity(old) != _key_identity(new)
 
-    def require_intact(self, columns: Sequence[Column], loaded_before: Iterable[str]) -> None:
-        """Refuse a target that has lost a side table, or one of the batch's `columns` that an earlier run wrote.
+    def lost_side_tables(self) -> list[str]:
+        """The roles of the side tables that another program has dropped or emptied."""
+        had_rows = {TOMBSTONES: self.facts.get("tombstones"), CHANGES: self.facts.get("events")}
 
-        Either would be created again, empty, and the stored rows would then be misread.
+        def is_lost(role: str) -> bool:
+            table = self._target.side(role)
+            any_row = sql("SELECT 1 FROM $table LIMIT 1", table=table.name)
+            return not table.exists or bool(had_rows.get(role) and not table.engine.fetch(any_row))
+
+        return [role for role in sorted(self.side_tables) if is_lost(role)]
+
+    def require_intact(self, columns: Sequence[Column], loaded_before: Iterable[str]) -> None:
+        """Refuse a target that has lost its state, a side table, or one of the batch's `columns` that it had before.
+
+        Each would be created again, empty, and the stored rows would then be misread.
         """
         target, batch = self._target, Schema(columns, self._target.label)
         way_out = "pass --rekey to go on without it" if self._command == "load" else "name a new table"
-        for table in map(target.side, sorted(self.side_tables)):
-            if not table.exists:
-                raise InputError(
-                    f"{target.label}: its side table {table.name.name} is gone. Without it, old or deleted rows "
-                    f"could overwrite newer ones. Restore it, or {way_out}."
-                )
+        if lost := self.lost_side_tables():
+            raise InputError(
+                f"{target.label}: its side table {target.side_name(lost[0])} is gone or was emptied. Without it, old "
+                f"or deleted rows could overwrite newer ones. Restore it, or {way_out}."
+            )
+        if target.exists and not self._state.table.exists:
+            for table in map(target.side, (TOMBSTONES, RANGES, CHANGES)):
+                if table.exists:
+                    raise InputError(
+                        f"{target.label}: its state table {self._state.table.name.name} is gone, so its side table "
+                        f"{table.name.name} cannot be used. Restore the first, or drop the second to start afresh."
+                    )
         known = [*loaded_before, *self.previous.get("key", ()), *batch.split(self.previous.get("window"))]
         known += [name for name, _ in directions(batch, self.previous.get("order_by"))]
         present = {folded(name) for name in target.schema.names}
@@ -97,8 +117,15 @@ class Settings:
 
     def batch_column(self, schema: Schema) -> str | None:
         """--batch-col. It is remembered because, compared like other columns, it would make every row look new."""
+        if self.options.get("mode") not in ("unseen", "replace-window"):
+            return None
         remembered = self.previous.get("batch_col")
         return self.options.get("batch_col") or (remembered if remembered and schema.get(remembered) else None)
+
+    def identity(self, source: SourceFacts, key: Sequence[Column]) -> Identity:
+        resolved = {"ignore": self.ignored(source.schema), "batch_col": self.batch_column(source.schema)}
+        options: Any = {**self.options, **resolved, "key": [part.name for part in key]}
+        return Identity.of(source, options)
 
     def save(self) -> None:
         options = {**self._detected, **self.options, "key": self.key}

@@ -9,6 +9,7 @@ from onerow.core.errors import InputError, counted, listed
 from onerow.incremental.file_order import ByPosition
 from onerow.incremental.job import Counts, Job
 from onerow.incremental.matching import match
+from onerow.incremental.settings import TOMBSTONES
 from onerow.incremental.unstable_key import warn_of_unstable_key
 from onerow.incremental.writes import ChangeWriter
 from onerow.io.sources import Source
@@ -22,7 +23,6 @@ from onerow.sqlgen.changes import Delete, Insert
 from onerow.sqlgen.schema import Kind, Schema
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, cast, column, qualified, sql, union_all
 
-TOMBSTONES = "tombstones"
 
 
 def upsert_rows(job: Job) -> Counts:
@@ -60,6 +60,7 @@ def upsert_rows(job: Job) -> Counts:
     if outdated:
         rows = sql("SELECT * FROM $rows AS c WHERE $is_outdated", rows=matched.rows, is_outdated=is_outdated)
         plan.changes.rows.append(Delete(plan.target.side(TOMBSTONES).name, matcher.joins("b", "t"), rows, outdated))
+        job.settings.facts["tombstones"] = max(job.settings.facts.get("tombstones", 0) - outdated, 0)
     if classifier.terms and (deletes := counts[ChangeOutcome.DELETED] + counts[ChangeOutcome.ALREADY_GONE]):
         _write_tombstones(job, classifier.terms, matched.rows, deletes)
     if TOMBSTONES in job.settings.side_tables:
@@ -146,6 +147,7 @@ def _writer(job: Job, matcher: Matcher, keys: Expr, in_range: Expr | None) -> Ch
 def _write_tombstones(job: Job, terms: Sequence[Term], classified: Expr, count: int) -> None:
     """A tombstone keeps only the key and the order, unless the key is blank and so the whole row is its identity."""
     job.settings.side_tables.add(TOMBSTONES)
+    job.settings.facts["tombstones"] = job.settings.facts.get("tombstones", 0) + count
     columns, kept = job.batch.columns, {part.name for part in job.identity.key} | _column_names(terms)
     template, blank = "CASE WHEN $blank THEN $value END", job.identity.is_blank()
     values = [col.ref if col.name in kept else sql(template, blank=blank, value=col.ref) for col in columns]

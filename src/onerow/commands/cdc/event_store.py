@@ -9,7 +9,7 @@ from onerow.backends.plan import Plan
 from onerow.backends.table import Table
 from onerow.commands.cdc.changes import ARRIVAL, DELETE, MOVED, OPERATION, PUT, TRUNCATE, Changes, has
 from onerow.incremental.scd2.table import source_columns
-from onerow.incremental.settings import Settings
+from onerow.incremental.settings import CHANGES, Settings
 from onerow.incremental.staging import Batch, Intake
 from onerow.io.sources import Source
 from onerow.rules.identity import Identity
@@ -18,7 +18,7 @@ from onerow.sqlgen.changes import Delete, Insert
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, Part, alias, all_of, cast, column, count_if, sql, union_all
 
-CHANGES, MOVES = "changes", "moves"  # the roles of the side tables
+MOVES = "moves"  # the role of the move log
 GIVEN = "_onerow_given"  # a 1 or a 0 for each of the log's columns, in the order that they first appeared
 ORIGIN = "_onerow_origin"
 ROW, STORED, NEW, TRUNCATED = range(4)  # an event's origin; a ROW of the target counts as its key's oldest event

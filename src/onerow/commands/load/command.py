@@ -10,12 +10,12 @@ from onerow.backends.session import Session
 from onerow.backends.state import State
 from onerow.commands.load import adding, replacing, windows
 from onerow.core.errors import InputError, listed
-from onerow.core.options import Names, PlanOptions, SourceOptions, flag, validated
+from onerow.core.options import Names, PlanOptions, SourceOptions, flag, share, validated
 from onerow.incremental import upsert
 from onerow.incremental.arrival import LoadRun, LoadRunResult
 from onerow.incremental.file_order import ByPosition, with_outranking_files
-from onerow.incremental.job import Counts, Job
-from onerow.incremental.settings import Settings, TargetOptions
+from onerow.incremental.job import Counts, Job, empty_source
+from onerow.incremental.settings import TOMBSTONES, Settings, TargetOptions
 from onerow.incremental.staging import Batch, Intake
 from onerow.io.conditions import condition
 from onerow.io.files.file_set import DataFile
@@ -38,6 +38,7 @@ _MODES: dict[str, Callable[[Job], Counts]] = {
 }
 _SKIP_LOADED_FILES = ("append", "distinct", "upsert")
 _REPLACING = ("replace", "replace-window")
+_ADDED_COLUMNS = {"stamp": "TIMESTAMPTZ", "fingerprint": "VARCHAR"}
 _ONLY_FOR = {
     "delete_when": ("upsert",),
     "window": ("replace-window",),
@@ -107,7 +108,12 @@ def load(source: object, target: object, /, **options: Unpack[LoadOptions]) -> L
             rereads_files = bool(more)
             return more or new
 
-        with run.planning(pending, may_be_empty=mode not in _REPLACING) as (plan, settings, origin):
+        # A CSV file with no header is broken, but an empty JSON export may well say that a range has no rows.
+        clears_range = "from_" in options and all(file.format.family == "json" for file in files.files)
+        may_be_empty = mode not in _REPLACING or clears_range or share(options.get("max_shrink", 0), "--max-shrink") == 1
+        with run.planning(pending, may_be_empty=may_be_empty) as (plan, settings, origin):
+            if origin is None and mode in _REPLACING:
+                origin = empty_source(plan, run.label, [settings.options.get(name, "") for name in _ADDED_COLUMNS])
             job = None if origin is None else _job(origin, plan, settings, mode)
             outcomes = Counts() if job is None else _MODES[mode](replace(job, rereads_files=rereads_files))
             counts: dict[str, Any] = {"rows_in": outcomes.rows_in} | asdict(outcomes)
@@ -134,20 +140,18 @@ def _mode(settings: Settings, given: LoadOptions) -> str:
 def _job(origin: Source, plan: Plan, settings: Settings, mode: str) -> Job:
     options, schema = settings.options, origin.schema
     settings.remember("mode", mode)
-    batch_col = None
-    if mode in _ONLY_FOR["batch_col"]:
-        batch_col = settings.batch_column(schema)
-        if not batch_col and origin.files and len(origin.files.files) > 1:
-            raise InputError(
-                f"{origin.label}: its {len(origin.files.files)} files could be the parts of one batch, or several "
-                "batches. Pass --batch-col :all if they are one batch, --batch-col :file if each file is a batch, "
-                "or the column that tells batches apart."
-            )
+    files = origin.files.files if origin.files else []
+    if len(files) > 1 and mode in _ONLY_FOR["batch_col"] and not settings.batch_column(schema):
+        raise InputError(
+            f"{origin.label}: its {len(files)} files could be the parts of one batch, or several batches. Pass "
+            "--batch-col :all if they are one batch, --batch-col :file if each file is a batch, or the column that "
+            "tells batches apart."
+        )
     in_order = [name for name, _ in directions(schema, options.get("order_by"))]
     in_order += schema.split(options.get("window"))
     added = {
         plan.engine.dialect.stored_name(options[option]): native
-        for option, native in (("stamp", "TIMESTAMPTZ"), ("fingerprint", "VARCHAR"))
+        for option, native in _ADDED_COLUMNS.items()
         if option in options
     }
     intake = Intake(
@@ -163,21 +167,22 @@ def _job(origin: Source, plan: Plan, settings: Settings, mode: str) -> Job:
     batch = Batch(origin, plan, settings, intake)
     _check_against_earlier_loads(batch, plan, settings, mode)
     batch.define(plan.target)
-    return Job(plan, batch, settings, batch_col)
+    return Job(plan, batch, settings)
 
 
 def _check_against_earlier_loads(batch: Batch, plan: Plan, settings: Settings, mode: str) -> None:
     facts, target, rekey = settings.facts, plan.target, settings.options.get("rekey")
     settings.require_same_key([part.name for part in batch.key])
     if rekey or mode == "replace":
-        settings.side_tables = {role for role in settings.side_tables if target.side(role).exists}
+        settings.side_tables -= set(settings.lost_side_tables())
     else:
         settings.require_intact(batch.columns, facts.get("columns", ()))
     loaded = {*facts.get("columns", ()), *(col.name for col in batch.columns)}
     facts["columns"] = [name for name in batch.schema.names if name in loaded]
     if settings.is_rekeyed or mode != "upsert" or (rekey and batch.added_columns):
         facts["unique"] = False
-    if upsert.TOMBSTONES not in settings.side_tables:
+    if mode == "replace" or TOMBSTONES not in settings.side_tables:
+        facts["tombstones"] = 0
         return
     # Tombstones keep only the key and the order, so they cannot be compared under another.
     old, new = (
@@ -191,8 +196,9 @@ def _check_against_earlier_loads(batch: Batch, plan: Plan, settings: Settings, m
             "could bring deleted keys back. Leave --order-by out, or pass --rekey to forget those deletes."
         )
     if settings.is_rekeyed or is_reordered:
-        plan.changes.rows.append(Delete(target.side(upsert.TOMBSTONES).name))
-        settings.side_tables.remove(upsert.TOMBSTONES)
+        plan.changes.rows.append(Delete(target.side(TOMBSTONES).name))
+        settings.side_tables.remove(TOMBSTONES)
+        facts["tombstones"] = 0
 
 
 def _omitted_flags(origin: Source) -> dict[str, Expr]:

@@ -6,6 +6,7 @@ from datetime import date
 from onerow.commands.load.replacing import refuse_if_referenced, refuse_missing_columns
 from onerow.core.errors import InputError, counted, listed, shown
 from onerow.incremental.job import GUARDED_ROWS, Counts, Job
+from onerow.incremental.settings import RANGES
 from onerow.io.sources import Source
 from onerow.io.tables import table_source
 from onerow.ranking.evidence import key_text
@@ -16,7 +17,6 @@ from onerow.sqlgen.changes import Delete, Insert
 from onerow.sqlgen.schema import Column, Kind, Schema
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, cast, column, qualified, sorted_by, sql, union_all
 
-RANGES = "ranges"  # the side table of each --from and --to with its order, since an emptied day has no row to hold it
 _FIRST, _LAST, _IS_NEW = "_onerow_first", "_onerow_last", "_onerow_is_new"
 
 
@@ -228,6 +228,7 @@ class _WindowReplacement:
         ]
 
     def _record_stated_days(self) -> None:
+        """A day that the batch left empty has no row to say how new that batch was."""
         if self._days is None or not self._order_columns:
             return
         table, columns = self._plan.target.side(RANGES), self._range_columns()

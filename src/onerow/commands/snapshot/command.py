@@ -11,7 +11,7 @@ from onerow.commands.snapshot import times as snapshot_times
 from onerow.core.errors import InputError
 from onerow.core.options import KeyOptions, Names, OrderOptions, PlanOptions, SourceOptions, validated
 from onerow.incremental.arrival import LoadRun, LoadRunResult
-from onerow.incremental.job import Job
+from onerow.incremental.job import Job, empty_source
 from onerow.incremental.scd2.snapshot_log import SnapshotFiles, stored_snapshots
 from onerow.incremental.scd2.snapshots import SnapshotCounts, SnapshotLoader
 from onerow.incremental.scd2.table import define_history, source_columns, utc
@@ -19,6 +19,7 @@ from onerow.incremental.settings import Settings
 from onerow.incremental.staging import Batch, Intake
 from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
+from onerow.rules.identity import row_labels
 from onerow.rules.timeline import HISTORY_COLUMNS, TIME
 from onerow.sqlgen.schema import Column, Schema
 from onerow.sqlgen.trees import Expr, cast, sql
@@ -104,12 +105,10 @@ def _load(
     options = settings.options
     stated = utc(options["as_of"], "--as-of") if "as_of" in options else None
     if origin is None:
-        schema = Schema(source_columns(plan.target.schema), label)
-        rows = sql("SELECT $columns FROM $table WHERE FALSE", columns=schema.refs, table=plan.target.name)
-        origin = Source(plan.target.session, plan.engine, schema, rows)
+        origin = empty_source(plan, label, HISTORY_COLUMNS)
         time, unstored = cast(None, origin.dialect.native("TIMESTAMP")), tuple[Column, ...]()
     else:
-        time, unstored = _time_and_unstored_columns(origin, settings, stated)
+        time, unstored = _time_and_unstored_columns(origin, plan.target.schema, settings, stated)
     key = origin.schema.pick(options["key"], "--key")
     if clash := [part.name for part in key if part in unstored]:
         raise InputError(
@@ -137,10 +136,11 @@ def _load(
 
 
 def _time_and_unstored_columns(
-    origin: Source, settings: Settings, stated: datetime | None
+    origin: Source, history: Schema, settings: Settings, stated: datetime | None
 ) -> tuple[Expr, tuple[Column, ...]]:
     """Each row's snapshot time, and the columns that are ignored or that give this time."""
     ignored = origin.schema.matching(settings.ignored(origin.schema), "--ignore")
+    ignored += tuple(col for col in row_labels(origin.schema) if not history.get(col.name))
     if stated:
         return cast(stated.isoformat(" "), origin.dialect.native("TIMESTAMP")), ignored
     if "snapshot_col" in settings.options:
