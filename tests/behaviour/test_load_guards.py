@@ -130,7 +130,8 @@ def test_the_tie_warning_says_what_broke_the_tie(db, load):
 
 @pytest.mark.only_on("duckdb", "postgres", reason="renames a column")
 @pytest.mark.parametrize(
-    ("options", "name"), [(UPSERT, "id"), (UPSERT, "at"), (UPSERT, "day"), (WINDOW, "day"), ({"mode": "distinct"}, "at")]
+    ("options", "name"),
+    [(UPSERT, "id"), (UPSERT, "at"), (UPSERT, "day"), (WINDOW, "day"), ({"mode": "distinct"}, "at")],
 )
 def test_a_column_renamed_in_the_target_is_refused(db, load, stored, options, name):
     load("id,at,day / 1,5,1", **options)

@@ -1,4 +1,4 @@
-"""Snapshots that would silently corrupt a history: future, empty and split ones, and a history that has lost a column."""
+"""Snapshots that would silently corrupt a history: future, empty or split ones, or one into a damaged table."""
 
 from datetime import UTC, date, datetime, timedelta
 
@@ -36,7 +36,8 @@ def test_a_future_snapshot_is_refused_however_it_is_dated(db, take):
 
 @pytest.mark.parametrize("together", [True, False])
 @pytest.mark.parametrize(
-    ("form", "filled", "empty"), [("csv", "id,at / 1,1", "id"), ("csv", "id,at / 1,1", ""), ("json", '[{"id": 1, "at": 1}]', "[]")]
+    ("form", "filled", "empty"),
+    [("csv", "id,at / 1,1", "id"), ("csv", "id,at / 1,1", ""), ("json", '[{"id": 1, "at": 1}]', "[]")],
 )
 def test_an_empty_snapshot_is_refused_or_ends_every_key(take, versions, together, form, filled, empty):
     options = {"ignore": "at", "order_by": "at"} if not empty.startswith("id") or together else {}

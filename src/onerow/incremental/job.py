@@ -3,10 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from onerow.backends.plan import Plan
-from onerow.core.errors import InputError, counted, listed
+from onerow.core.errors import InputError, counted
 from onerow.core.options import share
 from onerow.incremental.settings import Settings
 from onerow.incremental.staging import Batch

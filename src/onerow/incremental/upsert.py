@@ -24,7 +24,6 @@ from onerow.sqlgen.schema import Kind, Schema
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, cast, column, qualified, sql, union_all
 
 
-
 def upsert_rows(job: Job) -> Counts:
     plan, batch, source = job.plan, job.batch, job.batch.source
     if plan.target.exists and not job.settings.facts.get("unique"):

@@ -110,7 +110,9 @@ def load(source: object, target: object, /, **options: Unpack[LoadOptions]) -> L
 
         # A CSV file with no header is broken, but an empty JSON export may well say that a range has no rows.
         clears_range = "from_" in options and all(file.format.family == "json" for file in files.files)
-        may_be_empty = mode not in _REPLACING or clears_range or share(options.get("max_shrink", 0), "--max-shrink") == 1
+        may_be_empty = (
+            mode not in _REPLACING or clears_range or share(options.get("max_shrink", 0), "--max-shrink") == 1
+        )
         with run.planning(pending, may_be_empty=may_be_empty) as (plan, settings, origin):
             if origin is None and mode in _REPLACING:
                 origin = empty_source(plan, run.label, [settings.options.get(name, "") for name in _ADDED_COLUMNS])

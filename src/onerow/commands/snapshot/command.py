@@ -14,7 +14,7 @@ from onerow.incremental.arrival import LoadRun, LoadRunResult
 from onerow.incremental.job import Job, empty_source
 from onerow.incremental.scd2.snapshot_log import SnapshotFiles, stored_snapshots
 from onerow.incremental.scd2.snapshots import SnapshotCounts, SnapshotLoader
-from onerow.incremental.scd2.table import define_history, source_columns, utc
+from onerow.incremental.scd2.table import define_history, utc
 from onerow.incremental.settings import Settings
 from onerow.incremental.staging import Batch, Intake
 from onerow.io.files.file_set import DataFile
@@ -22,7 +22,7 @@ from onerow.io.sources import Source
 from onerow.rules.identity import row_labels
 from onerow.rules.timeline import HISTORY_COLUMNS, TIME
 from onerow.sqlgen.schema import Column, Schema
-from onerow.sqlgen.trees import Expr, cast, sql
+from onerow.sqlgen.trees import Expr, cast
 
 
 class SnapshotOptions(KeyOptions, OrderOptions, PlanOptions, SourceOptions, total=False):
