@@ -47,7 +47,7 @@ COMMANDS = tuple(sorted(_PACKAGES))
 __all__ = ["EngineError", "InputError", "OnerowError"]
 
 if not TYPE_CHECKING:
-    __all__ += [*COMMANDS, *(f"{verb.title()}Result" for verb in COMMANDS)]
+    __all__ += [*COMMANDS, *(f"{name.title()}Result" for name in COMMANDS)]
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

@@ -1,4 +1,4 @@
-"""Options that several verbs share. The command line's flags and help are made from these annotations."""
+"""Options that several commands share. The command line's flags and help are made from these annotations."""
 
 import inspect
 import os
@@ -8,7 +8,7 @@ from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeAlias, TypedDict, get_args, get_origin, get_type_hints
 
-from onerow.core.errors import InputError, shown, suggestion
+from onerow.core.errors import InputError, require_no_password, shown, suggestion
 
 Names: TypeAlias = str | Sequence[str]
 Place: TypeAlias = str | os.PathLike[str]
@@ -27,10 +27,8 @@ class SourceOptions(TypedDict, total=False):
     decimal: Annotated[Literal[".", ","], "", "the decimal mark in text, where 1,234 could mean either"]
     encoding: Annotated[str, "NAME", "the encoding of text files (default: UTF-8)"]
     delimiter: Annotated[str, "CHAR", "the separator in CSV files (default: found from the header)"]
-    skip_lines: Annotated[int, "N", "how many lines stand above the header of a CSV file or a sheet"]
-    extra_rows: Annotated[
-        Literal["skip", "keep"], "", "whether a row of totals or of units, or the header again, is left out or is data"
-    ]
+    skip_lines: Annotated[int, "N", "how many lines come before the header of a CSV file or a sheet"]
+    extra_rows: Annotated[Literal["skip", "keep"], "", "what to do with a totals row, a units row or a repeated header"]
     sheet: Annotated[str, "NAME", "the sheet to read from an Excel workbook"]
     input_format: Annotated[FormatName, "", "the format of a pipe, or of files with another extension"]
     memory_limit: Annotated[str | int, "SIZE", "spill to disk above this much memory, as in 2GB"]
@@ -54,25 +52,25 @@ class KeyOptions(TypedDict, total=False):
 
 
 class BatchOptions(TypedDict, total=False):
-    """Deliveries"""
+    """Batches"""
 
     batch_col: Annotated[
-        str, "COL", "the column that tells deliveries apart, or :file or :all; repeats within one are real"
+        str, "COL", "the column that identifies a batch, or :file or :all; repeats within a batch are kept"
     ]
 
 
 class OrderOptions(TypedDict, total=False):
-    """Which row stands"""
+    """Which row to keep"""
 
     order_by: Annotated[Names, "COLS", "sort a key's rows by these, ascending; :row is position in the file"]
     keep: Annotated[Literal["last", "first"], "", "the end of that order to keep (default: last, the newest)"]
-    on_tie: Annotated[Literal["keep", "error"], "", "where differing rows tie: keep one (default) or stop"]
+    on_tie: Annotated[Literal["keep", "error"], "", "if differing rows tie for newest: keep one (default) or stop"]
 
 
 class PlanOptions(TypedDict, total=False):
-    """Looking before writing"""
+    """Previewing"""
 
-    dry_run: Annotated[bool, "", "count for real, but write nothing"]
+    dry_run: Annotated[bool, "", "report the real counts, but write nothing"]
     sql: Annotated[bool, "", "print the statements, and write nothing"]
 
 
@@ -89,6 +87,7 @@ GROUPS = (KeyOptions, OrderOptions, BatchOptions, OutputOptions, PlanOptions, So
 ROW_COMMANDS = ("dedupe", "fingerprint", "read")  # their rows are their result, unless these options say otherwise:
 DESTINATIONS = ("output", "in_place", "view", "dry_run", "sql")
 
+_MAY_HOLD_URLS = {"engine", "connection", "where", "query", "delete_when", "output", "removed", "map", "rejects"}
 _LARGEST_COUNT = 1_000_000_000
 _KINDS = {
     bool: "true or false",
@@ -105,14 +104,14 @@ def flag(option: str) -> str:
     return "--" + option.rstrip("_").replace("_", "-")
 
 
-def options_of(verb: Callable[..., Any]) -> type:
+def options_of(function: Callable[..., Any]) -> type:
     """The TypedDict in `**options: Unpack[...]`."""
-    options: type = get_args(verb.__annotations__["options"])[0]
+    options: type = get_args(function.__annotations__["options"])[0]
     return options
 
 
-def arguments_of(verb: Callable[..., Any]) -> list[inspect.Parameter]:
-    return [item for item in inspect.signature(verb).parameters.values() if item.kind is not item.VAR_KEYWORD]
+def arguments_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    return [item for item in inspect.signature(function).parameters.values() if item.kind is not item.VAR_KEYWORD]
 
 
 @cache
@@ -130,6 +129,8 @@ def validated(given: Mapping[str, object], options: type) -> Any:
     for name in given:
         if name not in known:
             raise InputError(f"There is no option {name!r}. {suggestion(name, known, 'options')}")
+    for name in given.keys() - _MAY_HOLD_URLS:
+        require_no_password(given[name], flag(name))
     return {name: suited(value, known[name], flag(name)) for name, value in given.items() if value is not None}
 
 

@@ -1,4 +1,4 @@
-"""A job of onerow.toml, as a call to a verb."""
+"""A job of onerow.toml, as a call to a command."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -17,20 +17,20 @@ from onerow.jobs.lookup import command_named
 class Job:
     name: str
     command: str
-    settings: dict[str, Any]  # the verb's arguments and options, by their names in Python
+    settings: dict[str, Any]  # the command's arguments and options, by their names in Python
 
     def run(self, looking: Mapping[str, object]) -> Result:
         """`looking` holds dry_run or sql, if either was asked for."""
-        verb, options = command_named(self.command), dict(self.settings)
-        arguments = [options.pop(item.name, item.default) for item in arguments_of(verb)]
-        known = declared(options_of(verb))
+        function, options = command_named(self.command), dict(self.settings)
+        arguments = [options.pop(item.name, item.default) for item in arguments_of(function)]
+        known = declared(options_of(function))
         if "dry_run" in known:
             options |= looking
-        elif looking:  # a verb with no dry run writes only the files that its options name
+        elif looking:  # a command with no dry run writes only the files that its options name
             options = {name: value for name, value in options.items() if kind_of(known[name]) != Place}
         if self.command == "diff" and "output" not in options:
             options["dry_run"] = True
-        result: Result = verb(*arguments, **options)
+        result: Result = function(*arguments, **options)
         return replace(result, data=None)
 
 
@@ -66,9 +66,9 @@ def read_job(config: Config, name: str, variables: Variables | None) -> Job:
 
 
 def _hints(command: str) -> dict[str, Any]:
-    verb = command_named(command)
-    kinds = {item.name: kind_of(item.annotation) for item in arguments_of(verb)}
-    options = {name: hint for name, hint in declared(options_of(verb)).items() if hint is not Any}
+    function = command_named(command)
+    kinds = {item.name: kind_of(item.annotation) for item in arguments_of(function)}
+    options = {name: hint for name, hint in declared(options_of(function)).items() if hint is not Any}
     return {name: Place if kind is object else kind for name, kind in kinds.items()} | options
 
 

@@ -15,9 +15,9 @@ class Differences:
         unequal = {field: field.codes[pairs[0]] != field.codes[pairs[1]] for field in fields}
         differing = np.logical_or.reduce([np.zeros(len(pairs[0]), bool), *unequal.values()])
         self.pairs, self.differing = len(pairs[0]), int(differing.sum())
-        self.counts = {field: int(np.count_nonzero(found)) for field, found in unequal.items()}
+        self.counts = {field: int(np.count_nonzero(flags)) for field, flags in unequal.items()}
         self.rates = {field: count / max(self.differing, 1) for field, count in self.counts.items()}
-        self.telling = [field for field in fields if field.chance < 0.7]
+        self.informative = [field for field in fields if field.chance < 0.7]
 
     def persists(self, field: Field, least: float = 0.6) -> bool:
         """Whether the pairs agree in a field beyond chance."""

@@ -13,7 +13,7 @@ from onerow.profiling.traits import Trait
 from onerow.rules.identity import EACH_FILE
 from onerow.sqlgen.schema import Column, Kind
 
-MOST_DELIVERIES = 2000
+MOST_BATCHES = 2000
 ISO_DAY = len("2026-01-31")
 
 # How unlike a part of a key each trait is. Any other trait is unique only by accident.
@@ -94,9 +94,9 @@ class Field:
 
     @property
     def is_shared(self) -> bool:
-        """Whether many rows share each value, as the rows of a delivery do."""
+        """Whether many rows share each value, as the rows of a batch do."""
         rows = len(self.codes)
-        return self.distinct <= min(MOST_DELIVERIES, max(rows / 5, min(rows / 1.5, 6))) and not self.blank.all()
+        return self.distinct <= min(MOST_BATCHES, max(rows / 5, min(rows / 1.5, 6))) and not self.blank.all()
 
     @cached_property
     def is_in_runs(self) -> bool:
@@ -116,7 +116,7 @@ class Field:
         return codes if few and bursts <= 1.2 * len(days) and busy < 1800 * bursts else None
 
     @property
-    def delivery_codes(self) -> Array:
+    def batch_codes(self) -> Array:
         return self.codes if self.day_codes is None else self.day_codes
 
     @property
@@ -130,7 +130,7 @@ class Field:
         return self.hint is Hint.UPDATE and (self.is_moment or self.trait in (Trait.SMALL, Trait.SERIAL))
 
     @property
-    def is_bookkeeping(self) -> bool:
+    def is_load_metadata(self) -> bool:
         """Whether it is known to describe the load, and not the thing that was loaded."""
         hashed = self.hint is Hint.HASH and self.trait is Trait.HASH and bool(self.place)
         return self.column is None or self.is_named_load or self.hint is Hint.TOOL_FIELD or hashed
@@ -148,12 +148,12 @@ class Field:
     @property
     def is_bare_time(self) -> bool:
         """Whether it holds times that neither its name nor its values tie to a load or a change."""
-        return self.is_moment and not (self.is_stamp or self.is_bookkeeping or self.is_named_update)
+        return self.is_moment and not (self.is_stamp or self.is_load_metadata or self.is_named_update)
 
     @cached_property
     def cost(self) -> float | None:
         """How unlike a part of a key this is; None if it is no part of one."""
-        if self.trait not in _COSTS or self.is_bookkeeping or (self.is_named_update and self.is_moment):
+        if self.trait not in _COSTS or self.is_load_metadata or (self.is_named_update and self.is_moment):
             return None
         cost = _COSTS[self.trait]
         if self.trait is Trait.TIME and self.is_shared:
@@ -167,6 +167,6 @@ class Field:
     @property
     def doubt(self) -> str | None:
         """Why the field is no part of a real key."""
-        if self.is_bookkeeping:
+        if self.is_load_metadata:
             return f"{self.name} is written by the load"
         return f"{self.name} is {self.trait.value}" if self.cost is None or self.cost > 3 else None

@@ -9,9 +9,9 @@ import numpy as np
 from onerow.io.sources import Source
 from onerow.profiling import sample as sampling
 from onerow.profiling.differences import Differences
-from onerow.profiling.explain import axes, explain, is_delivery, multivalued_fields, pairs_of
+from onerow.profiling.explain import axes, explain, is_batch, multivalued_fields, pairs_of
 from onerow.profiling.fields import Field
-from onerow.profiling.model import Model, blank_rows, names, twins_of
+from onerow.profiling.model import Model, batch_columns_of, blank_rows, names
 from onerow.profiling.names import Hint
 from onerow.profiling.sample import Row, Sample, columns_of, hash_of, neighbours
 from onerow.profiling.traits import IDS, RANDOM_IDS, Trait
@@ -41,13 +41,13 @@ def first_model(source: Source, key: Sequence[Column] = ()) -> Model:
     anchors = list(dict.fromkeys(tuple(columns_of(fields or steady)) for fields in keys))
     samples = [Sample(source, rows, whole=False) for rows in sampling.groups(source, anchors) if rows] or [pilot]
     models = [infer(sample, favoured=names(model.key)) for sample in samples]
-    return max(models, key=lambda found: (bool(found.key), 1 - found.groups / found.sample.size))
+    return max(models, key=lambda candidate: (bool(candidate.key), 1 - candidate.groups / candidate.sample.size))
 
 
-def corrected(model: Model, objections: Callable[[Model], list[Row]]) -> tuple[Model, bool]:
-    """The model once no row objects to it, and whether that point was reached."""
+def corrected(model: Model, counterexamples: Callable[[Model], list[Row]]) -> tuple[Model, bool]:
+    """The model once no row contradicts it, and whether that point was reached."""
     for rounds_left in reversed(range(_ROUNDS)):
-        if not (rows := objections(model)):
+        if not (rows := counterexamples(model)):
             return model, True
         sample = model.sample.plus(rows)
         if sample.size == model.sample.size or not rounds_left:
@@ -61,7 +61,7 @@ def conflicts(model: Model, *, copies: bool = False) -> list[Row]:
     source = model.sample.source
     if model.sample.whole or not model.key:
         return []
-    axes = [] if copies and model.is_unique else [*model.order, model.delivery, *model.multivalued]
+    axes = [] if copies and model.is_unique else [*model.order, model.batch, *model.multivalued]
     place = hash_of(source, columns_of([*model.key, *axes]))
     if any(axis and axis.column is None for axis in axes):
         place = source.engine.dialect.hashed([place, column(FILE)])
@@ -90,22 +90,22 @@ def infer(sample: Sample, *, without: Sequence[Field] = (), favoured: Sequence[s
 
 
 def assumed(model: Model, key: Sequence[Column]) -> Model:
-    """The model under a key that the user gave, whether or not the rows bear it out."""
+    """The model under a key that the user gave, whether or not the rows support it."""
     sample = model.sample
     fields = sample.of(key)
     if set(fields) == set(model.key):
-        return replace(model, key=fields, occasion=None)
-    if found := explain(sample, fields):
-        return _completed(replace(found, occasion=None))
+        return replace(model, key=fields, event_time=None)
+    if explained := explain(sample, fields):
+        return _completed(replace(explained, event_time=None))
     others = [field for field in sample.fields if field not in fields]
     differences = Differences(pairs_of(sample, fields), others)
     likely = (axis for axis in axes(differences) if axis.is_moment or axis.is_stamp or axis.is_named_update)
     order = [axis for axis in likely if differences.rates[axis] > 0.9][:1]
-    delivery = next(filter(is_delivery, order), None)
+    batch = next(filter(is_batch, order), None)
     multivalued = multivalued_fields(differences) if differences.differing else ()
     lacking = [field for field in model.key if field not in fields and field.hint is not Hint.STATE]
     finer = set(fields) < set(model.key) and bool(lacking) and not multivalued
-    return _completed(Model(sample, fields, delivery, tuple(order), multivalued, weak=finer))
+    return _completed(Model(sample, fields, batch, tuple(order), multivalued, weak=finer))
 
 
 def _is_lucky_name(sample: Sample, key: tuple[Field, ...]) -> bool:
@@ -137,24 +137,24 @@ def _candidates(sample: Sample, without: Sequence[Field], favoured: Sequence[str
 
 
 def _completed(model: Model) -> Model:
-    """With the deliveries that no repeat pointed to, an order that can be sorted, and the key's spellings."""
+    """With the batches that no repeat pointed to, an order that can be sorted, and the key's spellings."""
     sample = model.sample
-    stamps = [field for field in sample.fields if field.is_stamp and field.is_bookkeeping and field not in model.key]
-    if model.delivery is None and stamps:
-        model = replace(model, delivery=max(stamps, key=lambda field: (field.column is not None, field.is_moment)))
+    stamps = [field for field in sample.fields if field.is_stamp and field.is_load_metadata and field not in model.key]
+    if model.batch is None and stamps:
+        model = replace(model, batch=max(stamps, key=lambda field: (field.column is not None, field.is_moment)))
     if not model.key:
         return model
     if _has_spellings(model):
         model = replace(model, loose=True)
     clocks = [f for f in sample.columns if f.is_named_update and f not in model.key and not f.blank.any()]
-    likely = [*clocks[:1], model.delivery]
+    likely = [*clocks[:1], model.batch]
     order = (_sortable(sample, field) for field in model.order or filter(None, likely))
     return replace(model, order=tuple(filter(None, order)))
 
 
 def _sortable(sample: Sample, axis: Field) -> Field | None:
     """The axis or its twin, whichever says which came later. A random id does not."""
-    twins = [axis, *twins_of(sample, axis)] if axis.column else [axis]
+    twins = [axis, *batch_columns_of(sample, axis)] if axis.column else [axis]
     ordered = [field for field in twins if field.trait not in RANDOM_IDS]
     return max(ordered, key=lambda field: field.is_moment, default=None)
 
@@ -169,7 +169,7 @@ def _has_spellings(model: Model) -> bool:
     pairs = first[respelt], second[respelt]
     if not respelt.any():
         return False
-    found = Differences(pairs, [field for field in model.contents if field not in model.key])
+    diffs = Differences(pairs, [field for field in model.contents if field not in model.key])
     cells = [str(field.cells[row]) for field in texts for rows in pairs for row in rows[:50]]
     wordy = any(not cell.isascii() or set(cell) & set(" @") for cell in cells) or texts[0].trait is Trait.LABEL
-    return wordy or 2 * sum(map(found.persists, found.telling)) >= len(found.telling)
+    return wordy or 2 * sum(map(diffs.persists, diffs.informative)) >= len(diffs.informative)

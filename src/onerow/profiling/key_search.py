@@ -24,7 +24,7 @@ class KeySearch:
 
     def __init__(self, sample: Sample, fields: Sequence[Field], max_size: int, deadline: float) -> None:
         self.sample, self.max_size, self.deadline = sample, max_size, deadline
-        self.fields = sorted(fields, key=lambda field: unlikeness([field]))
+        self.fields = sorted(fields, key=lambda field: key_cost([field]))
         self.searched, self.complete = 0, False
         self._differences: list[frozenset[int]] = []
         self._keys: set[tuple[int, ...]] = set()
@@ -65,17 +65,19 @@ class KeySearch:
 
     def _missed(self, candidate: tuple[int, ...]) -> frozenset[int] | None:
         """A set of columns in which two rows differ that agree in the candidate; None if it is a key."""
-        known = next((found for found in self._differences if found.isdisjoint(candidate)), None)
+        known = next((columns for columns in self._differences if columns.isdisjoint(candidate)), None)
         if known is not None:
             return known
-        found = self._differences_in(self.sample, candidate)
-        if not found and not self.sample.whole:
+        differences = self._differences_in(self.sample, candidate)
+        if not differences and not self.sample.whole:
             source = self.sample.source
             place = hash_of(source, columns_of(self.fields[at] for at in candidate))
             rows = sampling.clashing(source, place, sql("count(*) > 1"))
-            found = self._differences_in(Sample(source, rows, whole=False), candidate)
-        self._differences = sorted({*self._differences, *found}, key=lambda columns: (len(columns), sorted(columns)))
-        return min(found, key=len, default=None)
+            differences = self._differences_in(Sample(source, rows, whole=False), candidate)
+        self._differences = sorted(
+            {*self._differences, *differences}, key=lambda columns: (len(columns), sorted(columns))
+        )
+        return min(differences, key=len, default=None)
 
     def _differences_in(self, sample: Sample, candidate: tuple[int, ...]) -> list[frozenset[int]]:
         codes = [sample.columns[field.place].codes for field in self.fields]
@@ -84,10 +86,10 @@ class KeySearch:
             return []
         unequal = np.array([part[first] != part[second] for part in codes])
         closest = np.argsort(unequal.sum(axis=0), kind="stable")[:_PAIRS_A_FAILURE]
-        found = (frozenset(np.flatnonzero(unequal[:, pair]).tolist()) for pair in closest)
-        return [columns for columns in found if columns.isdisjoint(candidate)]
+        differences = (frozenset(np.flatnonzero(unequal[:, pair]).tolist()) for pair in closest)
+        return [columns for columns in differences if columns.isdisjoint(candidate)]
 
 
-def unlikeness(key: Sequence[Field]) -> float:
+def key_cost(key: Sequence[Field]) -> float:
     """Lower for a likelier key."""
-    return sum(field.cost or (20 if field.is_bookkeeping else 8) for field in key)
+    return sum(field.cost or (20 if field.is_load_metadata else 8) for field in key)

@@ -21,24 +21,26 @@ class Model:
 
     sample: Sample
     key: tuple[Field, ...] = ()
-    delivery: Field | None = None  # tells loads apart
+    batch: Field | None = None  # tells loads apart
     order: tuple[Field, ...] = ()  # says which row of a key is newest
     multivalued: tuple[Field, ...] = ()
     tags: tuple[Field, ...] = ()  # ids and hashes that a load gave to each row
     loose: bool = False  # the key is spelt in several ways
     weak: bool = False  # the rows of one key differ so much that they may be different things
-    occasion: Field | None = None  # a time that may as well be the rest of the key, as in a series or a log
+    event_time: Field | None = None  # a time that may as well be the rest of the key, as in a series or a log
 
     @cached_property
-    def bookkeeping(self) -> list[Field]:
-        """Columns that describe the load, which differ between two deliveries of one row."""
-        twins = twins_of(self.sample, self.delivery) if self.delivery else []
-        found = [f for f in self.sample.columns if f.is_bookkeeping or f in self.tags or f in twins]
-        return [field for field in found if field not in self.key] if len(found) < len(self.sample.columns) else []
+    def load_metadata(self) -> list[Field]:
+        """Columns that describe the load, which differ between two batches of one row."""
+        twins = batch_columns_of(self.sample, self.batch) if self.batch else []
+        metadata = [f for f in self.sample.columns if f.is_load_metadata or f in self.tags or f in twins]
+        return (
+            [field for field in metadata if field not in self.key] if len(metadata) < len(self.sample.columns) else []
+        )
 
     @cached_property
     def contents(self) -> list[Field]:
-        return [field for field in self.sample.columns if field not in self.bookkeeping]
+        return [field for field in self.sample.columns if field not in self.load_metadata]
 
     @cached_property
     def labels(self) -> Array:
@@ -64,22 +66,22 @@ class Model:
 
     @property
     def other_reading(self) -> str | None:
-        if self.occasion is None:
+        if self.event_time is None:
             return None
-        key = " + ".join(names([*self.key, self.occasion]))
-        return f"if {self.occasion.name} says when each row happened, this is a series or a log, whose key is {key}"
+        key = " + ".join(names([*self.key, self.event_time]))
+        return f"if {self.event_time.name} says when each row happened, this is a series or a log, whose key is {key}"
 
     @cached_property
     def measures(self) -> list[Field]:
         spoken_for = (*self.key, *self.order, *self.multivalued)
-        found = [
+        measures = [
             field
             for field in self.contents
             if field.trait in (Trait.MEASURE, Trait.SMALL) and field not in spoken_for
             if field.hint not in (Hint.UNSUMMABLE, Hint.UPDATE)
         ]
         # Money first, since that is what people ask about.
-        return sorted(found, key=lambda field: not any("." in value for value in field.values[:50]))[:MOST_MEASURES]
+        return sorted(measures, key=lambda field: not any("." in value for value in field.values[:50]))[:MOST_MEASURES]
 
     @cached_property
     def date(self) -> Field | None:
@@ -101,15 +103,15 @@ def blank_rows(key: Iterable[Field]) -> Array:
     return np.asarray(np.logical_and.reduce([field.blank for field in key]))
 
 
-def twins_of(sample: Sample, delivery: Field) -> list[Field]:
-    """The columns that have one value for each delivery, such as a load's id beside its time."""
-    if delivery.distinct == 1 or sample.size < 3 * delivery.distinct:  # any column could match by chance
-        return [delivery]
+def batch_columns_of(sample: Sample, batch: Field) -> list[Field]:
+    """The columns that have one value for each batch, such as a load's id beside its time."""
+    if batch.distinct == 1 or sample.size < 3 * batch.distinct:  # any column could match by chance
+        return [batch]
     return [
         field
         for field in sample.columns
-        if field.distinct == delivery.distinct and np.array_equal(field.codes, delivery.codes)
-        if field is delivery or field.trait is not Trait.MEASURE
+        if field.distinct == batch.distinct and np.array_equal(field.codes, batch.codes)
+        if field is batch or field.trait is not Trait.MEASURE
     ]
 
 

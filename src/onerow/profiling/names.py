@@ -5,7 +5,7 @@ from enum import Enum
 
 
 class Hint(Enum):
-    TOOL_STAMP = "a loading tool's delivery stamp"
+    TOOL_STAMP = "a loading tool's batch stamp"
     TOOL_FIELD = "a loading tool's own column"
     LOAD = "load"
     UPDATE = "update"
@@ -18,15 +18,15 @@ class Hint(Enum):
     METRIC = "metric"
     STATE = "state"
     LOGIN = "login time"
-    OCCASION = "when a thing happens or holds"
+    EVENT_TIME = "when a thing happens or holds"
 
 
-# The tools are Fivetran, Airbyte, Stitch, dlt, Kleene and Openbridge.
+# The tools are Fivetran, Airbyte, Stitch, dlt, Kleene and Openbridge; pandas stores its row labels too.
 _WHOLE_NAMES = {
     Hint.TOOL_STAMP: "_fivetran_synced|_airbyte_(extracted|emitted|loaded|normalized)_at|_airbyte_generation_id|"
     "_sdc_(batched|extracted|received)_at|_sdc_sequence|_dlt_load_id|_kleene_extract_date|ob_(modified_date|processed_at)",
     Hint.TOOL_FIELD: "(_fivetran|_airbyte|_sdc(?!_source_key|_level)|_dlt(?!_parent|_list)|_kleene)_.*|"
-    "ob_(transaction_id|file_name)",
+    "ob_(transaction_id|file_name)|__index_level_[0-9]+__",
     Hint.UPDATE: "last[_ ]?(login|seen|active|activity|sign_?in|visit|contact).*",
     Hint.LOGIN: "(log(ged)?|sign(ed)?)[_ ]?[io]n[_ ]?(at|time|ts|timestamp)",
     Hint.LOAD: "as[_ ]?of([_ ]?date)?",
@@ -44,7 +44,7 @@ _WORDS = {
     Hint.AMOUNT: "amount|price|total|betrag|preis|importe|precio|montant|prix|valor|金額|金额",
     Hint.METRIC: "spend|cost|revenue|sales|clicks|impressions|views|count|balance|salary|cents",
     Hint.STATE: "status|state|stage|tier|plan|action",
-    Hint.OCCASION: "week|month|quarter|year|period|due|valid|effective|pay|paid|sold|visit|ordered|posted|booked",
+    Hint.EVENT_TIME: "week|month|quarter|year|period|due|valid|effective|pay|paid|sold|visit|ordered|posted|booked",
 }
 
 

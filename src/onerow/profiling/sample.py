@@ -110,8 +110,6 @@ def fetch(source: Source, condition: Expr, most: int, before: Sequence[Expr] = (
 
 def clashing(source: Source, place: Expr, clash: Expr, key: Sequence[Column] = ()) -> list[Row]:
     """Some rows that share a `place`, a hash, and whose group meets `clash`. Rows with a blank `key` never clash."""
-    if _is_unique(source, place):
-        return []
     query = sql(
         "SELECT $place FROM $rows AS r WHERE NOT $blank GROUP BY 1 HAVING $clash ORDER BY 1 LIMIT 50",
         place=place,
@@ -119,21 +117,8 @@ def clashing(source: Source, place: Expr, clash: Expr, key: Sequence[Column] = (
         blank=_is_blank(source, key),
         clash=clash,
     )
-    found = [value for (value,) in source.engine.fetch(query)]
-    return fetch(source, sql("$place IN ($found)", place=place, found=found), 2000) if found else []
-
-
-def _is_unique(source: Source, place: Expr) -> bool:
-    """Whether no hash repeats, where that is quick to see: sorting them takes a third as long as grouping."""
-    if source.engine is not source.session.local or source.session.memory_limit:
-        return False
-    from onerow.core.arrays import to_numpy
-
-    query = sql("SELECT $place FROM $rows AS r", place=place, rows=source.rows(numbered=False))
-    with source.engine.batches(query) as batches:
-        hashes = np.concatenate([np.empty(0, np.uint64), *(to_numpy(batch.column(0), np.uint64) for batch in batches)])
-    hashes.sort()
-    return not (hashes[1:] == hashes[:-1]).any()
+    hashes = [value for (value,) in source.engine.fetch(query)]
+    return fetch(source, sql("$place IN ($hashes)", place=place, hashes=hashes), 2000) if hashes else []
 
 
 def hash_of(source: Source, columns: Iterable[Column]) -> Expr:

@@ -12,7 +12,7 @@ from onerow.core.results import Result
 from onerow.io.sources import open_source
 from onerow.profiling.fields import Field
 from onerow.profiling.infer import conflicts, corrected, first_model
-from onerow.profiling.key_search import KeySearch, unlikeness
+from onerow.profiling.key_search import KeySearch, key_cost
 from onerow.profiling.model import Model, blank_rows, names
 
 MOST_KEYS = 5
@@ -31,7 +31,7 @@ class KeysOptions(SourceOptions, total=False):
 @dataclass(kw_only=True)
 class KeysResult(Result):
     keys: list[list[str]]  # best first
-    notes: list[str]  # for each key, what it needs set aside or why it is doubtful; empty if nothing
+    notes: list[str]  # for each key, which rows it ignores or why it is doubtful; else empty
     order_by: list[str] = field(default_factory=list)  # of the first key, if it has versions
     complete: bool  # whether the search ran to its end
     searched_size: int  # every set of up to this many columns was considered
@@ -55,17 +55,17 @@ def keys(source: object, /, **options: Unpack[KeysOptions]) -> KeysResult:
         deadline = time.monotonic() + seconds
         model = first_model(opened)
         session.step("Searching")
-        found = {} if everything else _likeliest(model, options.get("max_size"))
-        model = next(iter(found), model)
-        notes = {best.key: note for best, note in found.items()}
+        likeliest = {} if everything else _likeliest(model, options.get("max_size"))
+        model = next(iter(likeliest), model)
+        notes = {best.key: note for best, note in likeliest.items()}
         sample = model.sample
-        fields = [part for part in sample.columns if everything or _is_worth_trying(part, model, bool(found))]
+        fields = [part for part in sample.columns if everything or _is_worth_trying(part, model, bool(likeliest))]
         size = options.get("max_size", len(fields) if everything else USUAL_SIZE)
         search = KeySearch(sample, fields if sample.size else [], size, deadline)
-        for best in found:
+        for best in likeliest:
             search.leave_out(best.key)
-        others = list(search) if everything else list(islice(search, MOST_KEYS - len(found)))
-        notes |= {key: _doubt(key) for key in sorted(others, key=unlikeness)}
+        others = list(search) if everything else list(islice(search, MOST_KEYS - len(likeliest)))
+        notes |= {key: _doubt(key) for key in sorted(others, key=key_cost)}
         if not sample.size:
             session.warn(f"{opened.label} has no rows.")
         # Identical rows end a search at once, though a larger key might hold without them.
@@ -74,7 +74,7 @@ def keys(source: object, /, **options: Unpack[KeysOptions]) -> KeysResult:
         return KeysResult(
             keys=[names(key) for key in notes],
             notes=list(notes.values()),
-            order_by=names(model.order) if found and not model.is_unique else [],
+            order_by=names(model.order) if likeliest and not model.is_unique else [],
             complete=search.complete,
             searched_size=search.searched,
             not_searched=_not_searched(search, seconds),
@@ -84,21 +84,23 @@ def keys(source: object, /, **options: Unpack[KeysOptions]) -> KeysResult:
 
 
 def _likeliest(model: Model, max_size: int | None) -> dict[Model, str]:
-    """The key that holds once repeats are set aside, if all rows bear it out."""
+    """The key that is unique apart from duplicates, if all rows confirm it."""
     model, holds = corrected(model, lambda tried: conflicts(tried, copies=tried.is_unique))
     if not (holds and model.key) or len(model.key) > (max_size or len(model.key)):
         return {}
-    aside = ["blank keys"] * bool(blank_rows(model.key).any()) + ["spellings"] * model.loose
+    ignored = ["blank keys"] if blank_rows(model.key).any() else []
+    if model.loose:
+        ignored.append("differences in spelling")
     if model.multivalued:
-        aside.append(f"the several values of {listed(names(model.multivalued))}")
+        ignored.append(f"the several values of {listed(names(model.multivalued))}")
     if not (model.is_unique or model.multivalued or model.loose):
-        aside.append("re-deliveries and older versions" if model.order else "repeated rows")
-    note = f"once {' and '.join(aside)} are set aside" if aside else _doubt(model.key)
+        ignored.append("reloaded rows and older versions" if model.order else "repeated rows")
+    note = f"unique apart from {' and '.join(ignored)}" if ignored else _doubt(model.key)
     return {model: f"{note}; but {model.other_reading}" if model.other_reading else note}
 
 
 def _is_worth_trying(part: Field, model: Model, has_key: bool) -> bool:
-    if part in model.bookkeeping:
+    if part in model.load_metadata:
         return False
     if not has_key:
         return True

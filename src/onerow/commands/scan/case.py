@@ -26,13 +26,13 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Delivery:
-    value: str | None  # as the ledger has it
+class Batch:
+    value: str | None  # as the tally has it
     rows: Array  # in the sample
 
 
 class Case:
-    """Patterns show in the model's sample; counts come from the ledger. A row is claimed by one cause only."""
+    """Patterns show in the model's sample; counts come from the tally. A row is claimed by one cause only."""
 
     def __init__(self, model: Model, tally: Tally, unstable: tuple[Field, ...] = ()) -> None:
         self.model, self.tally = model, tally
@@ -51,43 +51,43 @@ class Case:
         return listed(names(self.model.key)) if self.model.key else "row"
 
     @cached_property
-    def deliveries(self) -> list[Delivery]:
+    def batches(self) -> list[Batch]:
         """Those that the sample holds, oldest first."""
-        field = self.model.delivery
+        field = self.model.batch
         if field is None:
             return []
-        codes = field.delivery_codes
+        codes = field.batch_codes
         order = np.argsort(codes, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(order) else []
         clock = next((f.numbers for f in (field, *reversed(self.model.order)) if f.numbers is not None), None)
         if clock is not None:
             parts.sort(key=lambda rows: np.nan_to_num(clock[rows[0]]))
         width = None if field.day_codes is None else ISO_DAY
-        return [Delivery(cell and cell[:width], rows) for rows in parts for cell in [field.cells[rows[0]]]]
+        return [Batch(cell and cell[:width], rows) for rows in parts for cell in [field.cells[rows[0]]]]
 
-    def label(self, delivery: str | None) -> str:
+    def label(self, batch: str | None) -> str:
         files = self.model.sample.source.files
-        if files and delivery and self.model.delivery and self.model.delivery.column is None:
-            path = files.files[int(delivery)].path
-            return path.name if path and not files.files[0].partitions else files.files[int(delivery)].label
-        return delivery or "NULL"
+        if files and batch and self.model.batch and self.model.batch.column is None:
+            path = files.files[int(batch)].path
+            return path.name if path and not files.files[0].partitions else files.files[int(batch)].label
+        return batch or "NULL"
 
     @property
-    def delivery_text(self) -> str:
-        field = self.model.delivery
+    def batch_text(self) -> str:
+        field = self.model.batch
         return field.name if field and field.column else "file"
 
-    def sent_again(self, earlier: Delivery, later: Delivery) -> Array:
-        """For each row of a delivery, whether another holds its key."""
+    def sent_again(self, earlier: Batch, later: Batch) -> Array:
+        """For each row of a batch, whether another holds its key."""
         return np.isin(self.model.labels[earlier.rows], self.model.labels[later.rows])
 
     @cached_property
     def replays(self) -> dict[str | None, str | None]:
-        """Each delivery that a later one repeats row for row, with that later one."""
-        totals: dict[str | None, Counter[str]] = {delivery.value: Counter() for delivery in self.deliveries}
+        """Each batch that a later one repeats row for row, with that later one."""
+        totals: dict[str | None, Counter[str]] = {batch.value: Counter() for batch in self.batches}
         for entry in self.tally.entries:
             if not entry.is_copy:
-                totals.setdefault(entry.delivery, Counter()).update(rows=entry.rows, checksum=entry.checksum)
-        latest = {(found["rows"], found["checksum"]): value for value, found in totals.items()}
-        twins = {value: latest[found["rows"], found["checksum"]] for value, found in totals.items()}
+                totals.setdefault(entry.batch, Counter()).update(rows=entry.rows, checksum=entry.checksum)
+        latest = {(total["rows"], total["checksum"]): value for value, total in totals.items()}
+        twins = {value: latest[total["rows"], total["checksum"]] for value, total in totals.items()}
         return {value: twin for value, twin in twins.items() if value != twin}

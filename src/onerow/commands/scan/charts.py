@@ -55,7 +55,11 @@ def _fewer(bars: list[Bar]) -> list[Bar]:
     each = math.ceil(len(bars) / _MOST_BARS)
     runs = [bars[start : start + each] for start in range(0, len(bars), each)]
     return [
-        Bar("from " * (each > 1) + run[0].label, sum(bar.kept for bar in run), sum(bar.duplicates for bar in run))
+        Bar(
+            f"from {run[0].label}" if each > 1 else run[0].label,
+            sum(bar.kept for bar in run),
+            sum(bar.duplicates for bar in run),
+        )
         for run in runs
     ]
 

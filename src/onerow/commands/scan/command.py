@@ -25,7 +25,7 @@ class ScanOptions(SourceOptions, total=False):
 
     key: Annotated[Names, "COLS", "the columns that say what one row stands for (default: found from the data)"]
     order_by: Annotated[Names, "COLS", "the columns that say which row is newest (default: found from the data)"]
-    batch_col: Annotated[str, "COL", "the column that tells deliveries apart, or :file (default: found from the data)"]
+    batch_col: Annotated[str, "COL", "the column that tells batches apart, or :file (default: found from the data)"]
     html: Annotated[Place, "FILE", "also write a report with charts, as one offline file"]
     no_samples: Annotated[bool, "", "leave the sample rows out of that report"]
 
@@ -86,7 +86,7 @@ def scan(source: object, /, **options: Unpack[ScanOptions]) -> ScanResult:
             findings=findings,
             fix=fixes.fix(),
             prevention=next((finding.prevention for finding in findings if finding.prevention), None),
-            batch_col=model.delivery.name if model.delivery else None,
+            batch_col=model.batch.name if model.batch else None,
             source=opened.label,
             html=str(page) if page else None,
             warnings=session.warnings,

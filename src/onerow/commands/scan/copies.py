@@ -1,4 +1,4 @@
-"""Identical rows within one delivery: a load that ran twice, real line items, or plain copies."""
+"""Identical rows within one batch: a load that ran twice, real line items, or plain copies."""
 
 from functools import cached_property
 
@@ -16,8 +16,8 @@ _FEW_KEYS = 20
 class Copies:
     def __init__(self, model: Model) -> None:
         self.model, sample = model, model.sample
-        delivery = [model.delivery.delivery_codes] if model.delivery else []
-        labels = sample.labels([model.content_labels, *delivery])
+        batch = [model.batch.batch_codes] if model.batch else []
+        labels = sample.labels([model.content_labels, *batch])
         _, firsts, places, counts = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
         self._original, self._is_repeated = firsts[places], counts[places] > 1
         self._is_copy = self._original != np.arange(sample.size)
@@ -28,7 +28,7 @@ class Copies:
         """How many of the copies belong to a batch that is there twice."""
         model = self.model
         slices = [np.zeros(model.sample.size, np.int64)]
-        slices += [field.delivery_codes for field in (model.delivery, model.date) if field]
+        slices += [field.batch_codes for field in (model.batch, model.date) if field]
         replayed = np.logical_or.reduce([self._in_repeated_run(), *map(self._in_repeated_slice, slices)])
         share = float((replayed & self._is_copy).sum() / max(self.count, 1))
         return 1.0 if share > 0.95 else share

@@ -1,4 +1,4 @@
-"""From a source to a case: a model, and a ledger of all rows that bears it out."""
+"""Infers the key from a sample, then verifies it with one query over all rows."""
 
 from dataclasses import replace
 from typing import cast
@@ -21,26 +21,26 @@ from onerow.rules.identity import EACH_FILE, IdentityOptions, Order
 
 
 class Examination:
-    """`given` holds what the user said of the key, the order and the deliveries."""
+    """`given` holds what the user said of the key, the order and the batches."""
 
     def __init__(self, source: Source, given: IdentityOptions, *, charts: bool) -> None:
         self.source, self.given, self.charts = source, given, charts
         self.key = source.schema.pick(given.get("key"), "--key")
-        corrected(first_model(source, self.key), self._objections)
+        corrected(first_model(source, self.key), self._counterexamples)
 
-    def _objections(self, inferred: Model) -> list[Row]:
-        """Draw up the case under a model, and fetch rows of any kind that its sample lacks."""
+    def _counterexamples(self, inferred: Model) -> list[Row]:
+        """Count all rows under a model, and fetch rows of any kind that its sample lacks."""
         unstable = self._unstable_parts(inferred)
         model = self._as_given(assumed(inferred, self.key) if self.key and not unstable else inferred)
-        if model.occasion and self._is_no_occasion(model.occasion, unstable):
-            model = replace(model, occasion=None)
+        if model.event_time and self._is_no_event_time(model.event_time, unstable):
+            model = replace(model, event_time=None)
         model, self.identity, rule = self._rule(model)
         self.source.session.step("Counting")
         tally = tally_of(model, rule, charts=self.charts)
         self.case = Case(model, tally, unstable)
         return [] if model.sample.whole else self._unforeseen(model, rule, tally)
 
-    def _is_no_occasion(self, time: Field, unstable: tuple[Field, ...]) -> bool:
+    def _is_no_event_time(self, time: Field, unstable: tuple[Field, ...]) -> bool:
         """The user has said that the time orders versions or loads, or has keyed records by their login time."""
         return bool(self.given.keys() & {"order_by", "batch_col"}) or (time in unstable and time.hint is Hint.LOGIN)
 
@@ -57,7 +57,7 @@ class Examination:
     def _unstable_parts(self, inferred: Model) -> tuple[Field, ...]:
         given = inferred.sample.of(self.key)
         extra = tuple(field for field in given if field not in inferred.key)
-        passing = (*inferred.order, *inferred.bookkeeping)
+        passing = (*inferred.order, *inferred.load_metadata)
         if not (inferred.key and all(field in passing or field.trait is Trait.TIME for field in extra)):
             return ()
         if any(field.trait is Trait.DAY and not (field.is_named_load or field.is_named_update) for field in extra):
@@ -66,12 +66,12 @@ class Examination:
 
     def _as_given(self, model: Model) -> Model:
         sample, schema = model.sample, self.source.schema
-        if batch := self.given.get("batch_col"):
+        if batch_col := self.given.get("batch_col"):
             files = [field for field in sample.fields if field.column is None]
-            found = files if batch.startswith(":") else sample.of([schema.find(batch, "--batch-col")])
-            delivery = None if batch.startswith(":") and batch != EACH_FILE else next(iter(found), None)
-            sortable = delivery and model.key and delivery.trait not in RANDOM_IDS
-            model = replace(model, delivery=delivery, order=model.order or tuple(found[:1] if sortable else ()))
+            fields = files if batch_col.startswith(":") else sample.of([schema.find(batch_col, "--batch-col")])
+            batch = None if batch_col.startswith(":") and batch_col != EACH_FILE else next(iter(fields), None)
+            sortable = batch and model.key and batch.trait not in RANDOM_IDS
+            model = replace(model, batch=batch, order=model.order or tuple(fields[:1] if sortable else ()))
         if "order_by" in self.given:
             named = Order.of(self.source, self.given).names
             model = replace(model, order=tuple(f for name in named for f in sample.fields if f.name == name))

@@ -26,10 +26,10 @@ def identity_options(model: Model) -> Options:
     """How `dedupe` should tell the model's rows apart."""
     options: Options = {"key": names(model.key), "order_by": names(model.order)}
     if Copies(model).may_be_real:
-        stamp = model.delivery or next(iter(model.order), None)
+        stamp = model.batch or next(iter(model.order), None)
         options["batch_col"] = stamp.name if stamp and stamp.day_codes is None else ALL_FILES
     if not (model.key and model.order) or blank_rows(model.key).any():
-        options["ignore"] = [name for name in names(model.bookkeeping) if name != options.get("batch_col")]
+        options["ignore"] = [name for name in names(model.load_metadata) if name != options.get("batch_col")]
     if model.loose:
         composes = model.sample.source.engine.dialect.composes
         options["normalize"] = sorted(how for how in NORMALIZATIONS if composes or how != "unicode")
@@ -37,7 +37,7 @@ def identity_options(model: Model) -> Options:
 
 
 class Fixes:
-    """`identity` holds the options under which the case's ledger was drawn up."""
+    """`identity` holds the options under which the case's rows were counted."""
 
     def __init__(self, case: Case, identity: Options) -> None:
         self.case, self.model, self.source = case, case.model, case.model.sample.source
@@ -45,7 +45,7 @@ class Fixes:
         tally = case.tally
         if "order_by" not in identity and tally.rows(lambda e: not e.kept and (e.respelt or not e.same)):
             self.identity = identity | self._last_resort()
-        doubtful = self.model.weak or bool(self.model.occasion) or self.identity.get("order_by") == []
+        doubtful = self.model.weak or bool(self.model.event_time) or self.identity.get("order_by") == []
         self.weak = doubtful or not fix_is_safe(case, Identity.of(self.source, cast(IdentityOptions, identity)))
 
     def _last_resort(self) -> Options:
@@ -60,7 +60,9 @@ class Fixes:
         if self.weak or not self.case.tally.rows(lambda entry: not entry.kept):
             return None
         collect = {"collect": names(self.model.multivalued)} if self.model.multivalued else {}
-        table = self.source.table
+        table, frame = self.source.table, self.source.frame
+        if frame and frame.index_names and not self.model.key:  # which dedupe compares only if the key names them
+            return self._command("dedupe", self.identity | {"key": names(self.model.contents)})
         if table is None or table.stored.kind != "table" or collect or self.source.retyped:
             return self._command("dedupe", self.identity | collect | self._output())
         repoint = {"repoint": True} if table.database.foreign_keys(table.name) else {}
@@ -74,10 +76,10 @@ class Fixes:
         model, identity = self.model, self.identity
         if self.weak or model.multivalued or cause == "blank_keys":
             return None
-        stamp = model.delivery.name if model.delivery and model.delivery.day_codes is None else None
+        stamp = model.batch.name if model.batch and model.batch.day_codes is None else None
         if cause == "overlapping_window" and stamp and model.date:
             window = {"mode": "replace-window", "window": [model.date.name], "batch_col": stamp}
-            if not self.case.copies.count or self.case.copies.may_be_real:  # the mode keeps a delivery's copies
+            if not self.case.copies.count or self.case.copies.may_be_real:  # the mode keeps a batch's copies
                 return self._command("load", window, "clean")
         if "batch_col" in identity:
             lines = {"batch_col": identity["batch_col"]} | self._ignored(identity["batch_col"])
@@ -96,9 +98,9 @@ class Fixes:
         return self._command("load", {"mode": "distinct"} | options, "clean")
 
     def _history(self) -> Options | None:
-        """The options of `snapshot`, if each delivery has one time."""
+        """The options of `snapshot`, if each batch has one time."""
         model = self.model
-        if not (model.key and model.order and model.delivery and model.delivery.day_codes is None):
+        if not (model.key and model.order and model.batch and model.batch.day_codes is None):
             return None
         *clocks, stamp = model.order
         options: Options = {"key": names(model.key)}
@@ -111,7 +113,7 @@ class Fixes:
         return options | self._ignored(stamp.name) | ({"normalize": self.identity["normalize"]} if model.loose else {})
 
     def _ignored(self, but: str | None) -> Options:
-        ignored = [name for name in names(self.model.bookkeeping) if name != but]
+        ignored = [name for name in names(self.model.load_metadata) if name != but]
         return {"ignore": ignored} if ignored else {}
 
     def _output(self, suffix: str = "clean") -> Options:
@@ -122,12 +124,14 @@ class Fixes:
             return {"output": str(_unused(Path(f"{_stem(source)}_{suffix}.parquet")))}
         extension = "".join(re.findall(r"\.(?:csv|tsv|parquet|jsonl|json|xlsx)\b", source.files.files[0].path.name)[:1])
         place = Path(source.label)
-        beside = place.parent if place.exists() and place.name not in ("", "..") else Path(*[".."] * place.is_dir())
+        beside = (
+            place.parent if place.exists() and place.name not in ("", "..") else Path(".." if place.is_dir() else "")
+        )
         choices = (beside / f"{_stem(source)}_{suffix}{ending}" for ending in (extension or ".csv", ".parquet", ".csv"))
         path = next((path for path in choices if not fnmatch(str(path), source.label)), beside / "clean.jsonl")
         return {"output": str(_unused(path))}
 
-    def _command(self, verb: str, options: Options, target: str | None = None) -> str:
+    def _command(self, command: str, options: Options, target: str | None = None) -> str:
         source = self.source
         reading = {name: value for name, value in source.session.options.items() if name in declared(SourceOptions)}
         reading |= {"engine": _without_secrets(redacted(str(reading["engine"])))} if "engine" in reading else {}
@@ -135,14 +139,16 @@ class Fixes:
         place = _place(source)
         places = [place, *([self._target(place, target)] if target else [])]
         if not (source.is_frame or connected):
-            return shell.command(verb, places, options | reading)
+            return shell.command(command, places, options | reading)
         arguments = ["frame" if source.is_frame else repr(place), *map(repr, places[1:])]
         arguments += [f"{name}={value!r}" for name, value in (options | reading).items()]
-        return f"onerow.{verb}({', '.join(arguments + ['connection=connection'] * connected)})"
+        if connected:
+            arguments.append("connection=connection")
+        return f"onerow.{command}({', '.join(arguments)})"
 
     def _target(self, place: str, suffix: str) -> str:
         table, name = self.source.table, f"{_stem(self.source)}_{suffix}"
-        # A Delta table has no database in which another could stand beside it.
+        # A Delta table has no database in which to put another.
         if table is None or not ("::" in place or "connection" in self.source.session.options):
             return f"{WAREHOUSE}::{name}"
         return re.sub(r'("(?:[^"]|"")+"|[^.:"]+)$', name, place)

@@ -15,7 +15,7 @@ from onerow.core.terminal import inert
 
 def write_page(target: Path, result: ScanResult, case: Case, *, samples: bool) -> None:
     page = _page(result, case, samples=samples)
-    with atomic.replacing(target, like=target) as draft:
+    with atomic.replacing(target, case.model.sample.source.session.inputs.paths) as draft:
         draft.write_text(page, encoding="utf-8")
 
 
@@ -30,7 +30,7 @@ def _page(result: ScanResult, case: Case, *, samples: bool) -> str:
     template = environment.from_string(files(__package__).joinpath("report.html.j2").read_text(encoding="utf-8"))
     date = case.model.date
     drawn = [
-        charts.chart(f"Rows in each delivery ({case.delivery_text})", report_data.by_delivery(case)),
+        charts.chart(f"Rows in each batch ({case.batch_text})", report_data.by_batch(case)),
         charts.chart(f"Rows by {date.name}", report_data.by_date(case)) if date else None,
         charts.chart("Keys, by how many rows each has", report_data.by_size(case), ("stored once", "repeated")),
     ]

@@ -10,7 +10,7 @@ from onerow.core.terminal import percent
 WIDTH = 100
 MOST_MEASURES = 4
 TITLES = {
-    "replayed_batch": "A delivery was loaded again",
+    "replayed_batch": "A batch was loaded again",
     "overlapping_window": "Syncs overlap",
     "full_snapshots": "Every load is a full copy",
     "updated_rows": "Updates were appended",

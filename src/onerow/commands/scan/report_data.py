@@ -28,11 +28,11 @@ class SampleGroup:
     size: int
 
 
-def by_delivery(case: Case) -> list[Bar]:
-    counts: dict[str | None, Counter[bool]] = defaultdict(Counter, {d.value: Counter() for d in case.deliveries})
-    for entry in sorted(case.tally.entries, key=lambda entry: entry.delivery or ""):
-        counts[entry.delivery][entry.kept] += entry.rows
-    return [Bar(case.label(value), found[True], found[False]) for value, found in counts.items()]
+def by_batch(case: Case) -> list[Bar]:
+    counts: dict[str | None, Counter[bool]] = defaultdict(Counter, {d.value: Counter() for d in case.batches})
+    for entry in sorted(case.tally.entries, key=lambda entry: entry.batch or ""):
+        counts[entry.batch][entry.kept] += entry.rows
+    return [Bar(case.label(value), rows[True], rows[False]) for value, rows in counts.items()]
 
 
 def by_date(case: Case) -> list[Bar]:
@@ -48,7 +48,7 @@ def by_date(case: Case) -> list[Bar]:
 def by_size(case: Case) -> list[Bar]:
     sizes = case.tally.sizes
     return [
-        Bar(f"{size}{'+' * (size == LARGEST_SIZE)}", sizes[size] * (size == 1), sizes[size] * (size > 1))
+        Bar("1", sizes[1], 0) if size == 1 else Bar(f"{size}+" if size == LARGEST_SIZE else str(size), 0, sizes[size])
         for size in range(1, max(sizes, default=0) + 1)
     ]
 

@@ -8,6 +8,7 @@ from onerow.backends.state import SETTINGS, State
 from onerow.commands.scan.case import Case
 from onerow.core.arrays import Array
 from onerow.core.options import KeyOptions
+from onerow.profiling.explain import alternative_keys
 from onerow.profiling.fields import ISO_DAY, Field
 from onerow.profiling.model import Model, blank_rows, names
 from onerow.profiling.names import Hint
@@ -24,7 +25,8 @@ def fix_is_safe(case: Case, identity: Identity) -> bool:
     model = case.model
     if model.multivalued:
         return all(map(_is_id, model.key))
-    if not case.tally.rows(lambda entry: entry.follows and not entry.same):
+    has_ids = bool(alternative_keys(model))  # rows with ids of their own differ, even if all else is equal
+    if not case.tally.rows(lambda entry: entry.follows and (has_ids or not entry.same)):
         return True
     return _is_declared(model) or any(_is_unique_per_load(model, identity, stamp) for stamp in _stamps(model))
 
@@ -38,7 +40,7 @@ def _is_declared(model: Model) -> bool:
 
 
 def _stamps(model: Model) -> list[Field]:
-    return [*filter(None, [model.delivery]), *(field for field in model.order if field.is_moment)]
+    return [*filter(None, [model.batch]), *(field for field in model.order if field.is_moment)]
 
 
 def _is_unique_per_load(model: Model, identity: Identity, stamp: Field) -> bool:
@@ -91,4 +93,4 @@ def _differs_within_a_load(model: Model, identity: Identity, stamp: Field, *, by
 
 
 def _compared(model: Model) -> list[Field]:
-    return [field for field in model.contents if field not in model.key]
+    return [field for field in (*model.contents, *alternative_keys(model)) if field not in model.key]

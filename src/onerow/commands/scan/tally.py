@@ -18,7 +18,7 @@ from onerow.sqlgen.trees import FILE, Expr, alias, call, column, sql, union_all
 
 LARGEST_SIZE = 10  # groups of more rows are counted with those of this many
 _FLAGS = ("kept", "blank", "follows", "same", "together", "respelt")
-_DIMENSIONS = (*_FLAGS, "delivery", "day", "size")
+_DIMENSIONS = (*_FLAGS, "batch", "day", "size")
 
 
 @dataclass(frozen=True)
@@ -29,20 +29,20 @@ class Entry:
     blank: bool
     follows: bool  # there is a better row
     same: bool  # it has the same contents
-    together: bool  # it came in the same delivery
+    together: bool  # it came in the same batch
     respelt: bool  # it spells the key differently
-    delivery: str | None
+    batch: str | None
     rows: int
-    checksum: int  # of the contents; it adds up, so two deliveries can be compared
+    checksum: int  # of the contents; it adds up, so two batches can be compared
     sums: tuple[float, ...]  # of the model's measures
 
     @property
     def is_copy(self) -> bool:
-        """Identical to a row of its own delivery."""
+        """Identical to a row of its own batch."""
         return self.follows and self.same and self.together and not self.respelt
 
     @property
-    def is_resent(self) -> bool:
+    def is_reloaded(self) -> bool:
         return self.follows and not self.together and not self.respelt
 
 
@@ -59,9 +59,9 @@ class Tally:
 def tally_of(model: Model, rule: Rule, *, charts: bool) -> Tally:
     """With `charts`, also the rows of each day and the sizes of the groups."""
     source = model.sample.source
-    sets = [[*_FLAGS, "delivery"], *([["day", "kept"], ["size", "follows"]] if charts else [])]
+    sets = [[*_FLAGS, "batch"], *([["day", "kept"], ["size", "follows"]] if charts else [])]
     used = list(dict.fromkeys(name for names in sets for name in names))
-    printed = {"delivery": source.engine.dialect.text(column("delivery"))}
+    printed = {"batch": source.engine.dialect.text(column("batch"))}
     query = sql(
         """WITH _onerow_repeated AS (
                SELECT $place AS _onerow_place FROM $all_rows AS r GROUP BY 1 HAVING count(*) > 1)
@@ -76,10 +76,10 @@ def tally_of(model: Model, rule: Rule, *, charts: bool) -> Tally:
     )
     tally = Tally()
     for which, *values in source.engine.fetch(query):
-        *flags, delivery, day, size, rows, checksum = values[: len(_DIMENSIONS) + 2]
+        *flags, batch, day, size, rows, checksum = values[: len(_DIMENSIONS) + 2]
         if which == 0:
             sums: list[Any] = [value or 0 for value in values[len(_DIMENSIONS) + 2 :]]
-            tally.entries.append(Entry(*map(bool, flags), delivery, rows, int(checksum), tuple(sums)))  # type: ignore[call-arg, arg-type]
+            tally.entries.append(Entry(*map(bool, flags), batch, rows, int(checksum), tuple(sums)))  # type: ignore[call-arg, arg-type]
         elif which == 1:
             tally.days[day][flags[0]] += rows
         elif not flags[_FLAGS.index("follows")]:
@@ -88,7 +88,7 @@ def tally_of(model: Model, rule: Rule, *, charts: bool) -> Tally:
 
 
 def _compared(model: Model, rule: Rule) -> Expr:
-    """A row for each row, with the ledger's dimensions, a checksum and the measures."""
+    """A row for each row, with the tally's dimensions, a checksum and the measures."""
     source = model.sample.source
     rows = source.rows()
     if 2 * model.groups < model.sample.size:
@@ -109,7 +109,7 @@ def _compared(model: Model, rule: Rule) -> Expr:
 
 def _ranked(model: Model, rule: Rule, rows: Expr) -> Expr:
     source, groups = model.sample.source, rule.groups(blanks=_has_blanks(model))
-    # Under a rule that keeps deliveries whole, the order alone may leave one delivery's rows apart.
+    # Under a rule that keeps batches whole, the order alone may leave one batch's rows apart.
     best = [*rule.order.merit(), *(rule.deliveries.recency if rule.deliveries else ()), *rule.order.ranking()]
     window = {"groups": groups, "best": best if rule.deliveries else rule.order.ranking()}
 
@@ -129,7 +129,7 @@ def _ranked(model: Model, rule: Rule, rows: Expr) -> Expr:
     comparisons = {
         "follows": sql("row_number() OVER (PARTITION BY $groups ORDER BY $best) > 1", **window),
         "same": as_above(narrow.pop("contents")),
-        "together": as_above(narrow["delivery"]) if model.delivery else sql("TRUE"),
+        "together": as_above(narrow["batch"]) if model.batch else sql("TRUE"),
         "respelt": sql("NOT $same", same=as_above(spelling)) if model.loose else sql("FALSE"),
         "size": sql("least($size, $largest)", size=size, largest=LARGEST_SIZE),
     }
@@ -144,9 +144,9 @@ def _facts(model: Model, rule: Rule) -> list[Expr]:
     checksum = sql("CAST($hash % 1000000007 AS BIGINT)", hash=hash_of(source, columns_of(model.contents)))
     return [
         alias(rule.identity.is_blank(), "blank"),
-        alias(_delivery(model), "delivery"),
+        alias(_batch(model), "batch"),
         alias(day, "day"),
-        alias(checksum if model.delivery else 0, "checksum"),
+        alias(checksum if model.batch else 0, "checksum"),
         *(alias(_number(model, measure), f"m{index}") for index, measure in enumerate(model.measures)),
     ]
 
@@ -159,13 +159,13 @@ def _place(rule: Rule) -> Expr:
     return rule.identity.dialect.hashed(rule.identity.key_parts())
 
 
-def _delivery(model: Model) -> Expr:
-    if model.delivery is None:
+def _batch(model: Model) -> Expr:
+    if model.batch is None:
         return sql("CAST(NULL AS TEXT)")
-    stored, by_day = model.delivery.column, model.delivery.day_codes is not None
+    stored, by_day = model.batch.column, model.batch.day_codes is not None
     if stored and stored.kind in MOMENTS | {Kind.INTEGER} and not by_day:
         return stored.ref  # which sorts in a fraction of the room that its text would take
-    return _text(model, model.delivery, day=by_day)
+    return _text(model, model.batch, day=by_day)
 
 
 def _text(model: Model, of: Field, *, day: bool) -> Expr:

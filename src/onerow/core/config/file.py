@@ -94,11 +94,11 @@ class Config:
         def holds(last: int) -> bool:
             for end in range(last, len(lines)):  # on to the end of a value of several lines
                 with suppress(tomllib.TOMLDecodeError):
-                    found: Any = tomllib.loads("\n".join(lines[: end + 1]))
+                    value: Any = tomllib.loads("\n".join(lines[: end + 1]))
                     break
             for key in keys:
-                found = found.get(key) if isinstance(found, dict) else None
-            return found is not None
+                value = value.get(key) if isinstance(value, dict) else None
+            return value is not None
 
         return bisect_left(range(len(lines)), True, key=holds) + 1
 

@@ -29,33 +29,33 @@ class Variables:
         if not self._names:
             return value
         values = "|".join(sorted(self._patterns, key=len, reverse=True))
-        return _each_text(value, lambda text: re.sub(values, lambda found: self._names[found[0]], text))
+        return _each_text(value, lambda text: re.sub(values, lambda match: self._names[match[0]], text))
 
-    def _value(self, found: re.Match[str]) -> str:
-        if found[0] == "$${":
+    def _value(self, match: re.Match[str]) -> str:
+        if match[0] == "$${":
             return "${"
-        if not found[1]:
+        if not match[1]:
             raise InputError("Write a variable as ${NAME}, or $${ for those two characters themselves.")
         # Schedulers hand over a missing secret as an empty one, and an empty folder name would mean the root.
-        if not (value := os.environ.get(found[1])):
-            raise InputError(f"The environment variable {found[1]} is empty or not set. Set it, and run again.")
-        written = quote(value, safe="", errors="surrogateescape") if _is_part_of_url(found) else value
+        if not (value := os.environ.get(match[1])):
+            raise InputError(f"The environment variable {match[1]} is empty or not set. Set it, and run again.")
+        written = quote(value, safe="", errors="surrogateescape") if _is_part_of_url(match) else value
         if len(value) >= _SHORTEST_HIDDEN:
-            self._names |= dict.fromkeys([value, written], found[0])
+            self._names |= dict.fromkeys([value, written], match[0])
             # What was put in as a whole word is hidden as one, or a folder "snapshots" would spoil full_snapshots.
-            edge = r"\b" if re.fullmatch(r"\w+", written) and not _has_neighbour(found) else ""
+            edge = r"\b" if re.fullmatch(r"\w+", written) and not _has_neighbour(match) else ""
             self._patterns |= {edge + re.escape(text) + edge for text in (value, written)}
         return written
 
 
-def _has_neighbour(found: re.Match[str]) -> bool:
+def _has_neighbour(match: re.Match[str]) -> bool:
     """Whether a word or another variable touches this one."""
-    return bool(re.search(r"[\w}$]", found.string[: found.start()][-1:] + found.string[found.end() :][:1]))
+    return bool(re.search(r"[\w}$]", match.string[: match.start()][-1:] + match.string[match.end() :][:1]))
 
 
-def _is_part_of_url(found: re.Match[str]) -> bool:
+def _is_part_of_url(match: re.Match[str]) -> bool:
     """Whether this is a password or a parameter's value, in which @, / and & must be escaped."""
-    before, after = found.string[: found.start()], found.string[found.end() :]
+    before, after = match.string[: match.start()], match.string[match.end() :]
     is_password = re.fullmatch(r"[\w+]+://[^:/@]*:[^/@]*", before) and re.match("[^/]*@", after)
     return bool(is_password or re.fullmatch(r"[\w+]+://.*[?&;]\w+=[^&;:]*", before))
 
