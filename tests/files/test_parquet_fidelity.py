@@ -287,3 +287,16 @@ def test_partitions_that_a_disk_would_merge_are_refused(monkeypatch):
     monkeypatch.setattr("onerow.io.files.export.ignores_case", lambda folder: True)
     with pytest.raises(onerow.InputError, match="'BATH' and 'Bath' would share a folder"):
         onerow.dedupe(save("a.parquet", id=[1, 2], city=["Bath", "BATH"]), output="out/", partition_by="city")
+
+
+@pytest.mark.parametrize(
+    "values", [pd.period_range("2026-02", periods=1, freq="M"), [[timedelta(1)]], pd.to_timedelta([1], "ns")], ids=str
+)
+def test_a_unit_that_only_arrow_knows_is_never_stripped(values):
+    pd.DataFrame({"id": [1], "x": values}).to_parquet("a.parquet")
+    assert onerow.fingerprint("a.parquet", key="id").data["x"] == pq.read_table("a.parquet")["x"]
+    with pytest.raises(onerow.InputError, match="x would lose its unit"):
+        onerow.dedupe("a.parquet", output="b.csv")
+    onerow.dedupe("a.parquet", output="b.csv", types="x=text")
+    onerow.dedupe("a.parquet", output="b.csv", drop="x")
+    assert Path("b.csv").read_text() == "id\n1\n"

@@ -66,7 +66,9 @@ class Rows:
         frame, files = self.source.frame, self.source.files
         if frame and self.mask is not None:
             return self.in_frame(self.mask)
-        if isinstance(files, ParquetFiles) and self.mask is not None and not self.source.retyped:
+        if isinstance(files, ParquetFiles):
+            if self.mask is None or self.source.retyped:
+                return files.arrow.as_stored(self.query(), self.schema)
             return files.arrow.filtered(self.mask, self.schema.names)
         table = self._arrow(self.structured(self.query()))
         return frame.like(table) if frame else table

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from onerow.core.arrays import rows_where, to_arrow
 from onerow.core.errors import InputError, listed
 from onerow.io.files.parquet import metadata, probes
-from onerow.io.files.parquet.unify import StoredColumn, united_field
+from onerow.io.files.parquet.unify import StoredColumn, extension, united_field
 from onerow.sqlgen.schema import Schema, folded
 from onerow.sqlgen.trees import Expr
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from onerow.io.mask import Mask
 
 _PARTITION_TYPES = {"BIGINT": pa.int64(), "DATE": pa.date32(), "VARCHAR": pa.string()}
+_FOREIGN_TYPE = re.compile(r'(?<!")\b(INTERVAL|VARIANT)\b(?! [A-Z])')  # but not a struct's field of that name
 
 
 class ArrowFiles:
@@ -49,9 +50,8 @@ class ArrowFiles:
             if labels and folded(labels.name) not in map(folded, schema.names):
                 self.indexes[index], schema = labels, schema.append(pa.field(labels.name, pa.int64()))
             logical_types = str(self.footers[index].schema).partition("\n")[2]
-            layout = known.setdefault(
-                (schema.remove_metadata(), logical_types, json.dumps(metadata.geometries(keys))), index
-            )
+            meanings = json.dumps(metadata.geometries(keys)), *map(extension, schema)
+            layout = known.setdefault((schema.remove_metadata(), logical_types, meanings), index)
             self.layouts.append(layout)
             self.schemas.setdefault(layout, schema)
         probes.refuse_inexact_columns(self)
@@ -115,10 +115,7 @@ class ArrowFiles:
         return {
             col.name
             for col in self.relation.schema
-            if any(
-                re.search(r'(?<!")\b(INTERVAL|VARIANT)\b(?! [A-Z])', at.native)
-                for at in self.columns[folded(col.name)].values()
-            )
+            if any(_FOREIGN_TYPE.search(stored.native) for stored in self.columns[folded(col.name)].values())
         }
 
     @cached_property

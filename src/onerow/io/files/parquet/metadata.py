@@ -28,7 +28,7 @@ class RangeIndex(NamedTuple):
 
 
 def range_index(keys: Keys, rows: int) -> RangeIndex | None:
-    for index in _document(keys, _PANDAS).get("index_columns", ()):
+    for index in _pandas_document(keys).get("index_columns", ()):
         match index:
             case {"name": str() | int() as name, "start": int(start), "stop": int(stop), "step": int(step)} if step:
                 if len(range(start, stop, step)) == rows:  # pandas ignores it otherwise
@@ -67,13 +67,12 @@ def merged(files: Sequence[Keys], unchanged: Collection[str], *, same_columns: b
 
 
 def _pandas(files: Sequence[Keys], unchanged: Collection[str]) -> dict[str, Any] | None:
-    document = next((_document(file, _PANDAS) for file in files if _PANDAS in file), {})
-    if not {"columns", "index_columns"} <= document.keys():
+    if not (document := next(filter(None, map(_pandas_document, files)), None)):
         return None
     columns = {column.get("field_name", column["name"]): column for column in document["columns"]}
     indexes = []
     for index in document["index_columns"]:
-        if isinstance(index, dict) and index["name"] is not None:  # a range index, which is now a column
+        if isinstance(index, dict) and index.get("name") is not None:  # a range index, which is now a column
             entry = {"name": index["name"], "field_name": str(index["name"]), "metadata": None}
             index = entry["field_name"]
             columns.setdefault(index, entry | {"pandas_type": "int64", "numpy_type": "int64"})
@@ -102,6 +101,15 @@ def _geo(files: Sequence[Keys], unchanged: Collection[str]) -> dict[str, Any] | 
     if not columns:
         return None
     return document | {"primary_column": primary if primary in columns else next(iter(columns)), "columns": columns}
+
+
+def _pandas_document(keys: Keys) -> dict[str, Any]:
+    match document := _document(keys, _PANDAS):
+        case {"columns": [*columns], "index_columns": [*_]} if all(
+            isinstance(at, dict) and "name" in at for at in columns
+        ):
+            return document
+    return {}
 
 
 def _geo_columns(keys: Keys) -> dict[str, dict[str, Any]]:

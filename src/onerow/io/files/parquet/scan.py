@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from onerow.backends.duckdb.dialect import DUCKDB, kind_of
 from onerow.backends.session import Session
-from onerow.core.errors import OnerowError
+from onerow.core.errors import InputError, OnerowError
 from onerow.io.files.file_set import DataFile, FileSet, per_file
 from onerow.io.files.layouts import in_file_order
 from onerow.sqlgen.schema import Column, Kind, Schema, folded, require_usable_names
@@ -35,6 +35,7 @@ class ParquetFiles(FileSet):
         self._indexes: dict[int, tuple[str, int, int]] = {}
         self._durations: dict[str, str] = {}  # the unit of each, by folded name
         self._has_old_statistics = False
+        self.arrow_only: set[Column] = set()  # see `require_portable`
         if plain := self._one_plain_file():
             self._layouts, names, sizes = [0], {0: plain[0]}, [plain[1]]
         else:
@@ -65,7 +66,7 @@ class ParquetFiles(FileSet):
         query = sql(
             """SELECT list(name ORDER BY column_id)[2:], (SELECT count(*) FROM $rows) FROM $schema
                HAVING count(*) FILTER (num_children > 0) = 1 AND coalesce(max(precision), 0) <= 38
-                  AND count(*) FILTER (type = 'INT96' OR (duckdb_type = 'TIME WITH TIME ZONE')) = 0
+                  AND count(*) FILTER (type = 'INT96' OR duckdb_type = 'TIME WITH TIME ZONE') = 0
                   AND (SELECT count(column_orders) FROM $footer) = 1
                   AND (SELECT count(*) FROM $keys WHERE key IN ('ARROW:schema', 'pandas')) = 0""",
             rows=self.reader("read_parquet", [0]),
@@ -102,6 +103,7 @@ class ParquetFiles(FileSet):
         import pyarrow as pa
 
         from onerow.io.files.parquet.probes import has_whole_microseconds
+        from onerow.io.files.parquet.unify import is_arrow_only
 
         field = self.arrow.schema.field(col.name)
         natives = {at.native for at in self.arrow.columns[folded(col.name)].values() if at.field.type == field.type}
@@ -114,7 +116,10 @@ class ParquetFiles(FileSet):
         else:
             view = self.session.local.view_of(pa.Table.from_batches([], pa.schema([field])))
             native = self.session.local.describe(sql("SELECT * FROM $view", view=view))[0].native
-        return Column(col.name, kind_of(native), native)
+        declared = Column(col.name, kind_of(native), native)
+        if is_arrow_only(field) and native != "INTERVAL":
+            self.arrow_only.add(declared)
+        return declared
 
     def repair(self) -> None:
         self.arrow.verify()
@@ -156,3 +161,13 @@ class ParquetFiles(FileSet):
             values[key] = value if col.native == natives[key] else cast(value, natives[key])
         position = sql("file_row_number + $start", start=per_file([self.starts[file] for file in files]))
         return self.select(files, values, reader, alias(position, POSITION))
+
+
+def require_portable(files: FileSet | None, columns: Iterable[Column]) -> None:
+    """Before rows leave Parquet for another format or a table, refuse any column that would lose its unit."""
+    for col in columns:
+        if isinstance(files, ParquetFiles) and col in files.arrow_only:
+            raise InputError(
+                f"{files.label}: {col.name} would lose its unit outside Parquet, since only Arrow and pandas know its "
+                f"type. Export it in another type, or pass --types '{col.name}=text' to accept the bare numbers."
+            )

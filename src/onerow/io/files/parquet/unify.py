@@ -18,7 +18,21 @@ class StoredColumn(NamedTuple):
     native: str  # DuckDB's type, which tells apart some that are one type to Arrow
 
     def __str__(self) -> str:
-        return f"{self.native} ({self.field.type})"
+        details = [str(self.field.type), *(part.decode(errors="replace") for part in extension(self.field) if part)]
+        return f"{self.native} ({', '.join(details)})"
+
+
+def extension(field: pa.Field) -> tuple[bytes, ...]:
+    """The name and the settings of an extension type that this process has not registered with Arrow."""
+    return tuple(value for key, value in sorted((field.metadata or {}).items()) if key.startswith(b"ARROW:extension:"))
+
+
+def is_arrow_only(field: pa.Field) -> bool:
+    """Whether DuckDB sees bare numbers where Arrow knows a length of time, or a period or an interval of pandas'."""
+    names = (getattr(field.type, "extension_name", "").encode(), *extension(field))
+    if pa.types.is_duration(field.type) or any(name.startswith(b"pandas.") for name in names):
+        return True
+    return any(is_arrow_only(field.type.field(index)) for index in range(field.type.num_fields))
 
 
 def united_field(columns: Sequence[StoredColumn]) -> pa.Field:
@@ -27,7 +41,9 @@ def united_field(columns: Sequence[StoredColumn]) -> pa.Field:
     first, *others = [column for column in columns if column.field.type != pa.null()] or columns
     united = first.field
     for other in others:
-        if other.field.type == first.field.type:
+        if extension(other.field) != extension(first.field):
+            kind = None
+        elif other.field.type == first.field.type:
             kind = united.type if other.native == first.native else None
         elif re.search(_UNKNOWN_TO_ARROW, f"{first.native} {other.native}"):
             kind = None
