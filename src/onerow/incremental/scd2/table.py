@@ -38,7 +38,8 @@ def define_history(plan: Plan, batch: Batch) -> None:
     batch.define(target)
     if not target.exists:
         plan.changes.after.append(CreateIndex(target.name, target.side_name("current"), batch.key, is_current()))
-    if batch.retyped or batch.added_columns or not (target.exists and view.exists):
+    has_new_shape = batch.retyped or batch.added_columns or not (target.exists and view.exists)
+    if has_new_shape or target.database.view_bypasses_policies(view.name):
         columns = source_columns(batch.schema).refs
         current = sql(
             "SELECT $columns FROM $table WHERE $current", columns=columns, table=target.name, current=is_current()
