@@ -70,6 +70,14 @@ def refusing_nuls(col: Column, engine: str, text: Expr) -> Expr:
     return refused_if(has_nul, col, f"has a NUL character, which {engine} cannot store", text, "Remove it.")
 
 
+def refusing_rounded_json(col: Column, value: Expr) -> Expr:
+    """`value`, on its way to JSON. DuckDB would round the long fractions of any JSON that is nested in it."""
+    if col.kind is not Kind.NESTED or not holds(col.native, "JSON"):
+        return value
+    cause = "holds JSON with a number that would be rounded"
+    return refused_if(has_long_fraction(cast(col.ref, "TEXT")), col, cause, value)
+
+
 def cast_or_refused(col: Column, native: str, engine: str) -> Expr:
     """The column as the DuckDB type that stands for the engine's, which may have a smaller range."""
     if col.native == native:
@@ -83,13 +91,5 @@ def as_text(col: Column) -> Expr:
     """Text that loses nothing: bytes in hex, and nested values as JSON."""
     if col.kind is Kind.BINARY:
         return call("hex", col.ref)
-    return cast(as_json(col) if col.kind is Kind.NESTED else col.ref, "TEXT")
-
-
-def as_json(col: Column) -> Expr:
-    """A nested value as JSON. DuckDB would round the long fractions of any JSON that is already inside it."""
-    json = call("to_json", col.ref)
-    if not holds(col.native, "JSON"):
-        return json
-    cause = "holds JSON with a number that would be rounded"
-    return refused_if(has_long_fraction(cast(col.ref, "TEXT")), col, cause, json)
+    value = refusing_rounded_json(col, call("to_json", col.ref)) if col.kind is Kind.NESTED else col.ref
+    return cast(value, "TEXT")

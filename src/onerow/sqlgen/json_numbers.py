@@ -7,7 +7,6 @@ from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, cast, sql
 FIXED_MARK = HELPER_PREFIX + "number:"  # for SQL that outlives the run, and that never restores the numbers
 MARK = f"{FIXED_MARK}{os.urandom(12).hex()}:"  # random, so that no string in the data is taken for a number
 _GUARDED = '"{}([0-9.eE+-]+)"'
-GUARDED = _GUARDED.format(MARK)
 # Removing this from a number's text leaves its significant digits.
 INSIGNIFICANT = "^[^1-9]+|[0.,]*([eE].*)? *$|[^0-9]"
 _LONG = r"(^|[:,\[])\s*-?([0-9.]{16}|[0-9.]+[eE][-+]?[0-9]{3})"

@@ -37,7 +37,7 @@ def holds(native: str, pattern: str) -> bool:
 
 def with_replaced(native: str, pattern: str, replacement: str) -> str:
     """A type in which each type that matches the pattern, at any depth, is replaced."""
-    return re.sub(rf"({_QUOTED})|\b(?:{pattern})(?!\w)", lambda match: match[1] or replacement, native)
+    return re.sub(rf"({_QUOTED})|(?:\b|(?=\[))(?:{pattern})(?!\w)", lambda match: match[1] or replacement, native)
 
 
 def decimal_type(whole_digits: int, scale: int) -> str | None:

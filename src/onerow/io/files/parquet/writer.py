@@ -3,13 +3,25 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from onerow.backends.duckdb.dialect import holds, with_replaced
 from onerow.backends.duckdb.parquet_repair import mend_short_pages
+from onerow.backends.transfer import cast_or_refused, refused_if
+from onerow.core.errors import InputError
 from onerow.core.options import FormatName
 from onerow.io.files.export import Export, copyable_files
 from onerow.io.files.parquet.scan import ParquetFiles
 from onerow.io.rows import Rows
 from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import Expr, call, cast, sql
+from onerow.sqlgen.trees import Expr, call, cast
+
+# Types that DuckDB would write with a loss, at any depth, and what to write in their place.
+_STORED_AS = {
+    "U?HUGEINT": "DECIMAL(38,0)",  # or it becomes a float
+    "TIME WITH TIME ZONE": "VARCHAR",  # or it loses its offset
+    "INTERVAL": "VARCHAR",  # nested, where its range cannot be checked
+    "VARIANT": "JSON",  # nested, where DuckDB cannot write it
+    r"\[[0-9]+\]": "[]",  # Arrow cannot read back a fixed-size array that is NULL
+}
 
 
 def write(rows: Rows, format: FormatName, path: Path, by: Sequence[Column] = ()) -> None:
@@ -48,11 +60,16 @@ def _write_like_source(rows: Rows, files: ParquetFiles, path: Path, by: Sequence
 def _storable(col: Column) -> Expr:
     """A value in a form that Parquet holds exactly and other programs can read."""
     if col.native == "INTERVAL":
-        fault = (
-            f"{col.name} has an interval finer than Parquet's milliseconds. "
-            f"Round it, or pass --types '{col.name}=text'."
+        is_unstorable = call("regexp_matches", cast(col.ref, "TEXT"), r"-|\.[0-9]{4}")
+        return refused_if(
+            is_unstorable, col, "has an interval that is negative or finer than Parquet's milliseconds", col.ref
         )
-        template = "CASE WHEN $microseconds % 1000 <> 0 THEN $error ELSE $value END"
-        return sql(template, microseconds=call("microsecond", col.ref), error=call("error", fault), value=col.ref)
-    # DuckDB would write a 128-bit integer as a float, and without TRY declare NOT NULL where it sees no NULL.
-    return cast(col.ref, "DECIMAL(38,0)") if col.native.endswith("HUGEINT") else call("try", col.ref)
+    if holds(col.native, r"STRUCT(?!\()"):
+        raise InputError(
+            f"{col.name} is a struct with no fields, which Parquet cannot store. Leave it out with --drop."
+        )
+    native = col.native
+    for unstorable, replacement in _STORED_AS.items() if native != "VARIANT" else ():
+        native = with_replaced(native, unstorable, replacement)
+    # Without TRY, DuckDB would declare NOT NULL where it sees no NULL.
+    return call("try", col.ref) if native == col.native else cast_or_refused(col, native, "Parquet")
