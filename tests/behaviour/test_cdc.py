@@ -9,6 +9,7 @@ import onerow
 from tests.model import cdc as model
 from tests.support import faults
 from tests.support.compare import bag
+from tests.support.selection import unavailable
 
 COLUMNS = ["n", "big"]
 UNCHANGED = "__debezium_unavailable_value"
@@ -150,7 +151,10 @@ def test_a_real_slot_rebuilds_its_table(postgres, duck, tmp_path, version):
     chance, slot = random.Random(version), postgres.fresh("slot")
     postgres.sql("CREATE TABLE src (id int PRIMARY KEY, big text, n numeric, at timestamp, raw bytea, ok bool)")
     postgres.sql("ALTER TABLE src ALTER big SET STORAGE EXTERNAL")
-    postgres.sql("SELECT pg_create_logical_replication_slot(%s, 'wal2json')", [slot])
+    try:
+        postgres.sql("SELECT pg_create_logical_replication_slot(%s, 'wal2json')", [slot])
+    except pytest.importorskip("psycopg").errors.UndefinedFile:
+        unavailable("PostgreSQL's wal2json plugin is not installed")
     for batch in range(2):
         with postgres.connect() as connection:
             for step in range(60):

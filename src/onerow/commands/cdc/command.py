@@ -2,17 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Literal, Unpack
 
 from onerow.backends.plan import Plan, planning, writes
 from onerow.backends.session import Session
 from onerow.backends.state import State
 from onerow.backends.table import open_target
-from onerow.commands.cdc import memory
+from onerow.commands.cdc import memory, positions
 from onerow.commands.cdc.applying import apply_to_history, apply_to_table
 from onerow.commands.cdc.changes import Changes
 from onerow.commands.cdc.event_store import Journal
 from onerow.commands.cdc.reading import Log
+from onerow.commands.cdc.rejects import write_rejects
 from onerow.core.errors import EngineError
 from onerow.core.options import Names, Place, PlanOptions, SourceOptions, validated
 from onerow.core.results import Result
@@ -32,8 +34,9 @@ class CdcOptions(PlanOptions, SourceOptions, total=False):
     table: Annotated[str, "NAME", "the table to take from a log of several: orders or sales.orders"]
     op_col: Annotated[str, "COL", "in a log of plain rows, the column that says I, U, D or T"]
     order_by: Annotated[Names, "COLS", "in a log of plain rows, the columns that hold an event's position"]
+    restarted_at: Annotated[str | date, "TIME", "the log's positions began again at this time; it is remembered"]
     ignore: Annotated[Names, "COLS", "columns to leave out of the target; * is a wildcard"]
-    rejects: Annotated[Place, "DEST", "write unreadable events here, rather than stopping"]
+    rejects: Annotated[Place, "DEST", "add unreadable events to this file or table, rather than stopping"]
     partition_by: Annotated[Names, "COLS", "partition a new target by these columns"]
 
 
@@ -86,15 +89,17 @@ def cdc(source: object, target: object, /, **options: Unpack[CdcOptions]) -> Cdc
         changes = log.read(files)
         counts = Counter(rows_in=changes.events, skipped=changes.skipped, rejected=len(changes.rejected))
         if changes.rejected and writes(options):
-            log.write_rejects(changes)
+            write_rejects(changes.rejected, options["rejects"], session)
         if changes.usable:
+            applied = log.to_remember(files or [], changes)
+            log.loaded_files.hash(applied)  # before the target is locked
             with planning(open_target(target, session, write=writes(options)), write=writes(options)) as plan:
                 if not plan.target.exists:
                     plan.start_afresh()
                 elif plan.state.revision != state.revision and log.pending(plan.state) != files:
                     raise EngineError(f"{table.label}: another run got there first. Nothing was written; run again.")
                 counts.update(_apply(changes, plan, options))
-                log.remember(plan.state, files or [], changes)
+                log.loaded_files.remember(plan.state, applied)
                 plan.record("cdc", +counts)
                 result.statements = plan.text() if options.get("sql") else []
         vars(result).update(counts)
@@ -109,11 +114,14 @@ def _apply(changes: Changes, plan: Plan, options: CdcOptions) -> Counter[str]:
     memory.require_same_log(changes, settings, target.label)
     if changes.positioned is False:
         target.session.warn("The log has no positions, so its events are applied in the order that they arrive.")
+    changes = positions.comparable(changes, plan, settings)
     journal = Journal(changes, plan, settings, history=request.history)
     if target.exists and not (request.history or journal.table.exists):
         key_alone = Settings(target, plan.state, "cdc", {"key": settings.options["key"]})
         require_unique_keys(Job(plan, journal.batch, key_alone))
     target.session.step("Applying")
+    positions.require_no_restart(changes, journal, settings)
+    positions.warn_of_keys_missing_from_snapshot(changes, journal)
     counts = apply_to_history(journal) if request.history else apply_to_table(journal)
     counts["key_changes"] = journal.count - changes.usable
     settings.save()

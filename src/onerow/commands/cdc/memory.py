@@ -1,6 +1,6 @@
 """What a target remembers of its log, and the checks that keep two logs from being mixed in it."""
 
-from onerow.commands.cdc.changes import Changes, Request
+from onerow.commands.cdc.changes import UNDECIDED, Changes, Request
 from onerow.core.errors import InputError, listed
 from onerow.core.options import Names
 from onerow.incremental.settings import Settings
@@ -30,6 +30,9 @@ def requested(settings: Settings, label: str) -> Request:
         order_by=_names(options.get("order_by", ())),
         ignore=_names(options.get("ignore", ())),
         types=facts["types"],
+        scheme=facts.get("scheme"),
+        by_arrival=facts.get("positioned") is False,
+        columns=facts.get("columns", ()),
     )
 
 
@@ -42,6 +45,8 @@ def require_same_log(changes: Changes, settings: Settings, label: str) -> None:
             f"Pass --table {known} to skip them, or name another target."
         )
     facts["origin"] = changes.table or known
+    if changes.scheme == UNDECIDED:
+        return
     before, now = facts.get("positioned"), changes.positioned
     if facts.setdefault("scheme", changes.scheme) != changes.scheme or {before, now} == {True, False}:
         ours, theirs = (

@@ -1,5 +1,6 @@
 """One pass over a JSON log, which leaves each event's envelope typed and each of its cells as JSON text."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ from onerow.commands.cdc.changes import (
     position_names,
 )
 from onerow.commands.cdc.formats.envelope import Envelope
-from onerow.commands.cdc.records import Records
+from onerow.io.files.json import numbers
 from onerow.io.files.json.shape import pointer
 from onerow.rules.timeline import TIME
 from onerow.sqlgen import statements
@@ -26,7 +27,8 @@ from onerow.sqlgen.schema import Column, Kind, Schema, require_usable_names
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, array, call, cast, column, sql, struct, total
 
 _SAMPLE = 500
-_ENVELOPE = ("file", "opens", "is_json", OPERATION, TIME, "verb", "origin", "types", "is_snapshot", "is_new")
+FLAGS = ("is_snapshot", "is_incremental", "is_new")
+_ENVELOPE = ("file", "opens", "is_json", OPERATION, TIME, "code", "origin", "types", *FLAGS)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,6 @@ class Parsed:
     """`rows` has, for the nth of `names`: `cell_n`, `gives_n`, and for a part of the key, `old_n`."""
 
     rows: exp.Table
-    fields: list[str]  # `names`, and those left out
     names: list[str]
     key: list[str]
 
@@ -43,35 +44,23 @@ class Parsed:
 
 
 class Parser:
-    def __init__(self, engine: Engine, records: Records, envelope: Envelope, request: Request, label: str) -> None:
-        self._engine, self._records, self._envelope = engine, records, envelope
-        self._request, self._label = request, label
+    def __init__(self, engine: Engine, envelope: Envelope, request: Request, label: str) -> None:
+        self._engine, self._envelope, self._request, self._label = engine, envelope, request, label
 
-    def parse(self, first: int | None = None) -> Parsed:
-        """The first events name the columns. A log in which later ones name more is read again."""
-        events = self._events(self._records.marked(self._envelope.structure, head=bool(first)))
-        if first:
-            events = self._engine.materialize(
-                sql("SELECT * FROM $events AS e LIMIT $first", events=events, first=first)
-            )
-        template = "SELECT json_keys(cells) FROM (SELECT * FROM $events AS e LIMIT $few) AS e WHERE $has_row"
-        has_row = sql("$operation <= $last", operation=column(OPERATION), last=DELETE)
-        shapes = self._engine.fetch(sql(template, events=events, has_row=has_row, few=_SAMPLE))
-        fields: dict[str, None] = {}
+    def parse(self, records: Expr, head: Expr) -> Parsed:
+        """The first records name the columns. If later ones name more, the log is parsed again."""
+        template = "SELECT json_keys(cells) FROM $events AS e WHERE $has_row LIMIT $few"
+        shapes = self._engine.fetch(sql(template, events=self._events(head), has_row=_has_row(), few=_SAMPLE))
+        events, fields = self._events(records), dict[str, None]()
         while True:
             fields |= dict.fromkeys(name for (names,) in shapes for name in names or ())
             columns = self._columns(list(fields))
-            key = [found.name for name in columns.split(self._request.key) if (found := columns.get(name))]
-            rows = self._engine.materialize(self._cells(events, list(fields), columns.names, key, raw=False), "events")
+            key = [col.name for name in columns.split(self._request.key) if (col := columns.get(name))]
+            rows = self._engine.materialize(self._cells(events, list(fields), columns.names, key), "events")
             more = "SELECT unknown FROM $rows WHERE unknown IS NOT NULL GROUP BY 1 ORDER BY min(rowid)"
             if not (shapes := self._engine.fetch(sql(more, rows=rows))):
-                return Parsed(rows, list(fields), columns.names, key)
+                return Parsed(rows, columns.names, key)
             self._engine.execute(statements.drop(rows))
-
-    def stream(self, like: Parsed, *, raw: bool) -> Expr:
-        """All the events, with `unknown` set in those that name other columns."""
-        records = (self._records.raw if raw else self._records.marked)(self._envelope.structure)
-        return self._cells(self._events(records), like.fields, like.names, like.key, raw=raw)
 
     def _columns(self, fields: list[str]) -> Schema:
         names = [name for name in fields if not self._envelope.metadata(name)]
@@ -81,7 +70,12 @@ class Parser:
 
     def _events(self, records: Expr) -> Expr:
         envelope = self._envelope
-        rows = sql("SELECT *, 1 AS i FROM $records AS r", records=records)
+        rows = sql(
+            "SELECT *, $parsed AS m, 1 AS i FROM (SELECT $marked AS json, file_index AS file FROM $records AS r) AS r",
+            parsed=call("json_transform", column("json"), json.dumps(envelope.structure)),
+            marked=numbers.marked(column("json")),
+            records=records,
+        )
         if envelope.items is not None:
             # A record with no rows still gets one, so that records can be counted.
             template = """SELECT json, file, head AS m, n, unnest(list_resize(items, greatest(n, 1))) AS x,
@@ -93,7 +87,7 @@ class Parser:
         operation = sql(
             "CASE WHEN json = 'null' THEN $skip WHEN json IS NOT NULL THEN $operation END",
             skip=SKIP,
-            operation=operation_of(envelope.verb, envelope.verbs),
+            operation=operation_of(envelope.code, envelope.codes),
         )
         if wanted := self._request.table:
             template = """CASE WHEN $table = '' OR ends_with('.' || lower($table), $name) THEN $operation
@@ -101,37 +95,31 @@ class Parser:
             operation = sql(template, table=envelope.table, name=f".{wanted.lower()}", operation=operation, skip=SKIP)
         values = {
             OPERATION: cast(operation, "TINYINT"),
-            TIME: sql("$time AT TIME ZONE 'UTC'", time=envelope.time)
-            if self._request.history
-            else cast(None, "TIMESTAMP"),
+            TIME: envelope.time,
             **dict(zip(position_names(len(envelope.position)), envelope.position, strict=True)),
-            "verb": sql("CASE WHEN $operation IS NULL THEN $verb END", operation=operation, verb=envelope.verb),
+            "code": sql("CASE WHEN $operation IS NULL THEN $code END", operation=operation, code=envelope.code),
             "origin": envelope.table,
             "types": cast(envelope.types, "VARCHAR"),
-            "is_snapshot": call("coalesce", envelope.is_snapshot, False),
-            "is_new": call("coalesce", envelope.is_new, False),
+            **{flag: call("coalesce", getattr(envelope, flag), False) for flag in FLAGS},
             "cells": cast(envelope.row, "VARCHAR"),
             "old": cast(envelope.old, "VARCHAR"),
         }
         template = "SELECT file, i = 1 AS opens, json IS NOT NULL AS is_json, $values FROM $rows AS r"
         return sql(template, values=[*map(alias, values.values(), values)], rows=rows)
 
-    def _cells(
-        self, events: Expr, fields: Sequence[str], names: Sequence[str], key: Sequence[str], *, raw: bool
-    ) -> Expr:
+    def _cells(self, events: Expr, fields: Sequence[str], names: Sequence[str], key: Sequence[str]) -> Expr:
         is_put = sql("$operation = $put", operation=column(OPERATION), put=PUT)
-        has_row = sql("$operation <= $last", operation=column(OPERATION), last=DELETE)
-        places = {name: index for index, name in enumerate(fields)}
-        found = {f"field_{at}": _item("found", at) for at in places.values()}
-        found |= {f"before_{at}": _item("old", at) for at in range(len(key))}
-        held = {f"has_{name}": self._gives(column(name)) for name in found}
+        has_row, places = _has_row(), {name: index for index, name in enumerate(fields)}
+        items = {f"field_{at}": _item("new", at) for at in places.values()}
+        items |= {f"before_{at}": _item("old", at) for at in range(len(key))}
+        present = {f"has_{name}": self._gives(column(name)) for name in items}
         values = {}
         for index, name in enumerate(names):
             field = f"field_{places[name]}"
-            cell, gives = self._value(column(field), raw), column(f"has_{field}")
+            cell, gives = _value(column(field)), column(f"has_{field}")
             if name in key:
                 field = f"before_{key.index(name)}"
-                old, had = self._value(column(field), raw), column(f"has_{field}")
+                old, had = _value(column(field)), column(f"has_{field}")
                 values[f"old_{index}"] = first_of([(had, old)], cell)
                 # A long key that did not change is only among the old values.
                 values[f"cell_{index}"] = first_of([(all_of([has_row, gives]), cell), (has_row, old)])
@@ -143,15 +131,15 @@ class Parser:
             SELECT $kept, coalesce(starts_with(cells, '{'), FALSE) AS has_cells, $values,
                    coalesce(list_unique(names) < len(names), FALSE) AS names_twice,
                    CASE WHEN NOT list_has_all($fields, names) THEN names END AS unknown
-            FROM (SELECT *, $held, CASE WHEN $has_row AND strlen(cells) <> $length THEN json_keys(cells) END AS names
-                  FROM (SELECT *, $found FROM (
-                    SELECT $kept, cells, $cells AS found, $old AS old FROM $events AS e) AS e) AS e) AS e"""
+            FROM (SELECT *, $present, CASE WHEN $has_row AND strlen(cells) <> $length THEN json_keys(cells) END AS names
+                  FROM (SELECT *, $items FROM (
+                    SELECT $kept, cells, $cells AS new, $old AS old FROM $events AS e) AS e) AS e) AS e"""
         return sql(
             template,
             kept=[*map(column, (*_ENVELOPE, *position_names(len(self._envelope.position))))],
             values=[*map(alias, values.values(), values)],
-            found=[*map(alias, found.values(), found)],
-            held=[*map(alias, held.values(), held)],
+            items=[*map(alias, items.values(), items)],
+            present=[*map(alias, present.values(), present)],
             cells=_extracted(column("cells"), fields),
             old=_extracted(column("old"), key),
             length=_length({name: column(f"field_{at}") for name, at in places.items()}),
@@ -166,9 +154,13 @@ class Parser:
         template = "CASE WHEN strlen($field) >= $shortest THEN $field NOT IN ($unchanged) ELSE $field IS NOT NULL END"
         return sql(template, field=field, shortest=min(map(len, unchanged)), unchanged=unchanged)
 
-    def _value(self, field: Expr, raw: bool) -> Expr:
-        value = sql("nullif($field, 'null')", field=field)
-        return value if raw else self._records.fractions.unmarked(value)
+
+def _has_row() -> Expr:
+    return sql("$operation <= $last", operation=column(OPERATION), last=DELETE)
+
+
+def _value(field: Expr) -> Expr:
+    return numbers.unmarked(sql("nullif($field, 'null')", field=field))
 
 
 def _item(of_list: str, index: int) -> Expr:

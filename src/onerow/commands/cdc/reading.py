@@ -1,24 +1,23 @@
-"""Opens a log of any format, skips the files applied before, and sets unreadable events aside."""
+"""Opens a log of any format, and skips the files that were applied before."""
 
 import os
-from dataclasses import astuple, fields
 from pathlib import Path
 
 from onerow.backends.session import Session
 from onerow.backends.state import State
-from onerow.commands.cdc.changes import Changes, Rejected, Request
+from onerow.commands.cdc.changes import DELETE, OPERATION, PUT, Changes, Request, has
 from onerow.commands.cdc.events import ENVELOPES, JsonLog
+from onerow.commands.cdc.formats.presets import is_full_load
+from onerow.commands.cdc.formats.tabular import tabular_changes
 from onerow.commands.cdc.memory import require_known_table
 from onerow.core.errors import InputError, counted, listed
 from onerow.core.options import flag
 from onerow.incremental.loaded_files import LoadedFiles
 from onerow.incremental.settings import Settings
-from onerow.io.destinations.base import deliver, open_destination
 from onerow.io.files.file_set import DataFile
-from onerow.io.files.listing import PIPE, list_files
-from onerow.io.rows import Rows
-from onerow.io.sources import Source, open_source
-from onerow.sqlgen.schema import Schema
+from onerow.io.files.listing import PIPE
+from onerow.io.sources import open_source
+from onerow.rules.identity import TEXTUAL, Identity
 from onerow.sqlgen.trees import sql
 
 
@@ -43,26 +42,51 @@ class Log:
         files = self.loaded_files.files
         skips = self.loaded_files.is_folder or not self._settings.facts.get("positioned")
         tracked = skips and files and all(file.is_lasting for file in files)
-        return self.loaded_files.pending(state) if tracked else None
+        if not tracked:
+            return None
+        pending = self.loaded_files.pending(state)
+        if state and self._request.format == "dms" and self._settings.facts.get("positioned"):
+            self._refuse_reload(pending, state)
+        return pending
 
-    def remember(self, state: State, files: list[DataFile], changes: Changes) -> None:
+    def _refuse_reload(self, pending: list[DataFile], state: State) -> None:
+        """DMS rewrites its LOAD files when it reloads a table. Their rows would lose to every older change."""
+        loaded = set(self.loaded_files.loaded_paths(state))
+        reloaded = [file for file in pending if is_full_load(file) and self.loaded_files.path_of(file) in loaded]
+        if reloaded and "restarted_at" not in self._session.options:
+            raise InputError(
+                f"{reloaded[0].label}: it has changed since it was applied, so DMS has reloaded the table. Apply the "
+                "folder to a new table, or if its rows have times, pass --restarted-at with the time of the reload."
+            )
+
+    def to_remember(self, files: list[DataFile], changes: Changes) -> list[DataFile]:
         """A file with rejects is read again where that is harmless, in case other options make them readable."""
         if changes.positioned and not self.loaded_files.is_folder:
-            return  # a replay is harmless, and hashing the file is not free
+            return []  # a replay is harmless, and hashing the file is not free
         faulty = {event.file for event in changes.rejected} if changes.positioned else set()
-        self.loaded_files.remember(state, [file for file in files if file.label not in faulty])
+        return [file for file in files if file.label not in faulty]
 
     def read(self, only: list[DataFile] | None) -> Changes:
+        changes, engine = self._read(only), self._session.local
+        if all(part.kind in TEXTUAL for part in changes.key):
+            is_blank = Identity(engine.dialect, changes.key, ()).is_blank()
+            template = "SELECT 1 FROM $rows AS r WHERE $has_key AND $is_blank"
+            query = sql(template, rows=changes.relation, has_key=has(OPERATION, PUT, DELETE), is_blank=is_blank)
+            if count := engine.count(query):
+                self._session.warn(
+                    f"{counted(count, 'event')} with a blank key changed one and the same row. "
+                    "Check that --key is the source table's primary key."
+                )
+        return changes
+
+    def _read(self, only: list[DataFile] | None) -> Changes:
         session, request = self._session, self._request
         if not self._is_json:
-            from onerow.commands.cdc.formats.tabular import tabular_changes
-
             return tabular_changes(open_source(self._place, session, only=only), request)
         if not (self.loaded_files.files and isinstance(self._place, str | os.PathLike)):
             raise InputError(f"A {request.format} log is read from files of JSON, or from - for standard input.")
         place = os.fspath(self._place)
-        if others := [path.name for path in list_files(place, "jsonl").others]:
-            session.warn(f"Passed over {counted(len(others), 'file')} not named as JSON: {listed(others, 3)}.")
+        self.loaded_files.listing.warn_of_skipped(session)
         session.step("Reading")
         label = "standard input" if place == PIPE else place
         changes = JsonLog(label, only or self.loaded_files.files, request, session).changes()
@@ -70,16 +94,6 @@ class Log:
         if unknown := [name for name in request.types if not changes.schema.get(name)]:
             session.warn(f"--types names {listed(unknown)}, which no event here has.")
         return changes
-
-    def write_rejects(self, changes: Changes) -> None:
-        import pyarrow as pa
-
-        engine, names = self._session.local, [field.name for field in fields(Rejected)]
-        columns = zip(*map(astuple, changes.rejected), strict=True)
-        rows = engine.stage(pa.table([*map(list, columns)], names=names).to_reader())
-        schema = Schema(engine.describe(sql("SELECT * FROM $rows", rows=rows)), changes.schema.label)
-        source = Source(self._session, engine, schema, rows)
-        deliver([(open_destination(self._settings.options["rejects"], source, {}), Rows(source, schema, rows))])
 
     def _require_rejects_apart(self) -> None:
         rejects = self._settings.options["rejects"]

@@ -15,12 +15,12 @@ def lines(result: CdcResult) -> Iterator[str]:
         "unchanged": result.unchanged,
         "older than what is stored": result.stale,
         "followed by a newer event of the same key": result.repeated,
-        "skipped: no change of this table": result.skipped,
-        "unreadable, and set aside": result.rejected,
+        "skipped: not a change to this table": result.skipped,
+        "unreadable, and written to --rejects": result.rejected,
     }
     yield from (f"  {count:>9,} {label}" for label, count in others.items() if count)
     if result.key_changes:
-        yield f"{counted(result.key_changes, 'event')} changed a key, and so counted twice: as a delete and a put."
+        yield f"{counted(result.key_changes, 'event')} changed a key, and so counted twice: as a delete and an insert."
     if result.truncates:
         yield f"{counted(result.truncates, 'truncate')} removed {counted(result.truncated, 'stored row')}."
     if result.versions > 0:

@@ -1,4 +1,4 @@
-"""Types and checks for a JSON log's events, as some parsed events call for them."""
+"""Gives the parsed events of a JSON log their types, and finds the events that cannot be applied."""
 
 import json
 from collections import defaultdict
@@ -19,10 +19,11 @@ from onerow.commands.cdc.changes import (
     position_names,
 )
 from onerow.commands.cdc.columns import Cells, stated_encoding
-from onerow.commands.cdc.formats.encodings import Encoding
+from onerow.commands.cdc.formats.encodings import Encoding, decoded
 from onerow.commands.cdc.formats.envelope import Envelope
-from onerow.commands.cdc.parsing import Parsed
+from onerow.commands.cdc.parsing import FLAGS, Parsed
 from onerow.core.errors import InputError, listed
+from onerow.io.files.json.inference import infer_types, typed_value
 from onerow.rules.rounding import too_fine
 from onerow.rules.timeline import TIME
 from onerow.sqlgen.schema import Column, Kind, Schema, folded
@@ -39,17 +40,11 @@ class Typing:
         self._cells: dict[str, Expr] = {}
         self._olds: dict[str, Expr] = {}
         self._misfits: list[tuple[Expr, Part]] = []
-        self._surprises: list[Expr | None] = [sql("unknown IS NOT NULL")]
         self.table, self.other_tables = self._tables()
         self.schema = self._schema()
 
-    @property
-    def surprise(self) -> Expr | None:
-        """Whether another event could have led to other choices. None if no test of one event tells."""
-        return any_of(self._surprises) if self.parsed.names and all(self._surprises) else None
-
-    def typed(self, rows: Expr, surprise: Expr | None = None) -> Expr:
-        """Rows like the parsed ones, with a `typed_` value for each cell, `moved` and FAULT. A surprise is a fault."""
+    def typed(self) -> Expr:
+        """The parsed rows with a `typed_` value for each cell, `moved` and FAULT."""
         parsed, cells, olds = self.parsed, self._cells, self._olds
         differs = any_of(
             sql("$old IS DISTINCT FROM $new", old=parsed.part("typed_old", name), new=parsed.part("typed_cell", name))
@@ -57,10 +52,8 @@ class Typing:
         )
         had_key = any_of(sql("$old IS NOT NULL", old=parsed.part("old", name)) for name in parsed.key)
         positions = position_names(len(self._envelope.position))
-        kept = [*map(column, ["file", "opens", "is_new", "is_snapshot", OPERATION, TIME, *cells, *olds, *positions])]
+        kept = [*map(column, ["file", "opens", *FLAGS, OPERATION, TIME, *cells, *olds, *positions])]
         fault = cast(first_of([*self._faults(), *self._misfits]), "VARCHAR")
-        if surprise:  # the reason would go unread, and takes sixteen bytes a row
-            fault = first_of([(sql("$fault IS NOT NULL OR $surprise", fault=fault, surprise=surprise), True)])
         return sql(
             "SELECT $kept, $moved AS moved, $fault FROM (SELECT *, $olds FROM (SELECT *, "
             "$cells FROM $rows AS r) AS r) AS r",
@@ -69,24 +62,22 @@ class Typing:
             fault=alias(fault, FAULT),
             cells=[*map(alias, cells.values(), cells)],
             olds=[*map(alias, olds.values(), olds)],
-            rows=rows,
+            rows=parsed.rows,
         )
 
     def _tables(self) -> tuple[str | None, list[str]]:
         template = "SELECT origin, bool_or($is_change) FROM $rows WHERE origin <> '' GROUP BY 1 ORDER BY 1"
-        found = self._engine.fetch(sql(template, is_change=is_change(), rows=self.parsed.rows))
-        taken = [name for name, is_taken in found if is_taken]
+        tables = self._engine.fetch(sql(template, is_change=is_change(), rows=self.parsed.rows))
+        taken = [name for name, is_taken in tables if is_taken]
         if len(taken) > 1:
             raise InputError(f"{self._label}: holds changes of several tables: {listed(taken)}. Pick one with --table.")
-        self._surprises.append(sql("$is_change AND origin NOT IN ($known)", is_change=is_change(), known=[*taken, ""]))
-        return next(iter(taken), None), [name for name, is_taken in found if not is_taken]
+        return next(iter(taken), None), [name for name, is_taken in tables if not is_taken]
 
     def _declared(self) -> dict[str, dict[Encoding, Expr]]:
         """For each column, the encodings that the log declares, and which events use each."""
         template = "SELECT types FROM $rows WHERE types IS NOT NULL AND $has_row GROUP BY 1 ORDER BY 1"
         has_row = has(OPERATION, PUT, DELETE)
         known = [types for (types,) in self._engine.fetch(sql(template, rows=self.parsed.rows, has_row=has_row))]
-        self._surprises.append(sql("$has_row AND types NOT IN ($known)", has_row=has_row, known=[*known, ""]))
         users: dict[str, dict[Encoding, list[Expr]]] = defaultdict(lambda: defaultdict(list))
         for types in known:
             try:
@@ -96,22 +87,29 @@ class Typing:
                 continue
             for name, encoding in encodings.items():
                 users[name][encoding].append(sql("types = $types", types=types))
-        return {name: {found: any_of(tests) for found, tests in each.items()} for name, each in users.items()}
+        return {name: {form: any_of(tests) for form, tests in each.items()} for name, each in users.items()}
 
     def _schema(self) -> Schema:
         parsed, declared, columns = self.parsed, self._declared(), []
         stated = {folded(name): stated_encoding(name, wanted) for name, wanted in self._request.types.items()}
+        untyped = [name for name in parsed.names if name not in declared and folded(name) not in stated]
+        rows = parsed.rows
+        natives = infer_types(self._engine, rows, [parsed.part("cell", name) for name in untyped], otherwise="VARCHAR")
+        inferred = dict(zip(untyped, natives, strict=True))
         for name in parsed.names:
             cell, wanted = parsed.part("cell", name), stated.get(folded(name))
-            cells = Cells(self._engine, parsed.rows, cell, name, self._label)
-            reading = cells.read(declared.get(name, {}), wanted, connect=self._envelope.connect_encoded)
-            native, value = reading.native, reading.value
-            self._surprises.append(reading.surprise)
+            if name in inferred:
+                native, value = inferred[name], typed_value(cell, inferred[name])
+            else:
+                cells = Cells(self._engine, parsed.rows, cell, name, self._label)
+                native, value = cells.read(declared.get(name, {}), wanted, connect=self._envelope.connect_encoded)
             columns.append(Column(name, kind_of(native), native, literal=bool(wanted) and native == "VARCHAR"))
-            self._cells[f"typed_{cell.name}"] = reading.quickly or value
+            self._cells[f"typed_{cell.name}"] = value
             if name in parsed.key:
                 old = parsed.part("old", name)
                 of_old = value.transform(lambda part: old.copy() if part == cell else part)  # noqa: B023
+                if name in inferred:  # the old keys had no part in the inference
+                    of_old = decoded(old, Encoding(native))
                 is_same = sql("$old IS NOT DISTINCT FROM $cell", old=old, cell=cell)
                 self._olds[f"typed_{old.name}"] = first_of([(is_same, parsed.part("typed_cell", name))], of_old)
             for text in [cell, old] if name in parsed.key else [cell]:
@@ -130,8 +128,8 @@ class Typing:
         parsed, format, has_row = self.parsed, self._request.format, has(OPERATION, PUT, DELETE)
         yield sql("NOT is_json"), "not valid JSON in UTF-8"
         is_unknown = sql("$operation IS NULL", operation=column(OPERATION))
-        yield all_of([is_unknown, sql("verb IS NULL")]), f"not an event of the format {format}"
-        yield is_unknown, sql("$format || ' has no operation ''' || left(verb, 60) || ''''", format=format)
+        yield all_of([is_unknown, sql("code IS NULL")]), f"not an event of the format {format}"
+        yield is_unknown, sql("$format || ' has no operation ''' || left(code, 60) || ''''", format=format)
         yield has(OPERATION, SKIP), None
         yield sql("$has_row AND NOT has_cells", has_row=has_row), "the event holds no row"
         yield sql("names_twice"), "the event names a column twice"

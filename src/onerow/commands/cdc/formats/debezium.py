@@ -4,34 +4,42 @@ https://debezium.io/documentation/reference/stable/connectors/postgresql.html#po
 """
 
 import json
+import re
 from base64 import b64encode
 from collections.abc import Callable, Collection
 from typing import Any
 
 from sqlglot import exp
 
-from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE
+from onerow.commands.cdc.changes import BY_ARRIVAL, DELETE, PUT, SKIP, TRUNCATE, Request
 from onerow.commands.cdc.formats.encodings import Encoding, decimal_type
 from onerow.commands.cdc.formats.envelope import ROW, Envelope, file_number, from_milliseconds, hexadecimal
 from onerow.sqlgen.trees import Expr, call, cast, name, sql
 
-_VERBS = {"u": PUT, "c": PUT, "r": PUT, "d": DELETE, "t": TRUNCATE, "m": SKIP, "": SKIP}
-_UNAVAILABLE = "__debezium_unavailable_value"
-_BYTES = _UNAVAILABLE.encode()
+POSTGRES_LSN, ORACLE_SCN, BINLOG = "PostgreSQL LSN", "Oracle SCN", "binlog position"
+UNAVAILABLE = "__debezium_unavailable_value"
+_CODES = {"u": PUT, "c": PUT, "r": PUT, "d": DELETE, "t": TRUNCATE, "m": SKIP, "": SKIP}
+# The placeholder for an unchanged value, as each type of column writes it (see UnchangedToastedPlaceholder.java).
+_SPELLINGS = (UNAVAILABLE, b64encode(UNAVAILABLE.encode()).decode(), UNAVAILABLE.encode().hex())
 _UNCHANGED = [
     json.dumps(form, separators=(",", ":"))
     for form in (
-        _UNAVAILABLE,
-        b64encode(_BYTES).decode(),
-        _BYTES.hex(),
-        [_UNAVAILABLE],
-        list(_BYTES),
-        {_UNAVAILABLE: _UNAVAILABLE},
-        json.dumps({_UNAVAILABLE: _UNAVAILABLE}, separators=(",", ":")),
+        *_SPELLINGS,
+        *([item] for item in (*_SPELLINGS, "b68a35a7-17ad-35b3-af2a-ae46edb4545a")),
+        list(UNAVAILABLE.encode()),
+        {UNAVAILABLE: UNAVAILABLE},
+        json.dumps({UNAVAILABLE: UNAVAILABLE}, separators=(",", ":")),
     )
 ]
-_NUMBERS = ("ts_ms", "ts_us", "pos", "row", "lsn", "scn", "commit_scn", "event_serial_no")
-_TEXTS = ("db", "schema", "table", "snapshot", "file", "sequence", "commit_lsn", "change_lsn")
+# Other connectors reuse the names of these ones' position fields, with other meanings.
+_KNOWN_CONNECTORS = (None, "postgresql", "mysql", "mariadb", "sqlserver", "db2", "oracle", "yashandb")
+_NUMBERS = ("ts_ms", "ts_us", "pos", "row", "lsn", "scn", "commit_scn", "event_serial_no", "txSeq", "ssn", "ord")
+# What add.fields can add to a flattened event. Any other name that begins with __ may be the user's own.
+_METADATA = re.compile(
+    r"__(op|deleted|(source|transaction)_\w+|(commit_|start_)?ts_[mun]s|connector|snapshot|db|schema|table|sequence"
+    r"|\w*(lsn|scn)|txId|txSeq|xmin|server_id|gtid|vgtid|file|pos|row|thread|event_serial_no|rs_id|ssn|redo_\w+"
+    r"|lcr_position|total_order|data_collection_order|rs|collection|ord|lsid|txnNumber|wallTime|keyspace|shard)"
+)
 _PLAIN = {"string": "VARCHAR", "boolean": "BOOLEAN", "array": "JSON", "map": "JSON", "struct": "JSON"}
 _NAMED = {
     "Date": Encoding("DATE", "days"),
@@ -42,7 +50,7 @@ _NAMED = {
     "MicroTimestamp": Encoding("TIMESTAMP", "us"),
     "NanoTimestamp": Encoding("TIMESTAMP_NS", "ns"),
     "ZonedTimestamp": Encoding("TIMESTAMPTZ"),
-    "IsoDate": Encoding("DATE"),
+    "IsoDate": Encoding("DATE", "iso"),
     "IsoTimestamp": Encoding("TIMESTAMP"),
     "Uuid": Encoding("UUID"),
     "Json": Encoding("JSON", "quoted"),
@@ -52,12 +60,12 @@ _NAMED = {
 Field = Callable[[str], Expr]
 
 
-def envelope(sample: list[dict[str, Any]]) -> Envelope:
-    wrapped = any(map(_is_wrapped, sample))
-    events = [event for record in sample if isinstance(event := _payload(record), dict)]
+def envelope(examples: list[dict[str, Any]], request: Request) -> Envelope:
+    wrapped = any(map(_is_wrapped, examples))
+    events = [event for record in examples if isinstance(event := _payload(record), dict)]
     is_whole = any("op" in event and event.keys() & {"before", "after", "source"} for event in events)
     is_flat = any(field.startswith("__") for event in events for field in event)
-    return _flattened(events, wrapped) if is_flat and not is_whole else _whole(events, wrapped)
+    return (_flattened if is_flat and not is_whole else _whole)(events, wrapped, request)
 
 
 def _is_wrapped(record: dict[str, Any]) -> bool:
@@ -68,7 +76,7 @@ def _payload(record: dict[str, Any]) -> Any:
     return record["payload"] if _is_wrapped(record) else record
 
 
-def _whole(events: list[dict[str, Any]], wrapped: bool) -> Envelope:
+def _whole(events: list[dict[str, Any]], wrapped: bool, request: Request) -> Envelope:
     read: dict[str, str] = {}
 
     def source(field: str) -> Expr:
@@ -80,14 +88,14 @@ def _whole(events: list[dict[str, Any]], wrapped: bool) -> Envelope:
         return exp.Paren(this=sql("coalesce($inner, $bare)", inner=inner, bare=bare)) if wrapped else bare
 
     sources = [event["source"] for event in events if isinstance(event.get("source"), dict)]
-    known = {field for found in sources for field in found}
+    known = {field: value for example in sources for field, value in example.items()}
     is_snapshot = sql("$op = 'r' OR coalesce($flag, 'false') <> 'false'", op=part("op"), flag=source("snapshot"))
-    scheme, position = _position(known, source, is_snapshot)
-    table, time = _table(source), _time(known, source, part("ts_ms"), is_snapshot)
+    scheme, position = _position(known, source, is_snapshot, request)
+    table, time = _table(source), _time(source, part("ts_ms"), is_snapshot)
     event = {"op": "VARCHAR", "before": ROW, "after": ROW, "source": read, "ts_ms": "BIGINT"}
     event |= {"status": "VARCHAR", "ddl": "VARCHAR"}
     # Transaction markers, schema changes, heartbeats, and the empty record that follows a delete.
-    is_aside = sql(
+    is_no_change = sql(
         """$status IN ('BEGIN', 'END') OR $ddl IS NOT NULL OR CAST(json_extract(json, '/payload') AS TEXT) = 'null'
            OR json_keys(coalesce(json_extract(json, '/payload'), json)) = ['ts_ms']""",
         status=part("status"),
@@ -95,8 +103,8 @@ def _whole(events: list[dict[str, Any]], wrapped: bool) -> Envelope:
     )
     return Envelope(
         structure=event | ({"payload": event, "schema": {"fields": ["JSON"]}} if wrapped else {}),
-        verb=sql("coalesce(nullif($op, ''), CASE WHEN $aside THEN '' END)", op=part("op"), aside=is_aside),
-        verbs=_VERBS,
+        code=sql("coalesce(nullif($op, ''), CASE WHEN $skip THEN '' END)", op=part("op"), skip=is_no_change),
+        codes=_CODES,
         table=table,
         row=sql("CASE WHEN $op = 'd' THEN $old ELSE $new END", op=part("op"), old=part("before"), new=part("after")),
         old=part("before"),
@@ -105,55 +113,65 @@ def _whole(events: list[dict[str, Any]], wrapped: bool) -> Envelope:
         scheme=scheme,
         position=position,
         is_snapshot=is_snapshot,
+        is_incremental=sql("$flag = 'incremental'", flag=source("snapshot")),
+        source_clock="ts_ms" in known or "ts_us" in known,
         is_new=sql("$op = 'c'", op=part("op")),
         types=cast(sql("list_slice(m.schema.fields, 1, 2)") if wrapped else None, "JSON"),
-        encodings=lambda parts: _encodings([field for found in parts for field in found.get("fields", ())]),
+        encodings=lambda images: _encodings([field for image in images for field in image.get("fields", ())]),
         unchanged=_UNCHANGED,
         connect_encoded=True,
     )
 
 
-def _flattened(events: list[dict[str, Any]], wrapped: bool) -> Envelope:
+def _flattened(events: list[dict[str, Any]], wrapped: bool, request: Request) -> Envelope:
     """After ExtractNewRecordState, whose add.fields names a field of the source __lsn or __source_lsn."""
     row, read = call("json_extract", sql("json"), "/payload" if wrapped else "$"), {}
-    names = {field for event in events for field in event}
+    fields = {field: value for event in events for field, value in event.items()}
+    fields = {field: value for field, value in fields.items() if field.startswith("__") and field[2:5] != "ts_"}
+    known = {field.removeprefix("__source_").removeprefix("__"): value for field, value in fields.items()}
 
     def added(field: str) -> Expr:
         read[field] = "VARCHAR"
         return exp.Dot(this=sql("m.payload" if wrapped else "m"), expression=name(field))
 
     def source(field: str) -> Expr:
-        spelling = f"__{field}" if f"__{field}" in names and field != "ts_ms" else f"__source_{field}"
-        return cast(added(spelling), "BIGINT" if field in _NUMBERS else "VARCHAR", or_null=True)
+        # A plain __ts_ms is the connector's own clock.
+        spellings = [f"__source_{field}"] if field.startswith("ts_") else [f"__{field}", f"__source_{field}"]
+        value = call("coalesce", *map(added, spellings))
+        return cast(value, "BIGINT" if field in _NUMBERS else "VARCHAR", or_null=True)
 
-    known = {field for field in _NUMBERS + _TEXTS if names & {f"__{field}", f"__source_{field}"}}
-    verb = sql(
-        """CASE WHEN $deleted = 'true' THEN 'd' WHEN starts_with($row, '{') THEN coalesce($op, 'u')
+    code = sql(
+        """CASE WHEN $deleted = 'true' THEN 'd' WHEN $op IS NOT NULL THEN $op
+                WHEN starts_with($row, '{"ts_ms":') AND len(json_keys($row)) = 1 THEN ''
+                WHEN starts_with($row, '{') THEN 'u'
                 WHEN CAST(json_extract(json, '/payload') AS TEXT) = 'null' THEN '' END""",
         deleted=added("__deleted"),
         row=row,
         op=added("__op"),
     )
     is_snapshot = sql("coalesce($op = 'r', FALSE)", op=added("__op"))
-    scheme, position = _position(known, source, is_snapshot)
+    scheme, position = _position(known, source, is_snapshot, request)
     clock = cast(added("__ts_ms"), "BIGINT", or_null=True)
     return Envelope(
         structure={"payload": read, "schema": {"fields": "JSON"}} if wrapped else read,
-        verb=verb,
-        verbs=_VERBS,
+        code=code,
+        codes=_CODES,
         table=_table(source),
         row=row,
         old=cast(None, ROW),
-        time=_time(known, source, clock, is_snapshot),
+        time=_time(source, clock, is_snapshot),
         time_hint="Add source.ts_ms to the transform's add.fields",
         scheme=scheme,
         position=position,
         is_snapshot=is_snapshot,
+        is_incremental=sql("$flag = 'incremental'", flag=source("snapshot")),
+        source_clock="ts_ms" in known or "ts_us" in known,
         is_new=sql("$op = 'c'", op=added("__op")),
         types=sql("m.schema.fields" if wrapped else "CAST(NULL AS TEXT)"),
         encodings=_encodings,
         unchanged=_UNCHANGED,
-        metadata=lambda field: field.startswith("__"),
+        metadata=lambda field: bool(_METADATA.fullmatch(field)),
+        whole_rows=_connector(known) == "mongodb",
         connect_encoded=True,
     )
 
@@ -162,46 +180,65 @@ def _table(source: Field) -> Expr:
     return call("concat_ws", ".", source("db"), source("schema"), source("table"))
 
 
-def _time(known: Collection[str], source: Field, connector_clock: Expr, is_snapshot: Expr) -> Expr:
+def _time(source: Field, connector_clock: Expr, is_snapshot: Expr) -> Expr:
     """The database's clock. The connector's stands in where there is none, as in old snapshots, which say 0."""
     stamp = sql(
         "CASE WHEN $stamp = 0 AND $snapshot THEN NULL ELSE $stamp END", stamp=source("ts_ms"), snapshot=is_snapshot
     )
     time = from_milliseconds(call("coalesce", stamp, connector_clock))
-    if "ts_us" in known:
-        return sql("coalesce(TRY(make_timestamptz(nullif($exact, 0))), $time)", exact=source("ts_us"), time=time)
-    return time
+    return sql("coalesce(TRY(make_timestamp(nullif($exact, 0))), $time)", exact=source("ts_us"), time=time)
 
 
-def _position(known: Collection[str], source: Field, is_snapshot: Expr) -> tuple[str, list[Expr]]:
+def _connector(known: dict[str, Any]) -> Any:
+    return known.get("connector") or ("mongodb" if known.keys() & {"ord", "collection", "rs"} else None)
+
+
+def _position(known: dict[str, Any], source: Field, is_snapshot: Expr, request: Request) -> tuple[str, list[Expr]]:
     """A snapshot's rows share the position at which streaming starts, and lose to a change made there."""
 
     def within(value: Expr) -> Expr:
         return sql("CASE WHEN $snapshot THEN -1 ELSE coalesce($value, 0) END", snapshot=is_snapshot, value=value)
 
+    connector = _connector(known)
+    scheme, position = _log_position(known, source, within)
+    if connector in _KNOWN_CONNECTORS:
+        return scheme, position
+    if not request.by_arrival:
+        if connector == "informix" and "commit_lsn" in known:
+            commit, change = (cast(source(field), "BIGINT", or_null=True) for field in ("commit_lsn", "change_lsn"))
+            return "Informix LSN", [commit, within(change)]
+        if connector == "spanner" and "ts_ms" in known:
+            return "Spanner commit time", [sql("coalesce($us, $ms * 1000)", us=source("ts_us"), ms=source("ts_ms"))]
+        if connector == "mongodb" and {"ts_ms", "ord"} <= known.keys():
+            return "MongoDB time and ordinal", [source("ts_ms"), within(source("ord"))]
+    return scheme, [cast(None, "BIGINT") for _ in position]
+
+
+def _log_position(known: Collection[str], source: Field, within: Callable[[Expr], Expr]) -> tuple[str, list[Expr]]:
     if "commit_lsn" in known:
-        commit, change = (_halves(source(field)) for field in ("commit_lsn", "change_lsn"))
+        commit, change = (_halves(source(field), ":") for field in ("commit_lsn", "change_lsn"))
         return "SQL Server LSN", [*commit, *map(within, change), within(source("event_serial_no"))]
     if "scn" in known or "commit_scn" in known:
-        return "Oracle SCN", [call("coalesce", source("commit_scn"), source("scn")), within(source("scn"))]
+        redo = _halves(sql("replace(trim($address), '0x', '')", address=source("rs_id")), ".")
+        finer = [source("scn"), source("txSeq"), *redo, source("ssn")]  # many changes can share one SCN
+        return ORACLE_SCN, [call("coalesce", source("commit_scn"), source("scn")), *map(within, finer)]
     if "file" in known or "pos" in known:
-        file = file_number(source("file")) if "file" in known else sql("0")
-        return "binlog position", [file, source("pos"), within(source("row"))]
-    if "sequence" in known:
-        # The last commit comes first, since transactions interleave in the log.
-        item = "TRY_CAST(trim(split_part($sequence, ',', $index), '[]\" ') AS BIGINT)"
+        file = file_number(call("coalesce", source("file"), "0"))
+        return BINLOG, [file, source("pos"), within(source("row"))]
+    if "sequence" in known or "lsn" in known:
+        # The sequence lists the last commit and the change. The commit comes first, since transactions interleave.
+        item = """CASE WHEN starts_with($sequence, '[')
+                       THEN TRY_CAST(trim(split_part($sequence, ',', $index), '[]" ') AS BIGINT) END"""
         commit_lsn, own = (sql(item, sequence=source("sequence"), index=index) for index in (1, 2))
         lsn = call("coalesce", source("lsn"), own)
-        return "PostgreSQL LSN", [call("coalesce", commit_lsn, lsn), within(lsn)]
-    if "lsn" in known:
-        return "PostgreSQL LSN", [source("lsn"), within(source("lsn"))]
-    return "arrival", [cast(None, "BIGINT")]
+        return POSTGRES_LSN, [call("coalesce", commit_lsn, lsn), within(lsn)]
+    return BY_ARRIVAL, [cast(None, "BIGINT")]
 
 
-def _halves(lsn: Expr) -> list[Expr]:
-    """SQL Server's 00000027:00000758:0005 has 80 bits."""
-    parts = ("split_part($lsn, ':', 1) || split_part($lsn, ':', 2)", "split_part($lsn, ':', 3)")
-    return [hexadecimal(sql(part, lsn=lsn)) for part in parts]
+def _halves(address: Expr, mark: str) -> list[Expr]:
+    """An address such as SQL Server's 00000027:00000758:0005 has more than 64 bits."""
+    first, second, third = (call("split_part", address, mark, index) for index in (1, 2, 3))
+    return [hexadecimal(sql("$first || $second", first=first, second=second)), hexadecimal(third)]
 
 
 def _encodings(fields: list[dict[str, Any]]) -> dict[str, Encoding]:

@@ -5,19 +5,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from onerow.io.files.json.inference import MOST_DIGITS, fraction_digits, unquoted
 from onerow.sqlgen.trees import Expr, call, cast, sql
 
-MOST_DIGITS = 38
 MEASURED = "DECIMAL"  # a decimal whose scale only its values show
 PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
-Wire = Literal["plain", "quoted", "base64", "hex", "days", "ms", "us", "ns", "unscaled", "scaled"]
+Wire = Literal["plain", "quoted", "iso", "base64", "hex", "days", "ms", "us", "ns", "unscaled", "scaled"]
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """`quoted` is JSON inside a string. `unscaled` is a decimal's digits as a two's complement integer in base64,
-    and `scaled` an object of that and its scale. `days`, `ms`, `us` and `ns` count from 1970 or from midnight."""
+    """A column's type, and the form that its values take in the log.
+
+    `quoted` is JSON inside a string, and `iso` a date followed by Z. `unscaled` is a decimal's digits as a two's
+    complement integer in base64, and `scaled` is an object of those digits and the scale. `days`, `ms`, `us` and
+    `ns` count from 1970, or from midnight.
+    """
 
     native: str
     wire: Wire = "plain"
@@ -33,14 +37,7 @@ def declared(kind: str, known: Mapping[str, Encoding]) -> Encoding:
     kind = kind.lower()
     if sized := re.fullmatch(r"(?:numeric|decimal)(?:\((\d+)(?:, ?(-?\d+))?\))?(?: unsigned.*)?", kind):
         return Encoding(decimal_type(int(sized[1]), int(sized[2] or 0)) if sized[1] else MEASURED)
-    return next((found for pattern, found in known.items() if re.fullmatch(pattern, kind)), Encoding("VARCHAR"))
-
-
-def unquoted(cell: Expr) -> Expr:
-    """JSON text as plain text. Only a string with an escape needs parsing again."""
-    template = """CASE WHEN NOT starts_with($cell, '"') THEN $cell WHEN contains($cell, chr(92)) THEN $parsed
-                       ELSE substring($cell, 2, length($cell) - 2) END"""
-    return sql(template, cell=cell, parsed=call("json_extract_string", cell, "$"))
+    return next((encoding for pattern, encoding in known.items() if re.fullmatch(pattern, kind)), Encoding("VARCHAR"))
 
 
 def as_text(cell: Expr, encoding: Encoding) -> Expr:
@@ -51,7 +48,13 @@ def as_text(cell: Expr, encoding: Encoding) -> Expr:
     if encoding.wire == "scaled":
         value, scale = (call("json_extract_string", cell, field) for field in ("/value", "/scale"))
         return _pointed(_signed(value), cast(scale, "SMALLINT", or_null=True))
-    return unquoted(cell) if encoding.wire in ("plain", "quoted") else cast(decoded(cell, encoding), "VARCHAR")
+    if encoding.wire in ("plain", "quoted"):
+        return unquoted(cell)
+    if encoding.wire == "iso":
+        return call("trim", cell, '"+Z')
+    is_clock = encoding.native == "TIME" and encoding.wire in PER_SECOND
+    text = _clock(exactly(cell, "BIGINT"), encoding.wire) if is_clock else cast(decoded(cell, encoding), "VARCHAR")
+    return call("coalesce", text, unquoted(cell))
 
 
 def decoded(cell: Expr, encoding: Encoding) -> Expr:
@@ -79,6 +82,9 @@ def exactly(text: Expr, native: str) -> Expr:
         scale = 0 if native == "BIGINT" else int(native.rstrip(")").rpartition(",")[2])
         fits = sql("NOT (contains($text, '.') OR contains($text, '-')) OR $digits <= $scale",
                    text=text, digits=fraction_digits(text), scale=scale)  # fmt: skip
+    elif native == "DOUBLE":  # a number beyond a float's range would become 0 or infinity
+        template = "CASE WHEN $value <> 0 AND isfinite($value) THEN TRUE ELSE NOT $has_digits END"
+        fits = sql(template, value=value, has_digits=call("regexp_matches", text, "^[^eE]*[1-9]"))
     elif native == "DATE":
         fits = sql("length($text) <= 10 OR TRY_CAST($text AS TIMESTAMPTZ) = $value", text=text, value=value)
     elif native == "TIMESTAMP":
@@ -88,16 +94,21 @@ def exactly(text: Expr, native: str) -> Expr:
     return sql("CASE WHEN $fits THEN $value END", fits=fits, value=value)
 
 
-def fraction_digits(number: Expr) -> Expr:
-    """How many digits after the point a number in text needs."""
-    template = """length(rtrim(split_part(split_part(lower($number), 'e', 1), '.', 2), '0'))
-                  - coalesce(TRY_CAST(split_part(lower($number), 'e', 2) AS INTEGER), 0)"""
-    return sql(template, number=number)
+def _clock(count: Expr, unit: str) -> Expr:
+    """A time as text. MySQL's can be negative or longer than a day, and SQL Server's finer than a microsecond."""
+    template = """CASE WHEN $count < 0 THEN '-' ELSE '' END
+                  || printf('%02d:%02d:%02d', $seconds // 3600, $seconds // 60 % 60, $seconds % 60)
+                  || rtrim(rtrim(printf('.%09d', abs($count) % $per_second * $nanoseconds), '0'), '.')"""
+    per_second = PER_SECOND[unit]
+    seconds = sql("abs($count) // $per_second", count=count, per_second=per_second)
+    return sql(template, count=count, seconds=seconds, per_second=per_second, nanoseconds=10**9 // per_second)
 
 
 def _counted(count: Expr, encoding: Encoding) -> Expr:
-    if encoding.wire == "days":
-        return sql("DATE '1970-01-01' + CAST($count AS INTEGER)", count=count)
+    if encoding.wire == "days":  # Debezium writes PostgreSQL's infinite dates as these two counts
+        template = """CASE $count WHEN -2147472692 THEN DATE 'infinity' WHEN -2147472691 THEN DATE '-infinity'
+                                  ELSE DATE '1970-01-01' + CAST($count AS INTEGER) END"""
+        return sql(template, count=count)
     if encoding.native == "TIMESTAMP_NS":
         return call("make_timestamp_ns", count)
     templates = {"ms": "$count * 1000", "us": "$count", "ns": "CASE WHEN $count % 1000 = 0 THEN $count // 1000 END"}
@@ -113,17 +124,20 @@ def _counted(count: Expr, encoding: Encoding) -> Expr:
 
 
 def _signed(base64: Expr) -> Expr:
-    """Big-endian two's complement of up to 16 bytes."""
+    """A big-endian two's complement integer, as text. One of over 16 bytes is added up bit by bit."""
     digits = call("hex", call("from_base64", base64))
-    template = """TRY(CASE WHEN length($digits) BETWEEN 2 AND 32 THEN
-                      CAST($bits AS INT128) END)"""
+    sign = sql("CASE WHEN $digits >= '8' THEN -1 ELSE 0 END", digits=digits)
     padded = sql("unhex(lpad($digits, 32, CASE WHEN $digits >= '8' THEN 'F' ELSE '0' END))", digits=digits)
-    return sql(template, digits=digits, bits=cast(padded, "BIT"))
+    bits = cast(call("string_split", cast(cast(call("unhex", digits), "BIT"), "TEXT"), ""), "BIGNUM[]")
+    total = call("list_reduce", bits, sql("f(lambda n, b: n + n + b)").expressions[0], cast(sign, "BIGNUM"))
+    template = """TRY(CASE WHEN length($digits) > 32 THEN CAST($total AS TEXT)
+                           WHEN $digits <> '' THEN CAST(CAST($short AS INT128) AS TEXT) END)"""
+    return sql(template, digits=digits, total=total, short=cast(padded, "BIT"))
 
 
 def _pointed(whole: Expr, scale: Expr) -> Expr:
     """An integer as text, with the point `scale` digits from its end."""
-    template = """list_transform([{'n': CAST($whole AS TEXT), 's': $scale}], lambda d:
+    template = """list_transform([{'n': $whole, 's': $scale}], lambda d:
         CASE WHEN d.s <= 0 THEN d.n || repeat('0', -d.s)
              ELSE CASE WHEN starts_with(d.n, '-') THEN '-' ELSE '' END
                   || coalesce(nullif(left(ltrim(d.n, '-'), -d.s), ''), '0') || '.'

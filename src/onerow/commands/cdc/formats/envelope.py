@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlglot import exp
-
 from onerow.commands.cdc.formats.encodings import Encoding
 from onerow.sqlgen.trees import Expr, sql
 
@@ -20,29 +18,27 @@ class Envelope:
     """
 
     structure: Mapping[str, Any]
-    verb: Expr
-    verbs: Mapping[str, int]
+    code: Expr  # the format's word for the operation
+    codes: Mapping[str, int]
     table: Expr
     row: Expr  # a ROW: the new values, or for a delete the old
     old: Expr  # a ROW: an update's old values, as far as the log has them
-    time: Expr
+    time: Expr  # a TIMESTAMP in UTC
     time_hint: str  # how to make the log carry times
     scheme: str
     position: Sequence[Expr]
     items: Expr | None = None  # that list
     head: Sequence[str] = ()
     is_snapshot: Expr = field(default_factory=lambda: sql("FALSE"))  # such rows need no position
+    is_incremental: Expr = field(default_factory=lambda: sql("FALSE"))  # a snapshot that is read in chunks
     is_new: Expr = field(default_factory=lambda: sql("FALSE"))  # an insert that may be half of a key change
     types: Expr = field(default_factory=lambda: sql("CAST(NULL AS TEXT)"))  # JSON, for `encodings`
     encodings: Callable[[Any], Mapping[str, Encoding]] = lambda types: {}
     unchanged: Sequence[str] = ()  # JSON values that stand for an omitted one
     metadata: Callable[[str], bool] = lambda name: False  # whether a field of `row` is no column
     connect_encoded: bool = False  # whether times and decimals of no declared type are in Kafka Connect's forms
-
-    @property
-    def needs_only_structure(self) -> bool:
-        """Whether `json` matters only to a record in which `m` shows no operation."""
-        return all(found.name != "json" for found in self.row.find_all(exp.Column))
+    source_clock: bool = True  # whether `time` is the database's, and not the connector's
+    whole_rows: bool = False  # whether a column that a row omits is NULL, rather than unchanged
 
 
 def file_number(name: Expr) -> Expr:
@@ -61,4 +57,4 @@ def lsn_number(text: Expr) -> Expr:
 
 
 def from_milliseconds(count: Expr) -> Expr:
-    return sql("TRY(make_timestamptz($count * 1000))", count=count)
+    return sql("TRY(make_timestamp($count * 1000))", count=count)

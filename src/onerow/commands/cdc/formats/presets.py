@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE, Request, first_of, operation_of
+from onerow.commands.cdc.formats.debezium import UNAVAILABLE
 from onerow.core.errors import InputError
+from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import FILE, Expr, cast, column, sql
@@ -16,7 +18,7 @@ _WORDS = {
     TRUNCATE: "t truncate",
     SKIP: "-u update_preimage",
 }
-_VERBS = {word: operation for operation, words in _WORDS.items() for word in words.split()}
+_CODES = {word: operation for operation, words in _WORDS.items() for word in words.split()}
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,13 @@ class Preset:
     time: Column | None = None  # by default the order's first time
     before: Sequence[Expr] = ()
     after: Sequence[Expr] = ()
+    is_snapshot: Expr | None = None
+    source_clock: bool = False  # whether the time is when the source made the change
+    unchanged: str | None = None  # text that stands for an omitted value
 
 
 def _word(of: Column) -> Expr:
-    return sql("lower(trim(CAST($value AS TEXT)))", value=of.ref)
+    return sql("nullif(lower(trim(CAST($value AS TEXT))), '')", value=of.ref)
 
 
 def _marker(source: Source, request: Request, usual: str) -> Column:
@@ -51,7 +56,12 @@ def _rows(source: Source, request: Request) -> Preset:
     if not request.op_col:
         raise InputError("--format rows needs --op-col, the column that says I, U or D, and usually --order-by.")
     marker = _marker(source, request, "")
-    return Preset(operation_of(_word(marker), _VERBS), marker, _order(source, request), [marker])
+    return Preset(operation_of(_word(marker), _CODES), marker, _order(source, request), [marker])
+
+
+def is_full_load(file: DataFile) -> bool:
+    """Whether DMS wrote the file when it copied the whole table."""
+    return PurePath(file.label).name.startswith("LOAD")
 
 
 def _dms(source: Source, request: Request) -> Preset:
@@ -60,38 +70,52 @@ def _dms(source: Source, request: Request) -> Preset:
     marker = _marker(source, request, "Op") if request.op_col else schema.get("Op")
     word = _word(marker) if marker else cast(None, "VARCHAR")
     files = enumerate(source.files.files if source.files else ())
-    loads = [index for index, file in files if PurePath(file.label).name.startswith("LOAD")]
+    loads = [index for index, file in files if is_full_load(file)]
     in_load_file = sql("$file IN ($loads)", file=column(FILE), loads=loads) if loads else sql("FALSE")
     is_change = sql("$word IS NOT NULL AND NOT $in_load_file", word=word, in_load_file=in_load_file)
     return Preset(
-        operation_of(sql("coalesce($word, 'load')", word=word), _VERBS),
+        operation_of(sql("coalesce($word, 'load')", word=word), _CODES),
         marker,
         _order(source, request, "AR_H_CHANGE_SEQ"),
         [*filter(None, [marker]), *schema.matching("AR_H_*", "")],
         time=schema.get("AR_H_COMMIT_TIMESTAMP") or schema.get("AR_H_TIMESTAMP"),
         before=[is_change],
+        is_snapshot=sql("NOT $is_change", is_change=is_change),
+        source_clock=True,
     )
 
 
 def _delta(source: Source, request: Request) -> Preset:
     """Nothing orders a commit's rows, so its old images are deletes that come before all its new ones."""
     marker = _marker(source, request, "_change_type")
-    operation = operation_of(_word(marker), _VERBS | {"update_preimage": DELETE})
+    operation = operation_of(_word(marker), _CODES | {"update_preimage": DELETE})
     version = source.schema.pick(request.order_by or "_commit_version", "--format delta-cdf")
     metadata = [marker, *source.schema.matching("_commit_versio?,_commit_timestam?", "")]
     is_new = sql("$operation = $put", operation=operation, put=PUT)
-    return Preset(operation, marker, version, metadata, source.schema.get("_commit_timestamp"), after=[is_new])
+    time = source.schema.get("_commit_timestamp")
+    return Preset(operation, marker, version, metadata, time, after=[is_new], source_clock=not request.order_by)
 
 
 def _airbyte(source: Source, request: Request) -> Preset:
+    """Events can share a log position. The cursor, which counts them as they are read, then decides."""
     schema = source.schema
     marker = _marker(source, request, "_ab_cdc_deleted_at")
-    is_deleted = sql("coalesce($word, '') <> ''", word=_word(marker))
+    is_deleted = sql("$word IS NOT NULL", word=_word(marker))
     times = ("_ab_cdc_updated_at", "_airbyte_extracted_at", "_airbyte_emitted_at")
     order = _order(source, request, "_ab_cdc_lsn", "_ab_cdc_log_file,_ab_cdc_log_pos", "_ab_cdc_cursor", *times)
-    time = next(filter(None, map(schema.get, times)), None)
-    metadata = schema.matching("_airbyte_*,_ab_cdc_*", "")
-    return Preset(first_of([(is_deleted, DELETE)], PUT), marker, order, metadata, time, after=[is_deleted])
+    cursor = schema.get("_ab_cdc_cursor")
+    count = cast(cast(cursor.ref, "TEXT"), "BIGINT", or_null=True) if cursor else 0
+    return Preset(
+        first_of([(is_deleted, DELETE)], PUT),
+        marker,
+        order,
+        schema.matching("_airbyte_*,_ab_cdc_*", ""),
+        time=next(filter(None, map(schema.get, times)), None),
+        # One part holds both, so that positions have the same parts with and without a cursor.
+        after=[sql("coalesce(TRY($count * 2), 0) + CAST($is_deleted AS BIGINT)", count=count, is_deleted=is_deleted)],
+        source_clock=bool(schema.get(times[0])) and not request.order_by,
+        unchanged=UNAVAILABLE,
+    )
 
 
 def _fivetran(source: Source, request: Request) -> Preset:

@@ -1,14 +1,18 @@
 """A log of plain rows, from any source, as the change relation."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from onerow.commands.cdc.changes import (
     ARRIVAL,
+    BY_ARRIVAL,
     MOVED,
     OPERATION,
     PUT,
     SKIP,
+    SNAPSHOT,
     TRUNCATE,
+    UNDECIDED,
     Changes,
     Rejected,
     Request,
@@ -20,8 +24,9 @@ from onerow.commands.cdc.changes import (
 from onerow.commands.cdc.formats.envelope import lsn_number
 from onerow.commands.cdc.formats.presets import PRESETS, Preset
 from onerow.core.errors import InputError
-from onerow.io.files.json.scan import RECORD
+from onerow.io.files.json.scan import RECORD, JsonFiles
 from onerow.io.sources import Source
+from onerow.rules.identity import Identity
 from onerow.rules.timeline import TIME
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
 from onerow.sqlgen.trees import FILE, POSITION, Expr, Part, alias, all_of, call, cast, column, count_if, sql, struct
@@ -38,26 +43,24 @@ def tabular_changes(opened: Source, request: Request) -> Changes:
         raise InputError(f"{source.label}: a table's rows have no order. Name the log's position with --order-by.")
     key = source.schema.pick(request.key, "--key")
     schema = source.schema.without(left_out(source.schema, request, *preset.metadata))
-    terms = [term for found in preset.order for term in _terms(source, found)]
-    parts = [cast(call("coalesce", flag, False), "BIGINT") for flag in preset.before]
-    parts += [part for _, numbers in terms for part in numbers]
-    parts += [cast(flag, "BIGINT") for flag in preset.after] if terms else [cast(None, "BIGINT")]
-    time, bound = _time(source, preset) if request.history else (cast(None, "TIMESTAMP"), "TIMESTAMP")
+    scheme, parts, text_parts = _position(source, preset, request)
+    time, bound = _time(source, preset, request)
     is_put = sql("$operation = $put", operation=preset.operation, put=PUT)
-    flags = _flags(source, [col for col in schema if col not in key])
+    flags = _given(source, preset, [col for col in schema if col not in key])
     helpers = {
         OPERATION: cast(preset.operation, "TINYINT"),
         TIME: time,
         ARRIVAL: column(POSITION),
         MOVED: sql("FALSE"),
+        SNAPSHOT: preset.is_snapshot or sql("FALSE"),
         **dict(zip(position_names(len(parts)), parts, strict=True)),
         **{f"_onerow_gives_{index}": flag for index, flag in enumerate(flags.values())},
     }
-    values = [
-        col.ref if col in key else alias(first_of([(is_put, col.ref)]), col.name)  # a delete's are of no use
-        for col in schema
-    ]
-    fault = cast(first_of(list(_faults(preset, key, time if request.history else None))), "VARCHAR")
+    values = []
+    for col in schema:  # beyond its key, a delete's values are of no use
+        is_value = all_of([is_put, _is_no_placeholder(col, preset)])
+        values.append(col.ref if col in key else alias(first_of([(is_value, col.ref)]), col.name))
+    fault = cast(first_of(list(_faults(source, preset, request, time))), "VARCHAR")
     rejected = _rejected(source, fault, request)
     template = "SELECT $values FROM $rows AS r WHERE $fault IS NULL AND $operation <> $skip"
     values += map(alias, helpers.values(), helpers)
@@ -72,20 +75,26 @@ def tabular_changes(opened: Source, request: Request) -> Changes:
         schema=schema,
         key=key,
         width=len(parts),
-        scheme="order by " + ", ".join(meaning for meaning, _ in terms) if terms else "arrival",
-        positioned=bool(terms),
+        scheme=scheme,
+        positioned=None if scheme == UNDECIDED else scheme != BY_ARRIVAL,
         events=events,
         skipped=events - usable - len(rejected),
         rejected=rejected,
         given={name: gives for (name, gives), count in zip(given.items(), omissions, strict=True) if count},
-        uncompared=[found.name for found in preset.order],
+        uncompared=[col.name for col in preset.order],
         bound=bound,
+        source_clock=preset.source_clock,
+        text_parts=text_parts,
     )
 
 
 def _embedded(source: Source) -> Source:
     """The rows on the embedded engine, numbered. Those of a table are numbered by their values."""
     session = source.session
+    if isinstance(source.files, JsonFiles) and source.retyped:  # --types has dropped the records as written
+        template = "SELECT * FROM $rows AS r JOIN (SELECT $position, $record FROM $scan AS s) AS s USING ($position)"
+        scan, names = source.files.scan(numbered=True), {"position": column(POSITION), "record": column(RECORD)}
+        source.relation = sql(template, rows=source.relation, scan=scan, **names)
     if source.ordered:
         return source
     local = source.on_embedded_engine()
@@ -95,26 +104,62 @@ def _embedded(source: Source) -> Source:
     return Source(session, session.local, schema, numbered)
 
 
-def _terms(source: Source, of: Column) -> Iterator[tuple[str, list[Expr]]]:
-    """An order column as what it means, in types that do not depend on this batch's values."""
+def _position(source: Source, preset: Preset, request: Request) -> tuple[str, list[Expr], list[str]]:
+    """The scheme, the parts of a position, and the names of the parts that are text in which digits may be numbers."""
+    parts, meanings, texts = [cast(call("coalesce", flag, False), "BIGINT") for flag in preset.before], [], []
+    is_blank = {col: not _any(source, sql("trim(CAST($value AS TEXT)) <> ''", value=col.ref)) for col in preset.order}
+    stored = [] if request.scheme in (None, BY_ARRIVAL) else str(request.scheme).removeprefix(UNDECIDED).split(", ")
+    is_full_load = preset.is_snapshot and not _any(source, sql("NOT $is_snapshot", is_snapshot=preset.is_snapshot))
+    if is_full_load and all(is_blank.values()):
+        if request.scheme is None:
+            return UNDECIDED, parts, []
+        if stored:
+            return request.scheme, parts + [part for meaning in stored for part in _lowest(meaning)], []
+    for index, col in enumerate(preset.order):
+        blank = stored[index] if index < len(stored) else "number"  # a column with no values cannot show its meaning
+        meaning, numbers = (blank, _lowest(blank)) if is_blank[col] else _term(source, col)
+        meanings.append(meaning)
+        parts += numbers
+        if meaning == "text" and col.kind in (Kind.TEXT, Kind.JSON) and not col.literal:
+            texts.append(position_names(len(parts))[-1])
+    if not meanings:
+        return BY_ARRIVAL, [*parts, cast(None, "BIGINT")], []
+    return UNDECIDED + ", ".join(meanings), parts + [cast(flag, "BIGINT") for flag in preset.after], texts
+
+
+def _any(source: Source, condition: Expr) -> bool:
+    query = sql("SELECT 1 FROM $rows AS r WHERE $condition LIMIT 1", rows=source.rows(), condition=condition)
+    return bool(source.engine.fetch(query))
+
+
+def _lowest(meaning: str) -> list[Expr]:
+    if meaning == "text":
+        return [cast("", "VARCHAR")]
+    return _number(cast(None, "BIGINT")) if meaning == "number" else [cast(_LOWEST, "BIGINT"), cast(0, "BIGINT")]
+
+
+def _term(source: Source, of: Column) -> tuple[str, list[Expr]]:
+    """What an order column means, and its parts, in types that do not depend on this batch's values."""
     if of.kind is Kind.TEXT and not of.literal:
         misfit = sql("NOT $matches", matches=call("regexp_full_match", of.ref, _HEXADECIMAL_LSN))
         counts = [count_if(misfit), count_if(call("regexp_full_match", of.ref, _MONTH))]
         query = sql("SELECT count($value), $counts FROM $rows AS r", value=of.ref, counts=counts, rows=source.rows())
         filled, misfits, months = source.engine.one(query)
         if filled > months and not misfits:
-            yield "number", _number(lsn_number(of.ref))
-            return
+            return "number", _number(lsn_number(of.ref))
     value, *finer = source.formats.sort_values(of)
-    kind = source.engine.describe(sql("SELECT $value AS v FROM $rows AS r", value=value, rows=source.rows()))[0].kind
+    kind = _kind(source, value)
     if kind in MOMENTS:
         nanoseconds = call("nanosecond", value) if of.native.endswith("_NS") else next(iter(finer), 0)
         rest = sql("coalesce($count % 1000, 0)", count=cast(nanoseconds, "BIGINT"))
-        yield "time", [call("coalesce", call("epoch_us", value), _LOWEST), rest]
-    elif kind in NUMBERS:
-        yield "number", _number(value, whole=kind is Kind.INTEGER)
-    else:
-        yield "text", [call("coalesce", cast(value, "VARCHAR"), "")]
+        return "time", [call("coalesce", call("epoch_us", value), _LOWEST), rest]
+    if kind in NUMBERS:
+        return "number", _number(value, whole=kind is Kind.INTEGER)
+    return "text", [call("coalesce", cast(value, "VARCHAR"), "")]
+
+
+def _kind(source: Source, value: Expr) -> Kind:
+    return source.engine.describe(sql("SELECT $value AS v FROM $rows AS r", value=value, rows=source.rows()))[0].kind
 
 
 def _number(value: Expr, *, whole: bool = True) -> list[Expr]:
@@ -125,40 +170,55 @@ def _number(value: Expr, *, whole: bool = True) -> list[Expr]:
     return [call("coalesce", cast(floor, "DECIMAL(38,0)"), lowest), call("coalesce", cast(fraction, "BIGINT"), 0)]
 
 
-def _time(source: Source, preset: Preset) -> tuple[Expr, str]:
-    """What bounds a version: the first time among the order columns, else the first whole number."""
+def _time(source: Source, preset: Preset, request: Request) -> tuple[Expr, str]:
+    """An event's time, and its type. A history that has no time is bounded by the first whole number."""
     candidates = [preset.time] if preset.time else preset.order
-    values = [source.formats.sort_values(found)[0] for found in candidates]
-    query = sql("SELECT 0, $values FROM $rows AS r", values=values, rows=source.rows())
-    kinds = [found.kind for found in source.engine.describe(query)[1:]]
-    for wanted, native in ((MOMENTS, "TIMESTAMP"), ({Kind.INTEGER}, "BIGINT")):
-        for value, kind in zip(values, kinds, strict=True):
-            if kind in wanted:
-                return cast(value, native, or_null=True), native
+    values = []
+    with suppress(*(() if request.history else (InputError,))):  # a table of current rows can do without
+        values = [source.formats.sort_values(col)[0] for col in candidates]
+    if moments := [value for value in values if _kind(source, value) in MOMENTS]:
+        return cast(moments[0], "TIMESTAMP", or_null=True), "TIMESTAMP"
+    if not request.history:
+        return cast(None, "TIMESTAMP"), "TIMESTAMP"
+    if numbers := [value for value in values if _kind(source, value) is Kind.INTEGER]:
+        return cast(numbers[0], "BIGINT", or_null=True), "BIGINT"
     raise InputError(
         f"{source.label}: --history needs a time or a whole number to bound versions. Add one to --order-by."
     )
 
 
-def _flags(source: Source, columns: list[Column]) -> dict[str, Expr]:
-    """Whether a JSON record has each field. Other formats cannot omit one."""
-    described = source.engine.describe(sql("SELECT * FROM $rows AS r", rows=source.relation))
-    if source.files is None or all(found.name != RECORD for found in described):
-        return {}
-    fields = call("json_keys", column(RECORD))
-    stored = [col for col in columns if source.files.stored.get(col.name)]
-    return {found.name: call("list_contains", fields, found.name) for found in stored}
+def _given(source: Source, preset: Preset, columns: list[Column]) -> dict[str, Expr]:
+    """For each column that an event can omit, whether it has it: its JSON record or its file may lack the column."""
+    files, flags = source.files, {}
+    in_file = [files.columns_of(index) for index in range(len(files.files))] if files else []
+    for col in columns:
+        tests = [_is_no_placeholder(col, preset)]
+        if isinstance(files, JsonFiles) and files.stored.get(col.name):
+            tests.append(call("list_contains", call("json_keys", column(RECORD)), col.name))
+        elif lacking := [index for index, names in enumerate(in_file) if col.name not in names]:
+            tests.append(sql("$file NOT IN ($lacking)", file=column(FILE), lacking=lacking))
+        if any(tests):
+            flags[col.name] = all_of(tests)
+    return flags
 
 
-def _faults(preset: Preset, key: tuple[Column, ...], time: Expr | None) -> Iterator[tuple[Expr, Part]]:
+def _is_no_placeholder(col: Column, preset: Preset) -> Expr | None:
+    if not preset.unchanged or col.kind is not Kind.TEXT:
+        return None
+    return sql("$value IS DISTINCT FROM $placeholder", value=col.ref, placeholder=preset.unchanged)
+
+
+def _faults(source: Source, preset: Preset, request: Request, time: Expr) -> Iterator[tuple[Expr, Part]]:
     if marker := preset.marker:
         word = call("coalesce", cast(marker.ref, "VARCHAR"), "")
         reason = call("concat", f"{marker.name} '", call("left", word, 60), "' is no operation that onerow knows")
         yield sql("$operation IS NULL", operation=preset.operation), reason
-    keyless = all_of(sql("$part IS NULL", part=part.ref) for part in key)
+    key = source.schema.pick(request.key, "--key")
     has_row = sql("$operation < $truncate", operation=preset.operation, truncate=TRUNCATE)
-    yield all_of([has_row, keyless]), "the event's key is NULL"
-    if time is not None:
+    yield all_of([has_row, *(sql("$part IS NULL", part=part.ref) for part in key)]), "the event's key is NULL"
+    if request.format == "rows":  # no database vouches that this is a primary key
+        yield all_of([has_row, Identity(source.dialect, key, ()).is_blank()]), "the event's key is blank"
+    if request.history:
         yield sql("$time IS NULL", time=time), "the event has no time, which --history needs"
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE
+from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE, Request
 from onerow.commands.cdc.formats.encodings import Encoding, declared
 from onerow.commands.cdc.formats.envelope import Envelope, lsn_number
 from onerow.sqlgen.trees import Expr, call, cast, sql
@@ -19,12 +19,12 @@ _TYPES = {
     "jsonb?": Encoding("JSON", "quoted"),
     "bytea": Encoding("BLOB", "hex"),
 }
-_TIME = "TRY_CAST(m.timestamp AS TIMESTAMPTZ)"
+_TIME = "make_timestamp(epoch_us(TRY_CAST(m.timestamp AS TIMESTAMPTZ)))"
 _TIME_HINT = "Read the slot with the option include-timestamp"
 
 
-def envelope(sample: list[dict[str, Any]]) -> Envelope:
-    return _transactions() if any("change" in record for record in sample) else _rows()
+def envelope(examples: list[dict[str, Any]], request: Request) -> Envelope:
+    return _transactions() if any("change" in record for record in examples) else _rows()
 
 
 def _rows() -> Envelope:
@@ -34,8 +34,8 @@ def _rows() -> Envelope:
     names, types = (sql(f"list_transform($row, lambda c: c.{part})", row=row) for part in ("name", "type"))
     return Envelope(
         structure=texts | {"columns": cells, "identity": cells},
-        verb=sql("m.action"),
-        verbs={"I": PUT, "U": PUT, "D": DELETE, "T": TRUNCATE, "B": SKIP, "C": SKIP, "M": SKIP},
+        code=sql("m.action"),
+        codes={"I": PUT, "U": PUT, "D": DELETE, "T": TRUNCATE, "B": SKIP, "C": SKIP, "M": SKIP},
         table=sql("""concat_ws('.', m.schema, m."table")"""),
         row=_row(row),
         old=_row(sql("m.identity")),
@@ -57,8 +57,8 @@ def _transactions() -> Envelope:
         structure={"nextlsn": "VARCHAR", "timestamp": "VARCHAR", "change": [change | new]},
         items=sql("m.change"),
         head=("nextlsn", "timestamp"),
-        verb=sql("CASE WHEN n = 0 THEN 'message' ELSE x.kind END"),
-        verbs={"insert": PUT, "update": PUT, "delete": DELETE, "truncate": TRUNCATE, "message": SKIP},
+        code=sql("CASE WHEN n = 0 THEN 'message' ELSE x.kind END"),
+        codes={"insert": PUT, "update": PUT, "delete": DELETE, "truncate": TRUNCATE, "message": SKIP},
         table=sql("""concat_ws('.', x.schema, x."table")"""),
         row=_row(_paired(names, sql("coalesce(x.columnvalues, x.oldkeys.keyvalues)"))),
         old=_row(_paired(sql("x.oldkeys.keynames"), sql("x.oldkeys.keyvalues"))),
@@ -87,5 +87,5 @@ def _types(names: Expr, types: Expr) -> Expr:
 
 
 def _encodings(lists: list[list[str | None] | None]) -> dict[str, Encoding]:
-    pairs = zip(*(found or () for found in lists), strict=False)
+    pairs = zip(*(items or () for items in lists), strict=False)
     return {name: declared(kind, _TYPES) for name, kind in pairs if name and kind}

@@ -18,8 +18,8 @@ _VALUES = {
 }
 
 
-def telling_records(engine: Engine, records: Expr) -> Expr:
-    """Enough of a held table to show every field of each file, every type of each field, and every fault.
+def representative_records(engine: Engine, records: Expr) -> Expr:
+    """Enough of a table of records to show every field of each file, every type of each field, and every fault.
 
     They have `json`, `file_index` and `place`, which orders them.
     """
@@ -46,7 +46,7 @@ def _pattern(engine: Engine, sample: Expr) -> str | None:
     if not 0 < len(names) <= _MOST_FIELDS:
         return None
     types = call("json_type", column("json"), array(map(pointer, names)))
-    seen = [found for (found,) in engine.fetch(sql("SELECT DISTINCT $types FROM $rows AS r", types=types, rows=sample))]
+    seen = [kinds for (kinds,) in engine.fetch(sql("SELECT DISTINCT $types FROM $rows AS r", types=types, rows=sample))]
     members = []
     for name, kinds in zip(names, zip(*seen, strict=True), strict=True):
         values = sorted({"null", *(_VALUES[kind] for kind in kinds if kind in _VALUES)})

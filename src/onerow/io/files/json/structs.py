@@ -7,7 +7,7 @@ from onerow.io.types.conversion import parse_types
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, call, sql
 
-# json_group_structure's names for what it found. Any other means that the values are mixed.
+# json_group_structure's names for the types it saw. Any other means that the values are mixed.
 _LEAVES = dict.fromkeys(("BIGINT", "UBIGINT", "HUGEINT"), "BIGINT") | {
     "NULL": "VARCHAR",
     "VARCHAR": "VARCHAR",
@@ -27,8 +27,8 @@ def structured(source: Source) -> dict[str, Expr]:
 
 def _nested(source: Source, column: Column) -> Expr | None:
     engine, rows = source.engine, source.rows(numbered=False)
-    found = sql("SELECT $shape FROM $rows AS r", shape=call("json_group_structure", column.ref), rows=rows)
-    shape = _shape(json.loads(engine.one(found)[0] or "null"))
+    query = sql("SELECT $shape FROM $rows AS r", shape=call("json_group_structure", column.ref), rows=rows)
+    shape = _shape(json.loads(engine.one(query)[0] or "null"))
     if not isinstance(shape, dict | list):
         return None
     value = call("json_transform", column.ref, json.dumps(shape))
@@ -37,15 +37,15 @@ def _nested(source: Source, column: Column) -> Expr | None:
     return None if engine.fetch(sql(changed, rows=rows, before=before, after=after)) else value
 
 
-def _shape(found: object, depth: int = 0) -> object:
+def _shape(structure: object, depth: int = 0) -> object:
     """A structure for json_transform, or None if no type can hold it."""
     if depth > _DEEPEST:
         return None
-    if isinstance(found, list):
-        item = _shape(found[0], depth + 1)
+    if isinstance(structure, list):
+        item = _shape(structure[0], depth + 1)
         return [item] if item else None
-    if isinstance(found, dict):
-        fields = {name: _shape(field, depth + 1) for name, field in found.items()}
+    if isinstance(structure, dict):
+        fields = {name: _shape(field, depth + 1) for name, field in structure.items()}
         distinct = {name.lower() for name in fields if name}  # DuckDB's field names ignore case
         return fields if all(fields.values()) and 0 < len(fields) == len(distinct) <= _MOST_FIELDS else None
-    return _LEAVES.get(str(found))
+    return _LEAVES.get(str(structure))
