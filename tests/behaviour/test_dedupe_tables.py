@@ -88,3 +88,13 @@ def test_popular_recipes_that_are_wrong(db):
 def test_empty_text_outranks_null_in_an_order_column_that_holds_nothing_else(db):
     source = db.create("t", {"id": "bigint", "v": "text", "w": "bigint"}, [(1, "", None), (1, None, 5)])
     assert onerow.dedupe(source, key="id", order_by="v,w").data.to_pylist() == [{"id": 1, "v": "", "w": None}]
+
+
+def test_check_tells_rows_with_a_blank_key_apart(db):
+    rows = [("a", 1), ("a", 2), (None, 1), (None, 2), (None, 2)]
+    source = db.create("t", {"id": "text", "n": "bigint"}, rows)
+    result = onerow.check(source, key="id")
+    assert (result.rows, result.duplicates, result.repeated_keys, result.blank_keys) == (5, 2, 2, 3)
+    assert onerow.check(source, key="id", batch_col="n").duplicates == 2  # one row of a, and the lone NULL of batch 1
+    with pytest.raises(onerow.InputError, match="blank, as in 3 rows"):
+        onerow.check(source, key="id", blank_keys="error")

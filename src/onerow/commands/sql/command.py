@@ -2,13 +2,12 @@
 
 import copy
 from dataclasses import dataclass, field
-from importlib import import_module
-from inspect import getmembers, isclass
 from pathlib import Path
 from typing import Annotated, Literal, Unpack, cast
 
 from sqlglot import exp
 
+from onerow.backends.registry import dialect_of
 from onerow.backends.session import Session
 from onerow.commands.sql import dbt
 from onerow.core.errors import InputError
@@ -23,7 +22,7 @@ from onerow.rules.survivorship import Merge, kept_columns
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.schema import Column, Kind, Schema
 from onerow.sqlgen.statements import create_view
-from onerow.sqlgen.trees import table
+from onerow.sqlgen.trees import name, table
 
 
 class SqlOptions(KeyOptions, OrderOptions, SourceOptions, total=False):
@@ -60,10 +59,10 @@ def sql(source: object, /, **options: Unpack[SqlOptions]) -> SqlResult:
     """
     options = validated(options, SqlOptions)
     _require_coherent(options)
-    dialect = _dialect(options["dialect"])
+    dialect = dialect_of(options["dialect"])
     stored = table(*map(dialect.stored_name, _path(options["table"])))
     view, view_name = stored.copy(), options.get("view") or f"{_path(options['table'])[-1]}_latest"
-    view.set("this", table(dialect.stored_name(view_name)).this)
+    view.set("this", name(dialect.stored_name(view_name)))
     if view == stored:
         raise InputError(f"--view {view.name!r}: that is the table's name. Give another.")
     rule_options = cast(IdentityOptions, options)
@@ -108,12 +107,6 @@ def _require_coherent(options: SqlOptions) -> None:
         raise InputError("--where cannot be checked with no connection. Filter the view, or use dedupe --view.")
 
 
-def _dialect(wanted: str) -> Dialect:
-    module = import_module(f"onerow.backends.{wanted}.dialect")
-    own = (kind for _, kind in getmembers(module, isclass) if kind.__module__ == module.__name__)
-    return next(kind() for kind in own if issubclass(kind, Dialect))
-
-
 def _path(text: str) -> tuple[str, ...]:
     location = table_location(f"warehouse://::{text}")
     if location is None or not location.path:
@@ -134,8 +127,8 @@ def _shaped(sample: Source, dialect: Dialect, relation: exp.Table, options: Iden
     unconnected.dialect = dialect
     shaped = Source(sample.session, unconnected, Schema(columns, sample.label), relation)
     Order.of(sample, options)  # which detects the formats
-    for name, _ in directions(sample.schema, options.get("order_by")):
-        _require_same_order(sample, shaped, sample.schema.find(name, "--order-by"))
+    for order_by, _ in directions(sample.schema, options.get("order_by")):
+        _require_same_order(sample, shaped, sample.schema.find(order_by, "--order-by"))
     known = sample.formats.known.items()
     textual = {col.name for col in columns if col.kind in (Kind.TEXT, Kind.JSON)}
     shaped.formats.known = {own: form for old, form in known if (own := dialect.stored_name(old)) in textual}
