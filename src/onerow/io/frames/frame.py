@@ -22,6 +22,8 @@ from onerow.sqlgen.trees import POSITION, Expr, alias, cast, column, node, sql
 # New columns for some of a frame's rows: the values, or the positions of the frame's rows to take them from.
 Changes: TypeAlias = Mapping[str, "pa.ChunkedArray | Array"]
 
+# Arrow cannot filter the first. DuckDB cannot read the second, and would round the nanoseconds of the third.
+_UNREADABLE = "run_end_encoded<|dense_union<|: month_day_nano_interval"
 _LOST_IN_ARROW = r"(?s)(?!.*\bUNION\().*\b(U?HUGEINT|BIGNUM|BIT|TIME WITH TIME ZONE|ENUM|UUID|JSON)\b"
 
 
@@ -40,7 +42,13 @@ class Frame:
             if not self.arrow.num_columns:
                 raise InputError(f"{self.label}: it has no columns. Check the step that made it.")
             require_usable_names(self.arrow.column_names, self.label)
-            table = pa.table({name: self._readable(name) for name in self.arrow.column_names})
+            columns = [self._readable(name) for name in self.arrow.column_names]
+            # A field's metadata is what marks a struct as a variant, or bytes as a geometry.
+            fields = (
+                old if old.type == new.type else pa.field(old.name, new.type)
+                for old, new in zip(self.arrow.schema, columns, strict=True)
+            )
+            table = pa.table(columns, pa.schema(field.with_nullable(True) for field in fields))
         except pa.ArrowException as error:
             raise InputError(f"{self.label}: cannot be read as rows ({error}). Pass columns of plain types.") from error
         if self.ordered:
@@ -54,6 +62,8 @@ class Frame:
         return pa.RecordBatchReader.from_stream(self.data).read_all()
 
     def _readable(self, name: str) -> pa.ChunkedArray:
+        if re.search(_UNREADABLE, kind := str(self.arrow[name].type)):
+            raise InputError(f"{self.label}: onerow cannot read {name}, of type {kind}. Cast it to a plainer type.")
         if (labelled := categories(self.arrow[name])) is None:
             return readable(self.arrow[name])
         labels = (DUCKDB.render(node(label)) for label in dict.fromkeys(labelled.dictionary.drop_null().to_pylist()))
@@ -87,6 +97,12 @@ class Frame:
         import pyarrow.parquet as pq
 
         table = self.arrow.select(names)
+        for field in table.schema:
+            if re.search("month_day_nano_interval|_union<", str(field.type)):
+                raise InputError(
+                    f"{self.label}: Parquet has no type for {field.name}, of type {field.type}. "
+                    f"Pass --types '{field.name}=text', or leave it out with --drop."
+                )
         with path.open("wb") as target:
             pq.write_table(rows_where(table.cast(viewless(table.schema)), mask.flags()), target, BATCH_ROWS)
 
