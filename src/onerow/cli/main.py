@@ -75,9 +75,9 @@ def _fail(error: OnerowError, arguments: list[str]) -> int:
             message = message.replace(argument, redacted(argument))
     partial = getattr(error, "result", None)  # of `onerow run`, whose earlier jobs stay done
     if "--json" in arguments:
-        report = partial.to_dict() if partial else {}
+        report = partial.to_dict() if partial is not None else {}
         print(json.dumps(report | {"error": message, "exit_code": error.exit_code}, default=str))
-    elif partial:
+    elif partial is not None:
         sys.stderr.write(render(partial))
     print(f"onerow: {inert(message)}", file=sys.stderr)
     return error.exit_code

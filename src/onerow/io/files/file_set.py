@@ -109,9 +109,6 @@ class FileSet(ABC):
     def repair(self) -> None:
         """After DuckDB has failed to read the files: fix what is harmless, or raise an error that names the fault."""
 
-    def require_unchanged(self) -> None:
-        self.session.inputs.require_unchanged()
-
     def place(self, file: int, row: int) -> str:
         return f"{self.files[file].label}, row {row + 1:,}"
 
