@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from onerow.backends.transfer import as_text
 from onerow.core.formats import DELIMITERS
 from onerow.core.options import FormatName
 from onerow.io.files.csv.scan import CsvFiles
@@ -10,7 +11,7 @@ from onerow.io.files.export import Export, copyable_files
 from onerow.io.rows import Rows
 from onerow.sqlgen import json_numbers
 from onerow.sqlgen.schema import Column, Kind
-from onerow.sqlgen.trees import Expr, call
+from onerow.sqlgen.trees import Expr
 
 
 def write(rows: Rows, format: FormatName, path: Path, by: Sequence[Column] = ()) -> None:
@@ -27,5 +28,5 @@ def write(rows: Rows, format: FormatName, path: Path, by: Sequence[Column] = ())
 
 def _storable(col: Column) -> Expr:
     if col.kind is Kind.NESTED:
-        return call("to_json", col.ref)
+        return as_text(col)
     return json_numbers.scalar_text(col.ref) if col.kind is Kind.JSON else col.ref

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from onerow.backends.transfer import refusing_rounded_json
 from onerow.core.options import FormatName
 from onerow.io.files.export import Export, copyable_files
 from onerow.io.files.json.scan import RECORD
@@ -24,7 +25,7 @@ def write(rows: Rows, format: FormatName, path: Path, by: Sequence[Column] = ())
     mark = f"{HELPER_PREFIX}{os.urandom(8).hex()}:"
 
     def storable(col: Column) -> Expr:
-        return json_numbers.guarded(col.ref, mark) if col.kind is Kind.JSON else col.ref
+        return json_numbers.guarded(col.ref, mark) if col.kind is Kind.JSON else refusing_rounded_json(col, col.ref)
 
     export = Export(rows, rows.query())
     written = export.write(

@@ -8,13 +8,14 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from onerow.backends.transfer import as_text
 from onerow.core.errors import InputError
 from onerow.core.optional import library
 from onerow.core.options import FormatName
 from onerow.io.files.xlsx.scan import DATE_MARK, Workbooks
 from onerow.io.rows import Rows
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
-from onerow.sqlgen.trees import Expr, call, cast, sql
+from onerow.sqlgen.trees import Expr, cast, sql
 
 MOST_ROWS = 1_048_575  # under the header
 LONGEST_TEXT = 32_767  # UTF-16 units
@@ -50,7 +51,7 @@ def write(rows: Rows, format: FormatName, path: Path) -> None:
 
 def _text(col: Column) -> Expr:
     """Values cross as text, since Python's own types hold neither nanoseconds nor every year."""
-    return cast(call("to_json", col.ref) if col.kind is Kind.NESTED else col.ref, "VARCHAR")
+    return as_text(col) if col.kind is Kind.NESTED else cast(col.ref, "VARCHAR")
 
 
 class _Sheet:
