@@ -77,8 +77,6 @@ class LoadRun:
         appends = self.settings.options.get("mode") == "append"
         empty = _without_rows(source, files) if appends and files and source else ()
         with planning(self._target, write=self._write) as plan:
-            if not plan.target.exists:
-                plan.start_afresh()
             if files and source and plan.state.revision != self._state.revision:  # another writer came first
                 files = [file for file in pending(plan.state) or () if file in files]
                 source = source.filtered(_is_among(source, files)) if files else None
