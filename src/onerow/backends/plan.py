@@ -72,21 +72,7 @@ class Plan:
     def commit(self) -> None:
         self.target.session.step("Writing")
         self.target.session.inputs.require_unchanged()
-        if hasattr(self.target.database, "commit"):  # BRIDGE
-            self.target.database.commit(self)
-            return
         self.target.database.apply(self.target, self.changes, self.state)
-
-    @property
-    def recorded(self) -> bool:  # BRIDGE
-        return self.state.recorded
-
-    def with_state(self) -> ChangeSet:  # BRIDGE
-        return self.state.added_to(self.changes)
-
-    def phases(self) -> list[list[Expr]]:  # BRIDGE
-        changes = self.with_state()
-        return [statements_of(self.target.database, phase) for phase in (changes.before, changes.rows, changes.after)]
 
 
 def writes(options: PlanOptions) -> bool:

@@ -5,17 +5,12 @@ from onerow.io.rows import Rows
 from onerow.io.sources import Source
 from onerow.rules.classify import KEPT, Rule, classify, tally
 from onerow.sqlgen.schema import Schema
-from onerow.sqlgen.trees import Expr, column, sql
+from onerow.sqlgen.trees import Expr, column
 
 
 def ranked_copy(source: Source, rule: Rule) -> Expr:
     """The source's rows with KEPT, TIE and BLANK, kept on the cluster."""
-    from onerow.io.cluster.files import ClusterSource
-
-    copy = source.engine.materialize(classify(source.rows(), rule, [*source.schema.refs]))
-    if isinstance(source, ClusterSource):  # so that warnings and errors describe the rows that were ranked
-        source.read_from(sql("SELECT $columns FROM $copy AS c", columns=source.schema.refs, copy=copy))
-    return copy
+    return source.engine.materialize(classify(source.rows(), rule, [*source.schema.refs]))
 
 
 def can_write_directly(source: Source, rule: Rule, destination: Destination) -> bool:

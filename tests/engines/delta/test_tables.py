@@ -39,9 +39,9 @@ def test_a_folder_with_a_log_is_a_table_and_never_plain_files(folder, tmp_path, 
     assert cli("read", "orders", "--query", "SELECT count(*) AS n FROM delta").out == "n\n2\n"
     before, one = set(folder.rglob("*")), next(folder.rglob("*.parquet"))
     for place in ("orders/*/*.parquet", "orders/at=2", one, tmp_path):
-        assert "files of a Delta table" in cli("dedupe", place, "--in-place").err
+        assert "files of the Delta table" in cli("dedupe", place, "--in-place").err
     for place in ("orders/at=2/", one):
-        assert "files of a Delta table" in cli("dedupe", "orders", "-o", place, "--overwrite").err
+        assert "files of the Delta table" in cli("dedupe", "orders", "-o", place, "--overwrite").err
     assert "this is the source" in cli("dedupe", "orders", "-o", f"delta://{folder}", "--overwrite").err
     assert "no catalog" in cli("dedupe", "orders", "--view", "v").err
     assert (
@@ -61,6 +61,8 @@ def test_no_table_is_made_among_other_files_or_by_a_run_that_writes_nothing(fold
         onerow.load(frame((1, "a", 1)), f"delta://{folder}", mode="append", partition_by="id,v,at")
     with pytest.raises(onerow.InputError, match="no such table"):
         onerow.check(f"delta://{folder}")
+    with pytest.raises(onerow.InputError, match="Rename the folder"):
+        onerow.load(frame((1, "a", 1)), f"delta://{folder}/[1]", mode="append")
     assert not folder.exists()
     folder.mkdir()
     pq.write_table(frame((1, "a", 1)), folder / "mine.parquet")
@@ -110,7 +112,7 @@ def test_a_filter_or_a_window_on_partitions_opens_only_their_files(folder):
     assert stored(folder) == [(0, "a", 0), (1, "a", 1), (3, "a", 3), (9, "b", 2)]
 
 
-def test_a_row_moves_between_partitions_and_cleaning_rewrites_only_files_with_a_loser(folder):
+def test_a_row_moves_between_partitions_and_cleaning_rewrites_only_files_with_a_dropped_row(folder):
     onerow.load(frame((1, "x", 1), (2, "y", 1), (3, "z", 1)), f"delta://{folder}", partition_by="v", **UPSERT)
     onerow.load(frame((1, "y", 2)), folder)
     assert stored(folder) == [(1, "y", 2), (2, "y", 1), (3, "z", 1)]
@@ -123,7 +125,7 @@ def test_a_row_moves_between_partitions_and_cleaning_rewrites_only_files_with_a_
 @pytest.mark.parametrize(
     "values",
     [
-        ["a b/c%20=*", "é'\"", "NULL", None],
+        ["a b/c%20=*", "é'\"", "NULL", " ", "a+b@c:d", "%", "..", None],
         [True, False, None],
         [Decimal("1.50"), Decimal("-2.25")],
         [datetime(2026, 1, 1, 1, 2, 3, 4)],
@@ -131,7 +133,7 @@ def test_a_row_moves_between_partitions_and_cleaning_rewrites_only_files_with_a_
     ],
 )
 def test_partition_values_come_back_exactly(tmp_path, values):
-    folder, rows = tmp_path / "a b[1]é", [{"part": value, "file_index": id, "at": 1} for id, value in enumerate(values)]
+    folder, rows = tmp_path / "a b%é", [{"part": value, "file_index": id, "at": 1} for id, value in enumerate(values)]
     for at in (1, 2):
         rows = [row | {"at": at} for row in rows]
         onerow.load(
@@ -140,10 +142,26 @@ def test_partition_values_come_back_exactly(tmp_path, values):
     assert bag(read(folder).to_pylist()) == bag(rows)
 
 
+@pytest.mark.parametrize("with_id", [True, False])
+def test_rows_that_differ_only_in_floats_or_nested_values_are_told_apart(folder, with_id):
+    point = pa.struct([pa.field("x", pa.int64(), nullable=False)])
+    schema = pa.schema([("f", pa.float64()), ("point", point), ("tags", pa.map_(pa.string(), pa.int64()))])
+    rows = [
+        {"f": float("nan"), "point": {"x": 1}, "tags": [("a", 1)]},
+        {"f": 0.5, "point": None, "tags": None},
+        {"f": 0.5, "point": {"x": 2}, "tags": []},
+    ]
+    if with_id:
+        schema, rows = schema.append(pa.field("id", pa.int64())), [row | {"id": None} for row in rows]
+    write_deltalake(folder, pa.Table.from_pylist([*rows, rows[0], rows[0]], schema))
+    assert onerow.dedupe(folder, in_place=True).removed == 2
+    assert bag(read(folder).to_pylist()) == bag(rows)
+
+
 def test_values_that_delta_would_change_are_refused(folder):
     with pytest.raises(onerow.InputError, match="never empty text"):
         onerow.load(frame((1, "", 1)), f"delta://{folder}", mode="append", partition_by="v")
-    with pytest.raises(onerow.InputError, match="microseconds"):
+    with pytest.raises(onerow.InputError, match="nanoseconds"):
         onerow.load(pa.table({"at": pa.array([1001], pa.timestamp("ns"))}), f"delta://{folder}", mode="append")
 
 
@@ -160,14 +178,20 @@ def test_types_that_delta_lacks_are_kept_without_loss(folder, duck):
     ]
 
 
-def test_a_new_column_rewrites_nothing_and_a_wider_type_keeps_the_tables_settings(folder):
+@pytest.mark.parametrize("partition_by", [None, "p"])
+def test_a_new_column_rewrites_nothing_and_a_wider_type_keeps_the_tables_settings(folder, partition_by):
     settings = {"delta.logRetentionDuration": "interval 9 days"}
-    write_deltalake(folder, pa.table({"id": pa.array([1], pa.int32())}), configuration=settings)
+    write_deltalake(
+        folder,
+        pa.table({"p": ["a"], "id": pa.array([1], pa.int32())}),
+        partition_by=partition_by,
+        configuration=settings,
+    )
     before, moment = files(folder), datetime(2026, 1, 1)
-    onerow.load(pa.table({"id": [2], "seen": [moment]}), folder, mode="append")
+    onerow.load(pa.table({"p": ["a"], "id": [2], "seen": [moment]}), folder, mode="append")
     assert before < files(folder)
-    onerow.load(pa.table({"id": [2**40]}), folder)
-    assert stored(folder) == [(1, None), (2, moment), (2**40, None)]
+    onerow.load(pa.table({"p": ["b"], "id": [2**40]}), folder)
+    assert stored(folder) == [("a", 1, None), ("a", 2, moment), ("b", 2**40, None)]
     assert DeltaTable(folder).metadata().configuration == settings
 
 
@@ -238,7 +262,7 @@ def test_state_that_is_newer_or_gone_stops_writes_and_not_reads(folder):
     assert stored(f"{folder}2") == [(1, "a", 1)]
 
 
-def test_set_aside_rows_are_as_private_as_the_data(folder):
+def test_backups_are_as_private_as_the_data(folder):
     write_deltalake(folder, frame((1, "a", 1), (1, "a", 1)))
     next(folder.glob("*.parquet")).chmod(0o600)
     onerow.dedupe(folder, in_place=True)

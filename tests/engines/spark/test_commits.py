@@ -13,16 +13,14 @@ import pytest
 import onerow
 from onerow.backends.spark.client import SparkEngine
 from tests.engines.spark.support import Spark
-from tests.support.warehouses import WHOLE_SUITE
 
 UPSERT = {"mode": "upsert", "key": "id", "order_by": "at", "delete_when": "v = 'gone'"}
 COLUMNS = {"id": "bigint", "at": "bigint", "v": "text"}
 BEFORE, AFTER = [(1, 1, "a"), (2, 1, "b")], [(2, 5, "c")]
 WRITES, PUBLISH, MERGE = "CREATE|MERGE|DROP", "CREATE.*onerow.journal", "MERGE"
-whole_suite = pytest.mark.skipif(not WHOLE_SUITE, reason="runs with ONEROW_TEST_ALL=1")
 
 
-def test_csv_read_by_the_cluster_loads_into_the_types_that_it_first_earned(db, tmp_path):
+def test_csv_read_by_the_cluster_loads_into_the_types_first_inferred(db, tmp_path):
     for day, price in ((1, "1.10"), (2, "2.25")):
         (tmp_path / "in.csv").write_text(f"id,at,price\n1,2026-01-0{day}T01:00:00+02:00,{price}\n")
         onerow.load(tmp_path / "in.csv", db.at("t"), engine=db.address, mode="upsert", key="id", order_by="at")
@@ -92,10 +90,35 @@ def test_a_load_killed_after_its_rows_but_before_its_tombstones_is_finished_by_t
     assert db.tables() == ["_onerow_t__state", "_onerow_t__tombstones", "t"]
 
 
-@whole_suite
+@pytest.mark.slow
 def test_a_load_killed_at_any_statement(db):
     steps = next(nth for nth in count(1) if not survives_a_kill(Spark(db.spark, db.address), WRITES, nth))
     assert steps > 10
+
+
+@pytest.mark.parametrize(
+    ("statements", "is_refused"),
+    [
+        (["INSERT INTO t VALUES (9, 1, 'theirs')", "DELETE FROM t WHERE id = 9"], False),
+        (["CALL lake.system.rollback_to_snapshot('{table}', {first})"], True),
+        (["TRUNCATE TABLE t", "INSERT INTO t VALUES (9, 1, 'theirs')"], True),
+        (["DROP TABLE t", "CREATE TABLE t USING iceberg AS SELECT 9L AS id, 1L AS at, 'theirs' AS v"], True),
+    ],
+    ids=["edited", "rolled back", "truncated", "recreated"],
+)
+def test_loaded_files_are_skipped_only_while_the_table_keeps_their_rows(db, tmp_path, statements, is_refused):
+    target, landing = db.create("t", COLUMNS, BEFORE[:1]), tmp_path / "in"
+    ((first,),) = db.spark.sql(f"SELECT snapshot_id FROM {db.schema}.t.history").collect()
+    landing.mkdir()
+    pq.write_table(batch(BEFORE[1]), landing / "1.parquet")
+    onerow.load(landing, target, mode="append")
+    for statement in statements:
+        db.spark.sql(statement.format(table=f"{db.schema}.t", first=first)).collect()
+    if is_refused:
+        with pytest.raises(onerow.InputError, match="restored"):
+            onerow.load(landing, target)
+    else:
+        assert (onerow.load(landing, target).files_skipped, stored(db)) == (1, BEFORE)
 
 
 def test_a_killed_append_is_not_doubled_by_its_rerun(db):
@@ -118,7 +141,7 @@ def test_of_two_writers_the_one_that_is_overtaken_writes_nothing(db):
     assert (stored(db), db.tables()) == ([(1, 1, "first")], ["_onerow_t__state", "t"])
 
 
-@whole_suite
+@pytest.mark.slow
 def test_a_slow_writer_is_finished_by_the_next_and_then_undoes_nothing(db):
     target = db.create("t", COLUMNS)
     with before(MERGE, 1, lambda: onerow.load(batch((1, 2, "second")), target, **UPSERT)):
@@ -126,7 +149,7 @@ def test_a_slow_writer_is_finished_by_the_next_and_then_undoes_nothing(db):
     assert (stored(db), len(onerow.runs(target).runs)) == ([(1, 2, "second"), (2, 1, "b")], 2)
 
 
-@whole_suite
+@pytest.mark.slow
 def test_another_programs_write_is_noticed(db):
     target = db.create("t", COLUMNS, [(1, 1, "old"), (1, 2, "new")])
     with (
@@ -137,7 +160,7 @@ def test_another_programs_write_is_noticed(db):
     assert (stored(db), db.tables()) == ([(1, 1, "old")], ["t"])
 
 
-@whole_suite
+@pytest.mark.slow
 @pytest.mark.parametrize("intrudes", [True, False])
 def test_another_programs_write_during_the_commit_is_reported(db, intrudes):
     target = db.create("t", COLUMNS, [(0, 1, "only"), (1, 1, "old"), (1, 2, "new")])
@@ -147,7 +170,7 @@ def test_another_programs_write_during_the_commit_is_reported(db, intrudes):
     assert any("another writer" in warning for warning in result.warnings) == intrudes
 
 
-@whole_suite
+@pytest.mark.slow
 def test_rows_that_the_table_refuses_leave_nothing_behind(db):
     db.spark.sql("CREATE TABLE t (id bigint, at bigint, v string NOT NULL) USING iceberg")
     with pytest.raises(onerow.InputError, match=r"(?i)null"):
@@ -155,7 +178,7 @@ def test_rows_that_the_table_refuses_leave_nothing_behind(db):
     assert (stored(db), db.tables()) == ([], ["t"])
 
 
-@whole_suite
+@pytest.mark.slow
 def test_columns_widen_as_far_as_iceberg_lets_them(db):
     target = db.create("t", {"id": "integer"}, [(1,)])
     onerow.load(pa.table({"id": [2**40], "new": ["x"]}), target, mode="append")
@@ -164,7 +187,7 @@ def test_columns_widen_as_far_as_iceberg_lets_them(db):
     assert stored(db) == [(1, None), (2**40, "x")]
 
 
-@whole_suite
+@pytest.mark.slow
 def test_filling_overwriting_and_views(spark, db):
     db = Spark(spark, db.address, "memory")
     rows = [(1, 1, "a"), (1, 2, None), (1, 2, None)]

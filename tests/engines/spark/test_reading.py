@@ -16,7 +16,6 @@ from tests.engines.spark.support import LACKING, literal, native, quoted
 from tests.model import fingerprint as model
 from tests.support.compare import bag
 from tests.support.dedupe_cases import counts
-from tests.support.warehouses import WHOLE_SUITE
 
 ORDERS = {"id": "bigint", "at": "bigint", "v": "text"}
 ROWS = [(1, 1, "old"), (1, 2, "${env:HOME}\\'"), (2, None, "only")]
@@ -121,7 +120,7 @@ def test_the_cluster_reads_and_writes_files(plain, tmp_path, cli):
     assert (again.code, "Name a new folder" in again.err, (tmp_path / "lost").exists()) == (2, True, False)
 
 
-@pytest.mark.parametrize("more", [{}, *[{"blank_keys": "merge", "ignore": "v"}, {"where": "FALSE"}] * WHOLE_SUITE])
+@pytest.mark.parametrize("more", [{}, {"blank_keys": "merge", "ignore": "v"}, {"where": "FALSE"}])
 def test_one_pass_counts_as_it_writes(plain, tmp_path, monkeypatch, more):
     rows = [(1, 1, "old"), (1, 2, "a"), (1, 2, "b"), (1, 2, "b"), (None, 1, "x"), (None, 1, "x"), (None, 2, "y")]
     rows += [(2, 1, "a"), (2, 1, "b"), (2, 2, "c"), (2, 2, "c"), (3, None, None), (3, None, "a"), (3, None, "b")]

@@ -76,7 +76,7 @@ def _with_deltas_commands(run):
         facts = {row[0]: row[1] for row in run(engine, "DESCRIBE TABLE EXTENDED {}", *tables)}
         commits = sorted(Path(facts["Location"].removeprefix("file://")).glob("_delta_log/*.json"))
         if "HISTORY" in command:
-            return [Row(version=int(commits[-1].stem))]
+            return [Row(version=int(commit.stem), timestamp=commit.stat().st_mtime_ns) for commit in reversed(commits)]
         actions = [json.loads(line) for commit in commits for line in commit.read_text().splitlines()]
         return [*[action for action in actions if "metaData" in action][-1]["metaData"]["configuration"].items()]
 

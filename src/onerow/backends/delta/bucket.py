@@ -40,21 +40,15 @@ class Bucket(Store):
             return bytes(file.read())
 
     def names(self, folder: str) -> list[str]:
-        found = self._handler.get_file_info_selector(pyarrow.fs.FileSelector(folder, allow_not_found=True))
-        return [entry.base_name for entry in found]
+        entries = self._handler.get_file_info_selector(pyarrow.fs.FileSelector(folder, allow_not_found=True))
+        return [entry.base_name for entry in entries]
 
-    def drafts(self, run: str) -> Path:
-        folder = self._session.scratch / run
-        folder.mkdir()
-        return folder
-
-    def publish(self, draft: Path, path: str, like: str | None) -> None:
+    def write(self, path: str, contents: Path, like: str | None) -> None:
         # The public handler's stream is wrapped by Arrow, which passes it buffers that it does not take.
         target = self._handler._handler.open_output_stream(path)
-        with draft.open("rb") as source:
+        with contents.open("rb") as source:
             shutil.copyfileobj(source, target, _PART_BYTES)
         target.close()
-        draft.unlink()
 
     def remove(self, path: str) -> None:
         self._handler.delete_file(path)

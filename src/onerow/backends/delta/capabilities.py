@@ -10,5 +10,5 @@ CAPABILITIES = Capabilities(
     triggers=False,
     inheritance=False,
     table_grants=False,
-    table_identity=False,
+    table_identity=True,
 )

@@ -1,4 +1,4 @@
-"""A Delta table without Spark: DuckDB runs the plans over its files, and delta-rs keeps its log."""
+"""A Delta table without Spark: DuckDB reads its files and works out the changes, and delta-rs writes them."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -7,27 +7,31 @@ from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
+from onerow.backends.apply import require_expected
 from onerow.backends.base import Database, Engine, Stored
-from onerow.backends.delta import rules
+from onerow.backends.delta import features
 from onerow.backends.delta.capabilities import CAPABILITIES
-from onerow.backends.delta.commit import Commit
-from onerow.backends.delta.dialect import DELTA
+from onerow.backends.delta.commit import commit
+from onerow.backends.delta.dialect import DELTA, new_field
 from onerow.backends.delta.draft import Draft
+from onerow.backends.delta.history import descends_from
 from onerow.backends.delta.log import Log
-from onerow.backends.delta.scan import File, Files, TableFiles, temporary_view
-from onerow.backends.delta.sides import Manifest, beaten
+from onerow.backends.delta.scan import TableFiles, temporary_view
+from onerow.backends.delta.sides import SideTables, conflict
 from onerow.backends.delta.store import Store, open_store
 from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.backends.session import Session
+from onerow.backends.state import Document, State
+from onerow.backends.table import Table
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import DELTA_ROWS, redacted
+from onerow.sqlgen import changes as change_types
+from onerow.sqlgen.changes import ChangeSet, RowChange, SchemaChange
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, name, table
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from onerow.backends.plan import Plan
 
 _SCHEMA = "delta"
 _FILES = "files"  # in the `meta` of a table: the only files that need reading
@@ -53,13 +57,13 @@ class DeltaEngine(DuckDBEngine):
         if not any(map(_is_ours, query.find_all(exp.Table))):
             return query
         root = exp.Paren(this=query.copy())
-        for found in list(filter(_is_ours, root.find_all(exp.Table))):
-            select = found.parent_select
+        for named in list(filter(_is_ours, root.find_all(exp.Table))):
+            select = named.parent_select
             addressed = select is not None and not select.is_star
-            numbers = found.meta.get(_FILES) if files is None else files
-            rows = self._database.draft(found.name).rows(numbers, addressed=addressed)
-            label = found.args.get("alias") or exp.TableAlias(this=name(found.name))
-            found.replace(rows if found.parent is root else exp.Subquery(this=rows, alias=label))
+            numbers = named.meta.get(_FILES) if files is None else files
+            rows = self._database.draft(named.name).rows(numbers, addressed=addressed)
+            label = named.args.get("alias") or exp.TableAlias(this=name(named.name))
+            named.replace(rows if named.parent is root else exp.Subquery(this=rows, alias=label))
         expanded: Expr = root.this.pop()
         return expanded
 
@@ -92,7 +96,7 @@ class DeltaDatabase(Database):
 
     @cached_property
     def _version(self) -> "_Version":
-        return _Version(self.engine, Log(self.store, self._label))
+        return _Version(self.engine, Log(self.store, self._label), self._session)
 
     def draft(self, label: str) -> Draft:
         return self._version.among(label)[label]
@@ -119,88 +123,88 @@ class DeltaDatabase(Database):
         return near
 
     def lock(self, stored: Stored) -> None:
-        """There is no lock. Starting from the newest version leaves a rival the least time."""
+        """There is no lock. Starting from the newest version leaves another writer the least time."""
         if self._version.log.is_outdated():
             del self._version
-        rules.require_writable(self._version.log)
+        features.require_writable(self._version.log)
 
-    def commit(self, plan: "Plan") -> bool:
-        version = self._version
-        if not (steps := [statement for phase in plan.phases() for statement in phase]):
-            return True
+    def is_empty(self, table: exp.Table) -> bool:
+        files = self.draft(table.name).files
+        has_rows = files is not None and any(file.rows and not file.has_deletions for file in files.all)
+        return not has_rows and super().is_empty(table)
+
+    def table_identity(self, target: Table, previous: Document) -> Document:
+        return {"by": "history"}
+
+    def is_same_table(self, target: Table, identity: Document) -> bool:
+        log = self._version.log
+        return descends_from(self._version.sides.version, log.version, log.commit_info)
+
+    def apply(self, target: Table, changes: ChangeSet, state: State) -> None:
+        version, changes = self._version, state.added_to(changes)
+        steps = [*changes.before, *changes.rows, *changes.after]
+        if not (steps := [step for step in steps if not isinstance(step, change_types.CreateIndex)]):
+            return
         try:
-            for statement in steps:
-                version.apply(statement)
-            commit = Commit(self.engine, version.log, version.manifest, self._session)
-            for warning in commit.make(version.table[DELTA_ROWS], version.sides, plan.changes.checks):
-                self._session.warn(warning)
+            for step in steps:
+                version.apply(step)
+            commit(self.engine, version.log, version.table[DELTA_ROWS], version.sides, changes.checks)
         except (OnerowError, OSError) as error:
-            # The winner may have swept this run's drafts away, so any step can be the one that fails.
-            if version.log.is_outdated():
-                raise beaten(self._label) from error
+            # The winner may have swept this run's files away, so any step can be the one that fails.
+            if version.log.is_outdated() and not version.sides.is_committed():
+                raise conflict(self._label) from error
             raise
         finally:
             del self._version
-        return True
 
 
 class _Version:
     """The drafts of a table and of its side tables, each by name."""
 
-    def __init__(self, engine: DeltaEngine, log: Log) -> None:
-        self._engine, self.log = engine, log
-        rules.require_readable(log)
+    def __init__(self, engine: DeltaEngine, log: Log, session: Session) -> None:
+        self._engine, self.log, self._session = engine, log, session
+        features.require_readable(log)
         self.table: dict[str, Draft] = {}
         if log.exists:
             self.table[DELTA_ROWS] = Draft(engine, log.label, log.fields, TableFiles(engine, log), log.partition_by)
 
     @cached_property
-    def manifest(self) -> Manifest:
-        return Manifest(self.log)
-
-    @cached_property
-    def sides(self) -> dict[str, Draft]:
-        drafts = {}
-        for label, entry in self.manifest.tables.items():
-            files = Files(self._engine, self.log.store, entry["fields"], [File(entry["file"], entry["size"])])
-            drafts[label] = Draft(self._engine, self.log.label, entry["fields"], files)
-        return drafts
+    def sides(self) -> SideTables:
+        return SideTables(self._engine, self.log, self._session)
 
     def among(self, label: str) -> dict[str, Draft]:
-        """Reading the table alone needs nothing of onerow's own."""
-        return self.table if label == DELTA_ROWS else self.sides
+        """Reading the table alone needs none of onerow's own files."""
+        return self.table if label == DELTA_ROWS else self.sides.drafts
 
-    def apply(self, statement: Expr) -> None:
-        """Statements are those of onerow.sql.statements."""
-        target = statement.args["tables"][0] if isinstance(statement, exp.Drop) else statement.this
-        label = (target.this if isinstance(target, exp.Schema) else target).name
+    def apply(self, change: RowChange | SchemaChange) -> None:
+        label, log = change.table.name, self.log
         drafts = self.among(label)
-        match statement:
-            case exp.Drop():
+        match change:
+            case change_types.CreateTable():
+                fields = [new_field(*column) for column in change.natives.items()]
+                partition_by = [part.name for part in change.layout.partition_by]
+                drafts[label] = Draft(self._engine, log.label, fields, None, partition_by)
+                if label == DELTA_ROWS and log.exists:
+                    drafts[label].files = TableFiles(self._engine, log)
+                    drafts[label].partition_by = partition_by or log.partition_by
+            case change_types.DropTable() | change_types.DropView():
                 drafts.pop(label, None)
-            case exp.Create() if statement.kind == "TABLE":
-                drafts[label] = Draft.created(self._engine, self.log.label, statement)
-                if label == DELTA_ROWS and self.log.exists:
-                    drafts[label].files = TableFiles(self._engine, self.log)
-                    drafts[label].partition_by = drafts[label].partition_by or self.log.partition_by
-            case exp.Alter():
-                drafts[label].alter(statement.args["actions"][0])
-            case exp.Insert():
-                names = [found.name for found in target.expressions]
-                drafts[label].insert(names, self._engine.for_host(statement.expression))
-            case exp.Delete() | exp.Update():
-                self._change(drafts[label], statement)
+            case change_types.AddColumn():
+                drafts[label].add_column(change.name, change.native)
+            case change_types.RetypeColumn():
+                drafts[label].retype(change.old.name, change.native)
+            case change_types.Insert():
+                self._verify(change, drafts[label].insert(change.columns, change.rows))
+            case change_types.Update():
+                self._verify(change, drafts[label].update(change.values, change.where, change.using))
+            case change_types.Delete():
+                self._verify(change, drafts[label].delete(change.where, change.using))
             case _:
-                raise EngineError(f"{self.log.label}: a Delta table cannot take {DELTA.render(statement)[:60]}.")
+                raise EngineError(f"{log.label}: a Delta table does not support {type(change).__name__}.")
 
-    def _change(self, draft: Draft, statement: Expr) -> None:
-        draft.address_new_rows()
-        condition, origin = statement.args["where"].this, statement.args.get("from_")
-        others = origin.this if origin else next(iter(statement.args.get("using") or ()), None)
-        if isinstance(statement, exp.Update):
-            draft.update({pair.this.name: pair.expression for pair in statement.expressions}, condition, others)
-        else:
-            draft.delete(condition, others)
+    def _verify(self, change: RowChange, changed: Expr) -> None:
+        if change.expected is not None:
+            require_expected(self.log.label, change, self._engine.count(changed))
 
 
 def connect(address: str, session: Session, *, write: bool) -> Database:
@@ -211,5 +215,5 @@ def connect(address: str, session: Session, *, write: bool) -> Database:
     return DeltaDatabase(store, redacted(address), session)
 
 
-def _is_ours(found: exp.Table) -> bool:
-    return found.db == _SCHEMA and not found.catalog
+def _is_ours(named: exp.Table) -> bool:
+    return named.db == _SCHEMA and not named.catalog

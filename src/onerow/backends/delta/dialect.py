@@ -19,7 +19,7 @@ DeltaType: TypeAlias = str | dict[str, Any]
 
 ADDRESS = "_onerow_address"  # a file's number, then a row's place in that file
 PLACE_BITS = 40
-PARTITION_BY = "partition_by"  # in the `meta` of a CREATE TABLE
+IS_NEW = "_onerow_is_new"  # in the source of a merge
 
 _NATIVES = {
     "string": "VARCHAR",
@@ -47,10 +47,6 @@ _STORED_AS = {native: stored for stored, native in _NATIVES.items()} | {
 
 
 class Delta(DuckDB):
-    def laid_out(self, create: Expr, layout: Layout) -> list[Expr]:
-        create.meta[PARTITION_BY] = [part.name for part in layout.partition_by]
-        return [create]
-
     def insertion_order(self, layout: Layout) -> Sequence[Expr]:
         return []
 
@@ -59,6 +55,11 @@ class Delta(DuckDB):
 
 
 DELTA = Delta()
+
+
+def match_name(place: int) -> str:
+    """In the source of a merge, a column with values that stored rows are matched on."""
+    return f"_onerow_match_{place}"
 
 
 def new_field(label: str, native: str | DuckDBPyType) -> Field:

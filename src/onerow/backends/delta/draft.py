@@ -1,17 +1,14 @@
-"""A table as a plan's statements leave it: its files, less the rows that went, plus the rows that came.
+"""A table as a change set leaves it: its files, less the deleted rows, plus the new rows."""
 
-Nothing is copied until the draft is written out, and then only the files that lost a row.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sqlglot import exp
 
-from onerow.backends.delta.dialect import ADDRESS, PARTITION_BY, PLACE_BITS, Field, native_of, new_field, stored_type
+from onerow.backends.delta.dialect import ADDRESS, PLACE_BITS, Field, native_of, new_field, stored_type
 from onerow.backends.delta.scan import Files, TableFiles, without
 from onerow.backends.duckdb.client import DuckDBEngine
-from onerow.core.errors import InputError, shown
-from onerow.sqlgen.trees import Expr, alias, cast, column, name, sql, union_all
+from onerow.backends.transfer import refusing_nanoseconds
+from onerow.sqlgen.trees import Expr, Part, alias, cast, column, name, sql, union_all
 
 
 class Draft:
@@ -27,30 +24,25 @@ class Draft:
         self.fields, self.partition_by = list(fields), list(partition_by)
         self._stored = {field["name"]: field["type"] for field in fields}
         self.numbers = list(range(len(files.all))) if files else []  # of the files that still count
-        self.changed = self.whole = files is None  # `whole` says that none of the files can stay
-        self._gone: list[Expr] = []  # each has ADDRESS
-        self._added: list[Expr] = []
-        self._addressed = 0  # how many of `_added` are held, with an ADDRESS that is in no file
-
-    @classmethod
-    def created(cls, engine: DuckDBEngine, label: str, create: Expr) -> "Draft":
-        fields = [new_field(found.name, found.args["kind"].args["kind"]) for found in create.this.expressions]
-        return cls(engine, label, fields, None, create.meta.get(PARTITION_BY, ()))
-
-    @property
-    def has_new_rows(self) -> bool:
-        return bool(self._added)
+        self.changed = self.overwrites = files is None  # `overwrites` says that none of the files can stay
+        self._gone: list[Expr] = []  # the addresses of deleted rows
+        self._added: list[Expr] = []  # their addresses are negative
 
     def rows(self, numbers: Sequence[int] | None = None, *, addressed: bool = False) -> Expr:
         """The new rows, and those that remain in some of the files."""
-        numbers = self.numbers if numbers is None else numbers
-        parts = [self._from_files(self.files.view(numbers))] if self.files and numbers else []
-        if held := [*parts, *self._added[: self._addressed]]:
-            parts = [without(union_all(held), union_all(self._gone))] if self._gone else held
-        if not (parts := parts + self._added[self._addressed :]):
-            parts = [sql("SELECT $values WHERE FALSE", values=self._values({}))]
-        names = [field["name"] for field in self.fields] + [ADDRESS] * addressed
-        return sql("SELECT $names FROM $rows AS r", names=[*map(column, names)], rows=union_all(parts))
+        names = [field["name"] for field in self.fields]
+        if addressed:
+            names.append(ADDRESS)
+        rows = self._remaining([self._in_files(self.numbers if numbers is None else numbers), *self._added])
+        return sql("SELECT $names FROM $rows AS r", names=[*map(column, names)], rows=rows)
+
+    def stored(self, numbers: Sequence[int]) -> Expr:
+        """The rows that remain in some of the files, with ADDRESS."""
+        return self._remaining([self._in_files(numbers)])
+
+    def deleted(self, numbers: Sequence[int]) -> Expr:
+        template = "SELECT * FROM $rows AS r SEMI JOIN $gone AS g USING (_onerow_address)"
+        return sql(template, rows=self._in_files(numbers), gone=union_all(self._gone))
 
     def losses(self) -> dict[int, int]:
         """How many rows have gone from each file that lost any."""
@@ -62,99 +54,87 @@ class Draft:
             self._engine.fetch(sql(template, address=column(ADDRESS), bits=PLACE_BITS, gone=union_all(self._gone)))
         )
 
-    def alter(self, action: Expr) -> None:
+    def add_column(self, label: str, native: str) -> None:
+        self.fields.append(new_field(label, native))
         self.changed = True
-        if isinstance(action, exp.ColumnDef):
-            self.fields.append(new_field(action.name, action.args["kind"].args["kind"]))
-            return
-        place = [field["name"] for field in self.fields].index(action.name)
-        old = self.fields[place]
-        new = old | {"type": stored_type(action.args["dtype"].args["kind"])}
-        if native_of(new) != native_of(old):
-            self.fields[place], self.whole = new, True
 
-    def insert(self, names: Sequence[str], query: Expr) -> None:
-        """`query` names no draft, so it gives the same rows whenever it is run."""
+    def retype(self, label: str, native: str) -> None:
+        place = [field["name"] for field in self.fields].index(label)
+        new = self.fields[place] | {"type": stored_type(native)}
+        if native_of(new) != native_of(self.fields[place]):
+            self.fields[place], self.overwrites, self.changed = new, True, True
+
+    def insert(self, names: Sequence[str], query: Expr) -> Expr:
+        """This, `delete` and `update` return a relation with a row for each row that they change."""
         renamed = exp.TableAlias(this=name("n"), columns=[*map(name, names)])
         given = exp.select("*").from_(exp.Subquery(this=query.copy(), alias=renamed))
-        self._require_microseconds(given)
-        values = self._values({name: column(name) for name in names})
-        self._added.append(sql("SELECT $values FROM $rows AS n", values=values, rows=given))
+        exact = {col.name: refusing_nanoseconds(col, "Delta", col.ref) for col in self._engine.describe(given)}
+        address = sql("$first - row_number() OVER ()", first=-len(self._added) << PLACE_BITS)
+        values = self._values(exact | {ADDRESS: address})
+        added = self._engine.materialize(sql("SELECT $values FROM $rows AS n", values=values, rows=given), "added")
+        self._added.append(sql("SELECT * FROM $added", added=added))
         self.changed = True
+        return added
 
-    def delete(self, condition: Expr, others: Expr | None) -> None:
-        """`condition` knows the draft as `t`, and `others` as `b`."""
+    def delete(self, condition: Expr | None, others: Expr | None) -> Expr:
+        """`condition` knows the draft as `t`, and `others` as `b`. None deletes every row."""
         self.changed = True
-        if condition == exp.true() and others is None:
-            self.numbers, self._gone, self._added, self._addressed, self.whole = [], [], [], 0, True
-            return
-        found = _addresses(condition, others)
-        if found is None:
+        if condition is None:
+            rows = self.rows()
+            self.numbers, self._gone, self._added, self.overwrites = [], [], [], True
+            return rows
+        if (addresses := _addresses(condition, others)) is None:
             template = "SELECT t._onerow_address FROM $rows AS t "
             template += "WHERE $condition" if others is None else "SEMI JOIN $others AS b ON $condition"
-            found = sql(template, rows=self._candidates(condition, others), others=others, condition=condition)
-        self._gone.append(sql("SELECT * FROM $held", held=self._engine.materialize(found, "gone")))
+            addresses = sql(template, rows=self._candidates(condition, others), others=others, condition=condition)
+        self._gone.append(sql("SELECT * FROM $gone", gone=self._engine.materialize(addresses, "gone")))
+        return sql("SELECT DISTINCT * FROM $gone AS g", gone=self._gone[-1])
 
-    def update(self, changes: dict[str, Expr], condition: Expr, others: Expr | None) -> None:
+    def update(self, changes: Mapping[str, Part], condition: Expr, others: Expr | None) -> Expr:
         names = [field["name"] for field in self.fields]
         values = [alias(changes.get(name, column(name, "t")), name) for name in [*names, ADDRESS]]
         template = "SELECT DISTINCT ON (t._onerow_address) $values FROM $rows AS t "
         template += "WHERE $condition" if others is None else "JOIN $others AS b ON $condition"
-        rows = self._candidates(condition, others)
-        held = self._engine.materialize(
-            sql(template, values=values, rows=rows, others=others, condition=condition), "updated"
+        query = sql(
+            template, values=values, rows=self._candidates(condition, others), others=others, condition=condition
         )
-        self._gone.append(sql("SELECT _onerow_address FROM $held", held=held))
-        self.insert(names, sql("SELECT $names FROM $held", names=[*map(column, names)], held=held))
-
-    def address_new_rows(self) -> None:
-        """So that a later statement can change them."""
-        for index in range(self._addressed, len(self._added)):
-            template = "SELECT * REPLACE ($first - row_number() OVER () AS _onerow_address) FROM $rows AS n"
-            held = self._engine.materialize(sql(template, first=-index << PLACE_BITS, rows=self._added[index]), "added")
-            self._added[index] = sql("SELECT * FROM $held", held=held)
-        self._addressed = len(self._added)
+        updated = self._engine.materialize(query, "updated")
+        self._gone.append(sql("SELECT _onerow_address FROM $updated", updated=updated))
+        return self.insert(names, sql("SELECT $names FROM $updated", names=[*map(column, names)], updated=updated))
 
     def _candidates(self, condition: Expr, others: Expr | None) -> Expr:
         """The rows, with ADDRESS, less those in files where none can meet the condition."""
         numbers = None
-        if (found := _addresses(condition, others)) is not None:
-            template = "SELECT DISTINCT _onerow_address >> $bits FROM $found AS a WHERE _onerow_address >= 0 ORDER BY 1"
-            numbers = [number for (number,) in self._engine.fetch(sql(template, bits=PLACE_BITS, found=found))]
-        elif others and isinstance(self.files, TableFiles) and not self.whole and (equal := _equated(condition)):
+        if (addresses := _addresses(condition, others)) is not None:
+            template = "SELECT DISTINCT _onerow_address >> $bits FROM $rows AS a WHERE _onerow_address >= 0 ORDER BY 1"
+            numbers = [number for (number,) in self._engine.fetch(sql(template, bits=PLACE_BITS, rows=addresses))]
+        elif others and isinstance(self.files, TableFiles) and not self.overwrites and (equal := _equated(condition)):
             keys = sql("SELECT $keys FROM $others AS b", keys=[*map(alias, equal.values(), equal)], others=others)
             natives = {field["name"]: native_of(field) for field in self.fields}
             alike = [col for col in self._engine.describe(keys) if col.native == natives.get(col.name)]
             numbers = self.files.near(keys, alike)
         return self.rows(numbers, addressed=True)
 
-    def _from_files(self, rows: Expr) -> Expr:
+    def _remaining(self, parts: list[Expr]) -> Expr:
+        return without(union_all(parts), union_all(self._gone)) if self._gone else union_all(parts)
+
+    def _in_files(self, numbers: Sequence[int]) -> Expr:
+        if not (self.files and numbers):
+            return sql("SELECT $values WHERE FALSE", values=self._values({}))
         values = self._values({name: column(name) for name in [*self._stored, ADDRESS]})
-        return sql("SELECT $values FROM $rows AS s", values=values, rows=rows)
+        return sql("SELECT $values FROM $rows AS s", values=values, rows=self.files.view(numbers))
 
     def _values(self, given: dict[str, Expr]) -> list[Expr]:
         natives = {field["name"]: native_of(field) for field in self.fields} | {ADDRESS: "BIGINT"}
         return [alias(cast(given.get(name), native), name) for name, native in natives.items()]
-
-    def _require_microseconds(self, rows: Expr) -> None:
-        natives = {field["name"]: native_of(field) for field in self.fields}
-        for col in self._engine.describe(rows):
-            if "_NS" in col.native:
-                template = "SELECT CAST($value AS TEXT) FROM $rows AS n WHERE $back IS DISTINCT FROM $value LIMIT 1"
-                back = cast(cast(col.ref, natives[col.name]), col.native)
-                for (value,) in self._engine.fetch(sql(template, value=col.ref, rows=rows, back=back)):
-                    raise InputError(
-                        f"{self._label}: {col.name} {shown(value)} is finer than Delta's microseconds. "
-                        f"Round it, or pass --types '{col.name}=text'."
-                    )
 
 
 def _addresses(condition: Expr, others: Expr | None) -> Expr | None:
     """The rows that a condition picks, if it simply lists their addresses. No file is opened to find those."""
     if others is None or not isinstance(condition, exp.EQ) or condition.this != column(ADDRESS, "t"):
         return None
-    template = "SELECT $held AS _onerow_address FROM $others AS b WHERE $held IS NOT NULL"
-    return sql(template, held=condition.expression, others=others)
+    template = "SELECT $address AS _onerow_address FROM $others AS b WHERE $address IS NOT NULL"
+    return sql(template, address=condition.expression, others=others)
 
 
 def _equated(condition: Expr) -> dict[str, Expr]:

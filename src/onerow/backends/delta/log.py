@@ -1,37 +1,40 @@
-"""One version of a Delta table as its log describes it, and the commit that makes the next."""
+"""One version of a Delta table as its log describes it, and the delta-rs write that makes the next."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable, Schema, TableFeatures, Transaction
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction, write_deltalake
 from deltalake.exceptions import DeltaError, TableNotFoundError
-from deltalake.transaction import create_table_with_add_actions
 
-from onerow.backends.delta.dialect import Field
+from onerow.backends.delta.dialect import IS_NEW, Field, match_name
 from onerow.backends.delta.store import Disk, Store
-from onerow.core.errors import EngineError
+from onerow.core.errors import EngineError, InputError
 from onerow.core.locations import DELTA_LOG
 
-_APPLICATION = "onerow"
+RUN_KEY = "onerow"  # a run's id is the version of this application's transaction, and this key of the commit info
+_BROKEN_RULE = "failed validation check|non-nullable"
 
 
 @dataclass(frozen=True)
-class Change:
+class Write:
+    """With `match_on`, each of `rows` is either new, or holds the values of the stored rows to delete."""
+
+    run: int
     fields: list[Field]
     partition_by: list[str]
-    actions: Sequence[Any]  # delta-rs's AddAction and RemoveAction
-    overwrite: bool  # every earlier file goes, with no action of ours
-    run: int  # whose side tables count from now on
+    rows: pa.RecordBatchReader
+    overwrite: bool
+    match_on: list[Field]
 
 
 class Log:
     def __init__(self, store: Store, label: str) -> None:
-        self.store, self.label = store, label
+        self.store, self.label, self.version, self.table_id = store, label, -1, ""
         self.fields: list[Field] = []
         self.partition_by: list[str] = []
         self.settings: dict[str, str] = {}
@@ -42,6 +45,7 @@ class Log:
             self.exists = self._table is not None
             if self._table is not None:
                 metadata, protocol = self._table.metadata(), self._table.protocol()
+                self.version, self.table_id = self._table.version(), metadata.id
                 self.fields = json.loads(self._table.schema().to_json())["fields"]
                 self.partition_by, self.settings = metadata.partition_columns, metadata.configuration
                 self.reader_features = set(protocol.reader_features or ())
@@ -56,49 +60,51 @@ class Log:
             return _arrow(self._table.deletion_vectors())
 
     def run(self) -> int | None:
-        """Carried as a transaction identifier, which checkpoints keep when old commits are cleaned away."""
+        """The latest run's id. Checkpoints keep it, unless the table lets transaction ids expire."""
         with self.translated():
-            return self._table.transaction_version(_APPLICATION) if self.exists else None
+            return self._table.transaction_version(RUN_KEY) if self.exists else None
+
+    def commit_info(self, version: int) -> dict[str, Any] | None:
+        """None if log clean-up has removed that commit."""
+        with self.translated(), suppress(FileNotFoundError):
+            lines = self.store.read(f"{DELTA_LOG}/{version:020}.json").splitlines()
+            return next((json.loads(line).get("commitInfo", {}) for line in lines if b'"commitInfo"' in line), {})
+        return None
 
     def is_outdated(self) -> bool:
-        following = self._table.version() + 1 if self.exists else 0
         with self.translated():
             names = self.store.names(DELTA_LOG)
         # A writer that was killed may have left a half-made commit, under a longer name.
-        return any(re.fullmatch(r"\d{20}\.json", name) and int(name[:20]) >= following for name in names)
+        return any(re.fullmatch(r"\d{20}\.json", name) and int(name[:20]) > self.version for name in names)
 
-    def commit(self, change: Change) -> None:
-        """Fails if anyone has committed since this version, since no retry is allowed."""
-        schema = Schema.from_json(json.dumps({"type": "struct", "fields": change.fields}))
-        carried = [Transaction(_APPLICATION, change.run)]
-        properties = CommitProperties(max_commit_retries=0, app_transactions=carried)
+    def add_columns(self, fields: list[Field]) -> None:
+        """In a commit of its own, which changes no row."""
         with self.translated():
-            if self.exists:
-                self._make_room(schema, change)
-                mode = "overwrite" if change.overwrite else "append"
-                self._table.create_write_transaction(
-                    list(change.actions), mode, schema, change.partition_by, commit_properties=properties
-                )
-            else:
-                create_table_with_add_actions(
-                    self.store.uri,
-                    schema,
-                    list(change.actions),
-                    "error",
-                    change.partition_by,
-                    commit_properties=properties,
-                )
+            self._table.alter.add_columns(_schema(fields).fields, commit_properties=CommitProperties(None, 0))
+        self.version, self.fields = self.version + 1, self.fields + fields
 
-    def _make_room(self, schema: Any, change: Change) -> None:
-        """delta-rs cannot add a feature or a column in a commit of files. These commits change no row."""
-        checked = CommitProperties(max_commit_retries=0)
-        if (
-            '"timestamp_ntz"' in json.dumps([field["type"] for field in change.fields])
-            and "timestampNtz" not in self.writer_features
-        ):
-            self._table.alter.add_feature(TableFeatures.TimestampWithoutTimezone, True, commit_properties=checked)
-        if not change.overwrite and (added := schema.fields[len(self.fields) :]):
-            self._table.alter.add_columns(added, commit_properties=checked)
+    def commit(self, write: Write) -> int | None:
+        """Returns how many rows a merge deleted. No retry is allowed, so it fails if anyone has committed first."""
+        properties = CommitProperties({RUN_KEY: str(write.run)}, 0, [Transaction(RUN_KEY, write.run)])
+        evolves = self.exists and write.fields != self.fields
+        with self.translated():
+            rows = _with_table_types(write, replaces_schema=evolves and write.overwrite)
+            if write.match_on:
+                values = {_quoted(field["name"]): f"b.{_quoted(field['name'])}" for field in write.fields}
+                merge = self._table.merge(
+                    rows, _matches(write.match_on), "b", "t", merge_schema=evolves, commit_properties=properties
+                )
+                metrics = merge.when_matched_delete().when_not_matched_insert(values, f"b.{IS_NEW}").execute()
+                return int(metrics["num_target_rows_deleted"])
+            write_deltalake(
+                self._table or self.store.uri,
+                rows,
+                partition_by=write.partition_by or None,
+                mode=("overwrite" if write.overwrite else "append") if self.exists else "error",
+                schema_mode=("overwrite" if write.overwrite else "merge") if evolves else None,
+                commit_properties=properties,
+            )
+        return None
 
     def _latest(self) -> Any:
         # delta-rs would make the folder, or fail, where it is missing.
@@ -113,10 +119,52 @@ class Log:
     def translated(self) -> Iterator[None]:
         try:
             yield
-        except (DeltaError, OSError, ValueError) as error:
-            # delta-rs colours its messages, and may add a backtrace.
-            cause = " ".join(re.sub(r"(?s)\x1b\[\d+m|\n\s+0: .*", "", str(error)).split())
+        except Exception as error:
+            if type(error) is not Exception and not isinstance(error, DeltaError | OSError | ValueError):
+                raise  # delta-rs raises a bare Exception for Arrow's errors
+            # It colours its messages, and may add a backtrace or a preview of the rows.
+            noise = r"(?s)\x1b\[\d+m|\n\s+0: .*|Preview of .*|Generic DeltaTable error: |External error: "
+            cause = " ".join(re.sub(noise, "", str(error)).split())
+            if re.search(_BROKEN_RULE, cause):
+                raise InputError(f"{self.label}: {cause}. Nothing was written; correct the data.") from error
             raise EngineError(f"{self.label}: {cause}. Check the table, and your access to it.") from error
+
+
+def _matches(fields: list[Field]) -> str:
+    """The merge condition. delta-rs joins on the first test of each column, and skips files by the second."""
+    tests = [f"NOT b.{IS_NEW}"]
+    for place, field in enumerate(fields):
+        stored, given = f"t.{_quoted(field['name'])}", f"b.{match_name(place)}"
+        tests.append(f"({stored} IS NOT DISTINCT FROM {given})")
+        if not field["type"].startswith("decimal"):  # whose statistics may be rounded
+            tests.append(f"({stored} = {given} OR {stored} IS NULL)")
+    return " AND ".join(tests)
+
+
+def _with_table_types(write: Write, *, replaces_schema: bool) -> pa.RecordBatchReader:
+    """DuckDB's Arrow types know nothing of NOT NULL or of a column's metadata."""
+    table = pa.schema(_schema(write.fields).to_arrow())
+    types = {field.name: field.type for field in table}
+    if write.match_on:
+        types |= {match_name(place): types[field["name"]] for place, field in enumerate(write.match_on)}
+        types[IS_NEW] = pa.bool_()
+    schema = table if replaces_schema else pa.schema(types)
+
+    def converted(values: pa.Array, field: pa.Field) -> pa.Array:
+        # A cast would refuse a NULL struct that has a NOT NULL field.
+        is_strict = "not null" in str(field.type)
+        return pa.array(values.to_pylist(), field.type) if is_strict else values.cast(field.type)
+
+    batches = (pa.record_batch([*map(converted, batch.columns, schema)], schema) for batch in write.rows)
+    return pa.RecordBatchReader.from_batches(schema, batches)
+
+
+def _schema(fields: list[Field]) -> Any:
+    return Schema.from_json(json.dumps({"type": "struct", "fields": fields}))
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
 
 
 def _arrow(rows: object) -> pa.Table:

@@ -1,10 +1,11 @@
 """Data files as a relation on DuckDB, and which of them could hold a batch's keys."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 from sqlglot import exp
@@ -17,7 +18,8 @@ from onerow.core.errors import InputError
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, alias, all_of, array, call, column, sql, struct
 
-_BOXES = 1024  # ranges that stand for a batch's keys when files are chosen
+_UNESCAPED = "!$&'()+,/:;=@"  # what delta-rs leaves as it is in a path, besides letters, digits and _.-~
+_BOXES = 1024  # a batch's keys are summed up as this many ranges, which are compared with each file's statistics
 # Statistics leave NaN out, and some writers round decimals.
 _BOUNDED = (Kind.INTEGER, Kind.DATE, Kind.TEXT, Kind.TIMESTAMP, Kind.INSTANT)
 
@@ -28,6 +30,7 @@ class File:
     size: int
     rows: int | None = None
     has_deletions: bool = False
+    is_removable: bool = True  # whether delta-rs would spell its path as the log does
 
 
 class Files:
@@ -74,11 +77,12 @@ class TableFiles(Files):
     def __init__(self, engine: DuckDBEngine, log: Log) -> None:
         self._log, self._actions = log, log.files()
         paths, sizes, rows = (self._actions[name].to_pylist() for name in ("path", "size_bytes", "num_records"))
-        if any(path.startswith("/") or ":/" in path for path in paths):
+        if any(re.match(r"/|[\w+.-]+:/", path) for path in paths):
             raise InputError(f"{log.label}: its files lie outside its folder, as a shallow clone's do. Use Spark.")
         has_vectors = "deletion_vector" in self._actions.column_names
         vectors = self._actions["deletion_vector"].to_pylist() if has_vectors else [None] * len(paths)
-        files = list(map(File, map(unquote, paths), sizes, rows, map(bool, vectors)))
+        removable = [quote(unquote(path), _UNESCAPED) == path for path in paths]
+        files = list(map(File, map(unquote, paths), sizes, rows, map(bool, vectors), removable))
         super().__init__(engine, log.store, [f for f in log.fields if f["name"] not in log.partition_by], files)
 
     def _scan(self, numbers: Sequence[int], numbered: Expr) -> Expr:
@@ -102,16 +106,16 @@ class TableFiles(Files):
         if len(self.all) < 2 or not (exact or ranged):
             return list(range(len(self.all)))
         if exact and ranged:
-            found = self._overlapping(rows, exact, [])
+            numbers = self._overlapping(rows, exact, [])
             # Sorting the batch into ranges seldom rules out a partition's only file.
-            if len({self.all[number].path.rpartition("/")[0] for number in found}) == len(found):
-                return found
+            if len({self.all[number].path.rpartition("/")[0] for number in numbers}) == len(numbers):
+                return numbers
         return self._overlapping(rows, exact, ranged)
 
     def _overlapping(self, rows: Expr, exact: Sequence[Column], ranged: Sequence[Column]) -> list[int]:
         physical = {field["name"]: _physical(field) for field in self.fields}
         groups = [col.ref for col in exact]
-        tests = [DELTA.same(column(found.name, "b"), _fact("partition", found.name)) for found in exact]
+        tests = [DELTA.same(column(col.name, "b"), _fact("partition", col.name)) for col in exact]
         values: list[Expr] = [*groups]
         for col in ranged:
             template = "{'low': min($value), 'high': max($value), 'nulls': count($value) < count(*)}"
@@ -119,7 +123,8 @@ class TableFiles(Files):
             tests.append(_overlaps(col, physical[col.name]))
         template = "SELECT $keys, ntile($boxes) OVER (ORDER BY $keys) AS _onerow_box FROM $rows AS r"
         boxed = sql(template, keys=[col.ref for col in (*exact, *ranged)], boxes=_BOXES, rows=rows)
-        groups += [column("_onerow_box")] * bool(ranged)
+        if ranged:
+            groups.append(column("_onerow_box"))
         boxes = sql("SELECT $values FROM $rows GROUP BY $groups", values=values, rows=boxed, groups=groups)
         template = "SELECT f.number FROM $facts AS f SEMI JOIN $boxes AS b ON $tests ORDER BY 1"
         query = sql(template, facts=self._facts, boxes=boxes, tests=all_of(tests))
@@ -139,9 +144,13 @@ class TableFiles(Files):
     @cached_property
     def _deleted(self) -> Expr:
         vectors = self._log.deletion_vectors()
-        # A file's name is unique, and is spelt the same in a path and in a URL.
-        numbers = {file.path.rpartition("/")[2]: number for number, file in enumerate(self.all)}
-        starts = [numbers[unquote(uri.rpartition("/")[2])] << PLACE_BITS for uri in vectors["filepath"].to_pylist()]
+        numbers = {file.path: number for number, file in enumerate(self.all)}
+        starts = []
+        for uri in vectors["filepath"].to_pylist():
+            # The table's own URI may be spelt in several ways, so the longest known tail is the file's path.
+            parts = unquote(uri).split("/")
+            tails = ("/".join(parts[first:]) for first in range(len(parts)))
+            starts.append(next(numbers[tail] for tail in tails if tail in numbers) << PLACE_BITS)
         template = """SELECT start + place - 1 AS _onerow_address FROM (
                         SELECT start, unnest(selection_vector) AS kept,
                                generate_subscripts(selection_vector, 1) AS place

@@ -3,16 +3,19 @@
 import glob
 import os
 import shutil
+import stat
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from onerow.backends.session import Session
-from onerow.core import atomic
+from onerow.core import atomic, permissions
 from onerow.core.errors import InputError
-from onerow.core.locations import DELTA, redacted
+from onerow.core.locations import DELTA, DELTA_LOG, redacted
+from onerow.core.table_formats import require_plain_files, table_format
 
 OWN_FOLDER = "_onerow"  # VACUUM, and readers of folders, pass over a name that starts with an underscore
 
@@ -32,15 +35,15 @@ class Store(ABC):
         """What a folder holds; nothing if it is missing."""
 
     @abstractmethod
-    def drafts(self, run: str) -> Path:
-        """A local folder in which a run writes its files."""
-
-    @abstractmethod
-    def publish(self, draft: Path, path: str, like: str | None) -> None:
-        """Move a finished file into place, readable by no more people than the file `like`."""
+    def write(self, path: str, contents: Path, like: str | None) -> None:
+        """Copy a local file in, all at once, readable by no more people than the file `like`."""
 
     @abstractmethod
     def remove(self, path: str) -> None: ...
+
+    def writing_like(self, like: str | None) -> AbstractContextManager[None]:
+        """Within this, delta-rs makes files that no more people can read than can read the file `like`."""
+        return nullcontext()
 
 
 class Disk(Store):
@@ -48,6 +51,7 @@ class Disk(Store):
         self._root, self._session, self.uri = root, session, root.as_uri()
 
     def readable(self, path: str, size: int) -> str:
+        self._session.inputs.paths.add(self._root / path)
         return glob.escape(str(self._root / path))
 
     def read(self, path: str) -> bytes:
@@ -56,29 +60,28 @@ class Disk(Store):
     def names(self, folder: str) -> list[str]:
         return os.listdir(self._root / folder) if (self._root / folder).exists() else []
 
-    def drafts(self, run: str) -> Path:
-        folder = self._root / OWN_FOLDER / f"{run}.drafts"
-        self._session.cleanup.callback(self._tidy, folder, [up for up in folder.parents if not up.exists()])
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700)
-        return folder
-
-    def publish(self, draft: Path, path: str, like: str | None) -> None:
-        (self._root / path).parent.mkdir(parents=True, exist_ok=True)
-        if like:
-            shutil.copymode(self._root / like, draft)
-        atomic.publish(draft, self._root / path)
+    def write(self, path: str, contents: Path, like: str | None) -> None:
+        if not self._root.exists():
+            self._root.mkdir(parents=True, exist_ok=True)
+            permissions.restrict(self._root, self._session.inputs.paths)
+        with atomic.replacing(self._root / path, like=self._root / like if like else None) as draft:
+            shutil.copyfile(contents, draft)
 
     def remove(self, path: str) -> None:
         (shutil.rmtree if (self._root / path).is_dir() else os.unlink)(self._root / path)
+        if self.names(DELTA_LOG):  # until then, even an empty folder marks the files of a failed first load as ours
+            with suppress(OSError):
+                (self._root / OWN_FOLDER).rmdir()
 
-    @staticmethod
-    def _tidy(drafts: Path, made: list[Path]) -> None:
-        """A refused run leaves no new folder behind."""
-        shutil.rmtree(drafts, ignore_errors=True)
-        with suppress(OSError):
-            for folder in made:
-                folder.rmdir()
+    @contextmanager
+    def writing_like(self, like: str | None) -> Iterator[None]:
+        mode = (self._root / like).stat().st_mode if like else 0o777
+        previous = os.umask(0o077)
+        os.umask(previous | (0 if mode & stat.S_IRGRP else stat.S_IRWXG) | (0 if mode & stat.S_IROTH else stat.S_IRWXO))
+        try:
+            yield
+        finally:
+            os.umask(previous)
 
 
 def open_store(address: str, session: Session) -> Store:
@@ -89,7 +92,10 @@ def open_store(address: str, session: Session) -> Store:
     if place.startswith("file://"):
         place = url2pathname(urlsplit(place).path)
     if "://" not in place:
-        return Disk(Path(place).expanduser().resolve(), session)
+        root = Path(place).expanduser().resolve()
+        if table_format(root) != "Delta":
+            require_plain_files(address, [root / DELTA_LOG])
+        return Disk(root, session)
     if redacted(place) != place:
         raise InputError(f"{redacted(address)}: give credentials in the environment, as AWS_ACCESS_KEY_ID and so on.")
     from onerow.backends.delta.bucket import Bucket

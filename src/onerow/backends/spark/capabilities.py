@@ -12,5 +12,5 @@ CAPABILITIES = Capabilities(
     inheritance=False,
     table_grants=False,
     owner_rights_views=False,
-    table_identity=False,
+    table_identity=True,
 )

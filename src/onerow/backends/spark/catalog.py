@@ -9,17 +9,23 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from onerow.backends.base import Database, Stored
+from onerow.backends.delta.history import descends_from
 from onerow.backends.spark.capabilities import CAPABILITIES
 from onerow.core.errors import InputError
 from onerow.sqlgen import statements, trees
+from onerow.sqlgen.changes import ChangeSet
 
 if TYPE_CHECKING:
-    from onerow.backends.plan import Plan
     from onerow.backends.spark.client import SparkEngine
+    from onerow.backends.state import Document, State
     from onerow.backends.table import Table
 
 VERSIONED = ("iceberg", "delta")  # the formats that commit a statement whole, and notice other writers
 _GUARDS = {"Row Filter": "a row filter", "# Column Masks": "column masks"}  # as Databricks describes a table
+_ICEBERG_HISTORY = """
+    SELECT h.parent_id, h.is_current_ancestor, s.summary['total-records'] AS records,
+           h.made_current_at > (SELECT max(made_current_at) FROM {}.history) AS is_later
+    FROM {}.history AS h LEFT JOIN {}.snapshots AS s ON s.snapshot_id = h.snapshot_id ORDER BY h.made_current_at"""
 
 
 class SparkDatabase(Database):
@@ -45,8 +51,8 @@ class SparkDatabase(Database):
         *schema, name = [*self._current[: 3 - len(path)], *path]
         schema = [*filter(None, schema)]
         table = trees.table(*schema, name)
-        if found := _spelt(name, self.table_names(table)):
-            table = trees.table(*schema, found)
+        if listed := _spelt(name, self.table_names(table)):
+            table = trees.table(*schema, listed)
             return Stored(table, "view" if self.format_of(table) == "view" else "table")
         if not name.startswith(trees.HELPER_PREFIX):
             for row in self._listed("VIEWS", table):
@@ -59,8 +65,8 @@ class SparkDatabase(Database):
             self._names[schema] = [row.tableName for row in self._listed("TABLES", beside) if not row.isTemporary]
         return self._names[schema]
 
-    def look_again(self) -> None:
-        """Each question to a catalog is a round trip, so answers are kept until what others did since matters."""
+    def refresh(self) -> None:
+        """Forget the catalog's answers, which are cached because each is a round trip."""
         self._names.clear()
         self._refreshed.clear()
 
@@ -114,13 +120,32 @@ class SparkDatabase(Database):
             current, commits = parents.get(int(str(current))), commits + 1
         return commits
 
+    def table_identity(self, target: "Table", previous: "Document") -> "Document":
+        return {"by": "history"}  # a snapshot's id is known only after its commit
+
+    def is_same_table(self, target: "Table", identity: "Document") -> bool:
+        """A run commits its state last, so the target's history after that commit is the work of others."""
+        state = target.side("state").name
+        if (format := self.format_of(target.name)) != self.format_of(state):
+            return False
+        if format == "delta":
+            last_run = self.engine.run("DESCRIBE HISTORY {} LIMIT 1", state)[0].timestamp
+            commits = {row.version: row.asDict() for row in self.engine.run("DESCRIBE HISTORY {}", target.name)}
+            earlier = [version for version, commit in commits.items() if commit["timestamp"] <= last_run]
+            return descends_from(max(earlier, default=min(commits) - 1), max(commits), commits.get)
+        history = self.engine.run(_ICEBERG_HISTORY, state, target.name, target.name)
+        earlier, later = ([row for row in history if row.is_later == is_later] for is_later in (False, True))
+        # With no earlier snapshot, either they have expired or the table is new.
+        is_continued = earlier[-1].is_current_ancestor if earlier else not later or later[0].parent_id is not None
+        return is_continued and not any(row.is_current_ancestor and row.records == "0" for row in later)
+
     def properties(self, table: exp.Table) -> dict[str, str]:
         return dict(self.engine.run("SHOW TBLPROPERTIES {}", table))
 
     def drop(self, table: exp.Table) -> None:
         """With its files, which most of Iceberg's catalogs would leave behind."""
         keeps_files = "iceberg" in self._catalog_of(table) and self._catalog_of(table, ".type") != "hadoop"
-        self.engine.run("DROP TABLE IF EXISTS {}" + " PURGE" * keeps_files, table)
+        self.engine.run("DROP TABLE IF EXISTS {} PURGE" if keeps_files else "DROP TABLE IF EXISTS {}", table)
 
     def generated_columns(self, table: exp.Table) -> set[str]:
         return set()
@@ -134,23 +159,22 @@ class SparkDatabase(Database):
     def begin(self, target: "Table") -> None:
         from onerow.backends.spark.commit import begin
 
-        self.look_again()
+        self.refresh()
         begin(self, target.again())
 
-    def commit(self, plan: "Plan") -> bool:
+    def apply(self, target: "Table", changes: ChangeSet, state: "State") -> None:
         from onerow.backends.spark.commit import Commit
 
         try:
-            Commit(self, plan).run()
+            Commit(self, target, changes, state).run()
         finally:
-            self.look_again()
-        return True
+            self.refresh()
 
     def script(self, target: "Table", steps: list[trees.Expr]) -> list[trees.Expr]:
         """Spark has no temporary tables, and a cached view of rows loses them when they are deleted from its table."""
         steps = [step.copy() for step in steps]
-        held = [step.this for step in steps if step.find(exp.TemporaryProperty)]
-        names = {table.name for table in held}
+        staged = [step.this for step in steps if step.find(exp.TemporaryProperty)]
+        names = {table.name for table in staged}
         for step in steps:
             for table in step.find_all(exp.Table):
                 if table.name in names:
@@ -160,7 +184,7 @@ class SparkDatabase(Database):
                 using = exp.FileFormatProperty(this=exp.var(self.format_for(target)))
                 layout = step.find_all(exp.PartitionedByProperty)
                 step.set("properties", exp.Properties(expressions=[using, *layout]))
-        return [*steps, *map(statements.drop, held)]
+        return [*steps, *map(statements.drop, staged)]
 
     def _catalog_of(self, table: exp.Table, option: str = "") -> str:
         """The class of a table's catalog, or one of its options."""

@@ -163,7 +163,7 @@ class SparkEngine(Engine):
         return self.checkpoint(self.frame(query)) if self.is_remote else self.frame(query)
 
     def transaction(self) -> nullcontext[None]:
-        return nullcontext()  # SparkDatabase.commit stands in for one
+        return nullcontext()  # the journal in SparkDatabase.apply takes its place
 
     def close(self) -> None:
         """Leave the session as it was found."""

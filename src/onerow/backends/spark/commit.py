@@ -1,20 +1,27 @@
-"""A plan on Spark, which commits one table at a time: one statement for each table, behind a journal."""
+"""A change set on Spark, which commits one table at a time: one statement for each table, behind a journal."""
 
 from collections.abc import Sequence
 from uuid import uuid4
 
 from sqlglot import exp
 
-from onerow.backends.apply import statements_for
-from onerow.backends.plan import Plan
-from onerow.backends.spark import changes as spark_changes
+from onerow.backends.apply import new_schema, require_expected, statements_for
 from onerow.backends.spark.catalog import VERSIONED, SparkDatabase
-from onerow.backends.spark.changes import Change
-from onerow.backends.spark.journal import Action, Journal, Step, Writer, sweep
+from onerow.backends.spark.changes import NetChange, staying
+from onerow.backends.spark.journal import CommitJournal, Step, Writer, sweep
 from onerow.backends.state import RUN, State
 from onerow.backends.table import Table
 from onerow.core.errors import EngineError, InputError, OnerowError
-from onerow.sqlgen.changes import Insert, RowChange, SchemaChange
+from onerow.sqlgen.changes import (
+    AddColumn,
+    ChangeSet,
+    CreateTable,
+    CreateView,
+    DropTable,
+    DropView,
+    Insert,
+    RetypeColumn,
+)
 from onerow.sqlgen.trees import Expr
 
 
@@ -31,120 +38,105 @@ def begin(database: SparkDatabase, target: Table) -> None:
         )
     revision = State(target).revision
     # A journal counts only if it was published before the state moved on.
-    if (journal := Journal.left_at(writer, revision)) and _state_now(database, target).revision == revision:
+    if (journal := CommitJournal.left_at(writer, revision)) and _state_now(database, target).revision == revision:
         try:
             journal.finish()
         except InputError as error:
             raise InputError(
                 f"{target.label}: an earlier run is unfinished, and cannot be finished. {error} "
-                f"Mend that and run again, or drop {journal.table.name} to give that run up."
+                f"Fix that and run again, or drop {journal.table.name} to abandon that run."
             ) from None
         target.session.warn(f"{target.label}: an earlier run was unfinished, and was finished first.")
         database.resumed.add(target.name)
-        database.look_again()
+        database.refresh()
     sweep(writer, revision)
     database.versions_read[target.name] = database.version(target)
 
 
 class Commit:
-    def __init__(self, database: SparkDatabase, plan: Plan) -> None:
-        self._database, self._engine, self._plan, self._target = database, database.engine, plan, plan.target
-        self._writer = Writer(database, plan.target)
+    def __init__(self, database: SparkDatabase, target: Table, changes: ChangeSet, state: State) -> None:
+        self._database, self._engine, self._writer = database, database.engine, Writer(database, target)
+        self._target, self._changes, self._state = target, changes, state
         self._mark = uuid4().hex[:8]
-        self._created: dict[str, exp.Create] = {}
-        self._dropped: set[str] = set()
 
     def run(self) -> None:
-        plan = self._plan
-        if plan.recorded and self._writer.format not in VERSIONED:
-            raise _unversioned(self._writer)
-        self._refuse_a_second_append()
-        if plan.recorded:
-            plan.state.put(RUN, plan.state.get(RUN, str(plan.run)) | {"mark": self._mark}, str(plan.run))
-        views = [found for found in self._sql(plan.changes.after) if found.args.get("kind") == "VIEW"]
-        is_only_view = not (plan.changes.before or plan.changes.rows)
+        state, changes = self._state, self._changes
+        if state.recorded:
+            if self._writer.format not in VERSIONED:
+                raise _unversioned(self._writer)
+            self._refuse_a_second_append()
+            state.put(RUN, state.get(RUN, str(state.run)) | {"mark": self._mark}, str(state.run))
+        views = [change for change in changes.after if isinstance(change, CreateView | DropView)]
+        is_only_view = not (changes.before or changes.rows)
         if is_only_view:
-            self._make_views(views)
-        steps = self._steps()
-        if len(steps) == 1 and not plan.recorded:
+            self._change_views(views)
+        steps = self._steps(state.added_to(changes))
+        if len(steps) == 1 and not state.recorded:
             self._write_alone(*steps[0])
         elif steps:
             self._write_behind_journal(steps)
         if not is_only_view:
-            self._make_views(views)
+            self._change_views(views)
 
-    def _sql(self, changes: Sequence[RowChange | SchemaChange]) -> list[Expr]:
-        return [statement for change in changes for statement in statements_for(self._database, change)]
-
-    def _steps(self) -> list[tuple[Step, Expr | None]]:
-        plan, state = self._plan, self._plan.state
-        for statement in (
-            [] if self._target.exists or not plan.changes.before else self._database.schema_for(self._target.name)
-        ):
+    def _steps(self, changes: ChangeSet) -> list[tuple[Step, Expr | None]]:
+        """The target comes first and the state last. Tables come and go with these steps."""
+        for statement in new_schema(self._target, self._changes.before):
             self._engine.execute(statement)
-        for statement in self._sql([*plan.with_state().before, *plan.changes.after]):
-            self._define(statement)
-        changes = {called: self._change(called) for called in self._created}
-        for statement in self._sql([*plan.changes.rows, *(state.changes() if plan.recorded else ())]):
-            called = _table_of(statement).name
-            changes[called] = changes.get(called) or self._change(called)
-            changes[called].follow(statement)
-        steps: list[tuple[Step, Expr | None]] = [
-            (self._step(called, change), change.rows()) for called, change in changes.items()
-        ]
-        steps += [(Step(called, "drop"), None) for called in sorted(self._dropped - changes.keys())]
-        places = {self._target.name.name: -1, state.table.name.name: 1}
+        definitions = [*changes.before, *changes.after]
+        created = {change.table.name: change for change in definitions if isinstance(change, CreateTable)}
+        dropped = {change.table.name for change in definitions if isinstance(change, DropTable)}
+        for definition in definitions:
+            if isinstance(definition, AddColumn | RetypeColumn):
+                self._alter(definition)
+        net = {name: NetChange(create.natives, create.rows) for name, create in created.items()}
+        for change in changes.rows:
+            if (name := change.table.name) not in net:
+                net[name] = NetChange(
+                    {col.name: col.native for col in self._engine.describe(change.table)}, change.table
+                )
+            if change.expected is not None and not isinstance(change, Insert):
+                require_expected(self._target.label, change, self._engine.count(net[name].affected(change)))
+            net[name].add(change)
+
+        def step(name: str) -> Step:
+            if name not in created:
+                return Step(name, "overwrite" if net[name].overwrites else "merge")
+            partition_by = [col.name for col in created[name].layout.partition_by]
+            return Step(name, "replace" if name in dropped else "create", partition_by)
+
+        steps: list[tuple[Step, Expr | None]] = [(step(name), net[name].rows()) for name in net]
+        steps += [(Step(name, "drop"), None) for name in sorted(dropped - net.keys())]
+        places = {self._target.name.name: -1, self._state.table.name.name: 1}
         return sorted(steps, key=lambda step: places.get(step[0].table, 0))
 
-    def _define(self, statement: Expr) -> None:
-        """New and wider columns are harmless by themselves. Tables come and go with the commit."""
-        if statement.args.get("kind") != "TABLE":
-            return
-        table = _table_of(statement)
-        if isinstance(statement, exp.Create):
-            self._created[table.name] = statement
-        elif isinstance(statement, exp.Drop):
-            self._dropped.add(table.name)
-        else:
+    def _alter(self, change: AddColumn | RetypeColumn) -> None:
+        """New and wider columns are harmless by themselves, so they need no journal."""
+        for statement in statements_for(self._database, change):
             try:
                 self._engine.execute(statement)
             except InputError as error:
-                if not (retyped := statement.find(exp.AlterColumn)):
+                if isinstance(change, AddColumn):
                     raise
                 raise InputError(
-                    f"{self._target.label}: {retyped.name} would have to become {retyped.args['dtype'].args['kind']}, "
-                    f"and this table cannot change it so. {error} Pass --types to read the column as it is stored, "
+                    f"{self._target.label}: {change.old.name} would have to become {change.native}, and this table "
+                    f"cannot change it so. {error} Pass --types to read the column as it is stored, "
                     "or load into a new table."
                 ) from None
-            read = self._database.versions_read.get(table)
+            read = self._database.versions_read.get(change.table)
             if self._writer.format == "delta" and isinstance(read, int):  # where an ALTER is a version of its own
-                self._database.versions_read[table] = read + 1
-
-    def _change(self, called: str) -> Change:
-        create = self._created.get(called)
-        if create and not create.expression:
-            return Change({found.name: found.kind.args["kind"] for found in create.this.expressions}, None)
-        rows = create.expression if create else self._writer.beside(called)
-        return Change({col.name: col.native for col in self._engine.describe(rows)}, rows)
-
-    def _step(self, called: str, change: Change) -> Step:
-        if create := self._created.get(called):
-            by = create.find(exp.PartitionedByProperty)
-            action: Action = "replace" if called in self._dropped else "create"
-            return Step(called, action, [part.name for part in by.this.expressions] if by else [])
-        return Step(called, "overwrite" if change.is_whole else "merge")
+                self._database.versions_read[change.table] = read + 1
 
     def _write_alone(self, step: Step, rows: Expr | None) -> None:
         assert rows is not None
+        self._require_unchanged()
         if step.action == "overwrite":
-            kept = spark_changes.staying(rows, self._target.schema.columns)
+            kept = staying(rows, self._target.schema.columns)
             self._engine.execute(exp.Insert(this=self._target.name.copy(), expression=kept, overwrite=True))
         else:
-            self._require_unchanged()
-            self._writer.take(step, rows)
+            self._writer.write(step, rows)
 
     def _write_behind_journal(self, steps: list[tuple[Step, Expr | None]]) -> None:
-        journal = Journal(self._writer, self._plan.state.revision, self._mark)
+        journal = CommitJournal(self._writer, self._state.revision, self._mark)
         try:
             for step, rows in steps:
                 journal.stage(step, rows)
@@ -156,7 +148,7 @@ class Commit:
             journal.unstage()
             raise self._overtaken()
         now = _state_now(self._database, self._target)
-        if now.revision != self._plan.state.revision and now.get(RUN, str(self._plan.run)).get("mark") != self._mark:
+        if now.revision != self._state.revision and now.get(RUN, str(self._state.run)).get("mark") != self._mark:
             journal.withdraw()
             raise self._overtaken()
         try:
@@ -169,7 +161,7 @@ class Commit:
 
     def _warn_of_another_writer(self) -> None:
         """No statement can depend on a table's version, so a write just before ours shows only afterwards."""
-        self._database.look_again()
+        self._database.refresh()
         read = self._database.versions_read.get(self._target.name)
         try:
             commits = 0 if read is None else self._database.commits_since(self._target, read)
@@ -183,8 +175,10 @@ class Commit:
             )
 
     def _require_unchanged(self) -> None:
+        for check in self._changes.checks:
+            check()
         read, name = self._database.versions_read, self._target.name
-        self._database.look_again()
+        self._database.refresh()
         if name in read and self._database.version(self._target) != read[name]:
             raise self._overtaken()
 
@@ -193,35 +187,30 @@ class Commit:
 
     def _refuse_a_second_append(self) -> None:
         """Any other run finds its work done if it repeats the one that was just finished."""
-        plan = self._plan
-        if self._target.name not in self._database.resumed or not (plan.recorded and plan.changes.rows):
+        rows = self._changes.rows
+        if self._target.name not in self._database.resumed or not rows:
             return
-        *earlier, this = [(run["command"], run["counts"]) for run in plan.state.runs()]
-        if earlier[-1:] == [this] and all(isinstance(change, Insert) for change in plan.changes.rows):
+        *earlier, this = [(run["command"], run["counts"]) for run in self._state.runs()]
+        if earlier[-1:] == [this] and all(isinstance(change, Insert) for change in rows):
             raise InputError(
                 f"{self._target.label}: an interrupted run that added as many rows has now been finished, "
                 "so these were not added. If they are other rows, run again."
             )
 
-    def _make_views(self, views: list[Expr]) -> None:
-        for statement in views:
+    def _change_views(self, views: Sequence[CreateView | DropView]) -> None:
+        for view in views:
             try:
-                self._engine.execute(statement)
+                for statement in statements_for(self._database, view):
+                    self._engine.execute(statement)
             except OnerowError as error:
-                if _table_of(statement).name != f"{self._target.name.name}_current":
+                if view.table.name != f"{self._target.name.name}_current":
                     raise
                 self._target.session.warn(f"The view of the current rows was not made; use `onerow read`. {error}")
 
 
 def _state_now(database: SparkDatabase, target: Table) -> State:
-    database.look_again()
+    database.refresh()
     return State(target)
-
-
-def _table_of(statement: Expr) -> exp.Table:
-    named = statement.args["tables"][0] if isinstance(statement, exp.Drop) else statement.this
-    table: exp.Table = named.this if isinstance(named, exp.Schema) else named
-    return table
 
 
 def _unversioned(writer: Writer) -> InputError:

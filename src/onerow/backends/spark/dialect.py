@@ -24,6 +24,7 @@ class Spark(Dialect):
     name = "spark"
     transactional_ddl = False
     composes = False
+    has_at_time_zone = False
     retypes_columns = False
 
     def render(self, tree: Expr, *, pretty: bool = False) -> str:
@@ -82,6 +83,11 @@ class Spark(Dialect):
         marks = [call("isnull", value) for value in values[:-1]]
         return call("xxhash64", *values, *marks)
 
+    def fingerprint_primitives(self) -> object:
+        from onerow.backends.spark.fingerprint import SparkPrimitives
+
+        return SparkPrimitives(self)
+
     def composed(self, text: Expr) -> Expr:
         raise InputError("Spark cannot compare text in a Unicode normal form. Use --normalize case,space there.")
 
@@ -101,9 +107,6 @@ class Spark(Dialect):
         earlier = sql("$moment - $century", moment=moment, century=call("make_ym_interval", 100))
         template = "CASE WHEN $year > $last THEN $earlier ELSE $moment END"
         return sql(template, year=call("year", moment), last=_LAST_SHORT_YEAR, earlier=earlier, moment=moment)
-
-    def as_instant(self, moment: Expr) -> Expr:
-        return cast(moment, self.native("TIMESTAMPTZ"))  # the session is in UTC
 
     def in_utc(self, instant: Expr) -> Expr:
         epoch, microsecond = cast("1970-01-01", "timestamp_ntz"), cast("0.000001", "decimal(6,6)")
@@ -131,10 +134,10 @@ def _lambda(parameter: Expr, body: Expr) -> Expr:
 
 def _rename_sides(tree: Expr) -> None:
     """Within a subquery, Spark takes the outer `t.x` for a field of the inner rows' column `t`, if they have one."""
-    for found in list(tree.find_all(exp.TableAlias, exp.Column)):
-        part = "table" if isinstance(found, exp.Column) else "this"
-        if (side := found.text(part)) in ("t", "b"):
-            found.set(part, name(HELPER_PREFIX + side))
+    for named in list(tree.find_all(exp.TableAlias, exp.Column)):
+        part = "table" if isinstance(named, exp.Column) else "this"
+        if (side := named.text(part)) in ("t", "b"):
+            named.set(part, name(HELPER_PREFIX + side))
 
 
 def _sorted_list(item: Expr, by: Expr) -> Expr:
@@ -175,7 +178,7 @@ def _time_pattern(strptime_format: str) -> str:
     # Where numbers touch, as in %Y%m%d, only their widths tell them apart.
     width = 2 if re.search("(%[YymdHIMS]){2}", strptime_format) else 1
     letters = (_TIME_FIELDS.get(piece, piece if piece in " -/.:," else f"'{piece}'") for piece in pieces)
-    return "".join(found * width if found in ("M", "d", "H", "h") else found for found in letters)
+    return "".join(field * width if field in ("M", "d", "H", "h") else field for field in letters)
 
 
 def _statement(tree: Expr) -> Expr:

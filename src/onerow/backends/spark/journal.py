@@ -1,6 +1,6 @@
 """A run's changes to several tables, staged in full before any is made. docs/spark.md describes the format.
 
-Whoever finds a journal finishes it. Each step can be repeated, so it does not matter whether its writer still lives.
+Any run that finds a journal finishes it. Each step is idempotent, so its first writer may even still be running.
 """
 
 import json
@@ -37,39 +37,39 @@ class Step:
 
 
 class Writer:
-    """Takes steps in a target's schema and format."""
+    """Writes tables in a target's schema and format."""
 
     def __init__(self, database: SparkDatabase, target: Table) -> None:
         self.database, self.engine, self.target = database, database.engine, target
         self.format = database.format_for(target)
 
-    def beside(self, called: str) -> exp.Table:
+    def beside(self, table_name: str) -> exp.Table:
         table = self.target.name.copy()
-        table.set("this", name(called))
+        table.set("this", name(table_name))
         return table
 
-    def take(self, step: Step, rows: Expr) -> None:
-        """`rows` are those of a `Change`."""
+    def write(self, step: Step, rows: Expr) -> None:
+        """`rows` are those of a `NetChange`."""
         table, columns = self.beside(step.table), changes.own_columns(self.engine.describe(rows))
         if step.action == "replace" or (step.action == "create" and not self.database.has(table)):
             create = statements.create_table(table, changes.staying(rows, columns))
             create.set("replace", step.action == "replace")
             by = exp.PartitionedByProperty(this=exp.Schema(expressions=[*map(name, step.partition_by)]))
-            self.create(create, *[by] * bool(step.partition_by))
+            self.create(create, *([by] if step.partition_by else []))
         else:
             self.database.format_of(table)
-            self.engine.execute(changes.merged(table, rows, columns, whole=step.action == "overwrite"))
+            self.engine.execute(changes.merged(table, rows, columns, overwrite=step.action == "overwrite"))
 
     def create(self, statement: Expr, *properties: Expr) -> None:
         using = exp.FileFormatProperty(this=exp.var(self.format))
-        names = self.engine.describe(statement.expression) if self.format == "delta" and statement.expression else []
-        if any(re.search(_NEEDS_MAPPING, found.name) for found in names):
+        columns = self.engine.describe(statement.expression) if self.format == "delta" and statement.expression else []
+        if any(re.search(_NEEDS_MAPPING, col.name) for col in columns):
             properties += (exp.Property(this=node("delta.columnMapping.mode"), value=node("name")),)
         statement.set("properties", exp.Properties(expressions=[using, *properties]))
         self.engine.execute(statement)
 
 
-class Journal:
+class CommitJournal:
     """Named after the revision of the state that it follows, so that two runs cannot both follow it."""
 
     def __init__(self, writer: Writer, revision: int, mark: str = "", steps: list[Step] | None = None) -> None:
@@ -78,7 +78,7 @@ class Journal:
         self.table = writer.beside(writer.target.side_name(f"{_ROLE}{revision}"))
 
     @classmethod
-    def left_at(cls, writer: Writer, revision: int) -> "Journal | None":
+    def left_at(cls, writer: Writer, revision: int) -> "CommitJournal | None":
         table = cls(writer, revision).table
         if not writer.database.has(table):
             return None
@@ -99,7 +99,7 @@ class Journal:
         try:
             self._writer.create(statements.create_empty(self.table, {"unused": "int"}), entry)
         except InputError:
-            self._database.look_again()
+            self._database.refresh()
             if not self._database.has(self.table):
                 raise
             return False
@@ -111,16 +111,16 @@ class Journal:
             if step.action == "drop":
                 self._database.drop(self._writer.beside(step.table))
             else:
-                self._take(step, self._staged(index))
+                self._write_once(step, self._staged(index))
         self._database.drop(self.table)
 
     @property
     def has_begun(self) -> bool:
-        self._database.look_again()
+        self._database.refresh()
         return not self._database.has(self._staged(0))
 
     def withdraw(self) -> None:
-        # Before the staged rows go, since a step that has none counts as taken.
+        # Before the staged rows go, since a step without staged rows counts as done.
         self._database.drop(self.table)
         self.unstage()
 
@@ -128,13 +128,13 @@ class Journal:
         for index in range(len(self._steps)):
             self._database.drop(self._staged(index))
 
-    def _take(self, step: Step, staged: exp.Table) -> None:
+    def _write_once(self, step: Step, staged: exp.Table) -> None:
         for tries_left in reversed(range(_TRIES)):
-            self._database.look_again()
+            self._database.refresh()
             if not self._database.has(staged):
                 return
             try:
-                self._writer.take(step, staged)
+                self._writer.write(step, staged)
             except OnerowError:
                 if not tries_left:
                     raise
@@ -150,6 +150,6 @@ class Journal:
 def sweep(writer: Writer, revision: int) -> None:
     """Drop what killed runs staged for earlier revisions."""
     pattern = re.escape(writer.target.side_name(_ROLE)) + r"(\d+)(_[0-9a-f]{8}_\d+)?"
-    for called in writer.database.table_names(writer.target.name):
-        if (found := re.fullmatch(pattern, called)) and int(found[1]) < revision:
-            writer.database.drop(writer.beside(called))
+    for table_name in writer.database.table_names(writer.target.name):
+        if (match := re.fullmatch(pattern, table_name)) and int(match[1]) < revision:
+            writer.database.drop(writer.beside(table_name))

@@ -11,9 +11,11 @@ from onerow.backends.spark import files as cluster
 from onerow.core.errors import InputError
 from onerow.core.formats import Format
 from onerow.core.locations import redacted
-from onerow.core.options import OutputOptions, flag
+from onerow.core.options import FormatName, OutputOptions, flag
+from onerow.core.table_formats import require_plain_files
 from onerow.io.destinations.base import Destination
 from onerow.io.files.file_set import DataFile
+from onerow.io.files.listing import list_files
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
 from onerow.sqlgen.schema import Schema, require_usable_names
@@ -27,13 +29,15 @@ class ClusterSource(Source):
         super().__init__(session, engine, schema, rows)
         self.is_frame = self._is_lazy = is_frame
 
+    @property
+    def may_change(self) -> bool:
+        """Each query reads the files again, whereas a frame is computed once."""
+        return super().may_change if self.is_frame else self._frozen is None
+
     def materialize(self) -> None:
         """Compute a frame once. One that samples, limits or draws random numbers would differ at each query."""
-        if self._is_lazy:
-            self.read_from(self.engine.materialize(self.relation))
-
-    def read_from(self, copy: Expr) -> None:
-        self.relation, self._is_lazy = copy, False
+        if self._is_lazy and self._frozen is None:
+            self.relation, self._is_lazy = self.engine.materialize(self.relation), False
 
 
 def frame_source(frame: Any, session: Session) -> Source:
@@ -46,7 +50,10 @@ def file_source(place: str | os.PathLike[str], session: Session, only: list[Data
         raise InputError(f"{label}: {flag(given)} cannot be used on files with --engine. Drop one of the two.")
     engine = cluster.engine_of(session)
     named = only[0].format if only else Format.of(Path(path), options.get("input_format"))
-    format = named.name if named else "parquet"
+    format: FormatName = named.name if named else "parquet"
+    if os.path.exists(path):  # otherwise only the cluster can see the files
+        for file in only or list_files(path, format).files:
+            session.inputs.watch(file.path or Path(path))
     rows = cluster.read(engine, path, [_absolute(file.label) for file in only or ()], format, label)
     source = ClusterSource(session, engine, rows, label)
     if format != "parquet":
@@ -68,6 +75,8 @@ class ClusterFolder(Destination):
             )
         if self._folder.path.startswith(_absolute(source.label).rstrip("/") + "/"):
             raise InputError(f"{self.label}: this is the source or a part of it. Write somewhere else.")
+        if "://" not in place:
+            require_plain_files(self.label, [Path(self._folder.path)])
         if self._folder.exists():
             raise InputError(
                 f"{self.label}: this already exists. Name a new folder. "
@@ -82,6 +91,7 @@ class ClusterFolder(Destination):
 
     def write_counting(self, rows: Rows, where: Expr, totals: Expr) -> tuple[int, ...]:
         """Write the rows that meet a condition, and compute `totals`, a query of all the rows, in the same job."""
+        self.session.inputs.require_unchanged()  # the files are read only once more
         return self._folder.write_counting(rows.relation, self._query(rows).expressions, where, totals)
 
     def _query(self, rows: Rows) -> Expr:
