@@ -50,7 +50,7 @@ def _update_move_log(events: Expr, with_replays: Expr, store: Journal) -> None:
     deletes = store.plan.materialize(deletes, "old_keys")
     if store.engine.count(deletes):
         if not store.is_first:
-            _require_old_values(puts, deletes, store.plan.materialize(with_replays, "events"), omits, store)
+            _require_old_values(puts, deletes, store.plan.materialize(_where(with_replays), "events"), omits, store)
     elif store.move_log is None:
         return
     halves = [sql("SELECT * FROM $deletes", deletes=deletes), _at_positions(puts, deletes, store)]

@@ -15,7 +15,7 @@ from onerow.rules.classify import Rule, classify, with_outcome
 from onerow.rules.identity import ALL_FILES, Order
 from onerow.sqlgen.changes import Delete, Insert
 from onerow.sqlgen.schema import Column, Kind, Schema
-from onerow.sqlgen.trees import Expr, alias, all_of, any_of, cast, column, qualified, sorted_by, sql, union_all
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, call, cast, column, qualified, sorted_by, sql, union_all
 
 _FIRST, _LAST, _IS_NEW = "_onerow_first", "_onerow_last", "_onerow_is_new"
 
@@ -45,10 +45,10 @@ class _WindowReplacement:
         self._values = [window_value(self._source, col) for col in self._columns]
         self._labels = [f"_onerow_window_{index}" for index in range(len(self._values))]
         self._days = _stated_days(options.get("from_"), options.get("to"))
-        # A stated range also clears the days that the batch lacks.
         pairs, comparable = zip(self._columns, self._values, strict=True), self._engine.dialect.comparable
-        exact = [] if self._days else [col for col, value in pairs if value == comparable(col.ref, col)]
-        self._stored = job.batch.stored(self._plan.target, near=exact)
+        self._plain = [col for col, value in pairs if value == comparable(col.ref, col)]  # not reduced to days
+        # A stated range also clears the days that the batch lacks.
+        self._stored = job.batch.stored(self._plan.target, near=[] if self._days else self._plain)
         names = [name.removesuffix(":desc") for name in job.order.names]
         if any(not self._source.schema.get(name) for name in names):
             raise InputError(
@@ -86,18 +86,26 @@ class _WindowReplacement:
         """A stated day that the batch lacks is cleared on purpose, so only the windows that it has are checked."""
         if replaced < GUARDED_ROWS or self._job.max_shrink == 1:
             return
-        labels, values = [*map(column, self._labels)], [*map(alias, self._values, self._labels)]
-        template = "SELECT $values, $old AS was, $new AS becomes FROM $rows AS r"
-        sides = [
-            sql(template, values=values, old=old, new=1 - old, rows=rows) for old, rows in enumerate([fresh, outdated])
+        printed = [
+            self._engine.dialect.text(col.ref if col in self._plain else value)
+            for col, value in zip(self._columns, self._values, strict=True)
         ]
-        template = """SELECT sum(was), sum(becomes), $labels FROM $sides AS s GROUP BY $labels
-                      HAVING sum(was) >= $guarded AND sum(becomes) > 0
-                      ORDER BY CAST(sum(becomes) AS DOUBLE) / sum(was), $labels LIMIT 1"""
-        query = sql(template, labels=labels, sides=union_all(sides), guarded=GUARDED_ROWS)
+        names = [f"{label}_text" for label in self._labels]
+        values = [*map(alias, self._values, self._labels), *map(alias, printed, names)]
+        template = "SELECT $values, $old AS was, $new AS becomes FROM $rows AS r"
+        sides = [sql(template, values=values, old=n, new=1 - n, rows=rows) for n, rows in enumerate([fresh, outdated])]
+        query = sql(
+            """SELECT sum(was), sum(becomes), $texts FROM $sides AS s GROUP BY $labels
+               HAVING sum(was) >= $guarded AND sum(becomes) > 0
+               ORDER BY CAST(sum(becomes) AS DOUBLE) / sum(was), 3 LIMIT 1""",
+            texts=[call("min", column(name)) for name in names],
+            labels=[*map(column, self._labels)],
+            sides=union_all(sides),
+            guarded=GUARDED_ROWS,
+        )
         for before, after, *window in self._engine.fetch(query):
-            names = listed(col.name for col in self._columns)
-            self._job.guard_shrinking(int(before), int(after), f"for {names} {key_text(window)}")
+            part = f"for {listed(col.name for col in self._columns)} {key_text(window)}"
+            self._job.guard_shrinking(int(before), int(after), part)
 
     def _clear(self) -> Counts:
         if self._days is None:
