@@ -108,8 +108,7 @@ class RowWriter:
         values: dict[str, Part]
         if isinstance(change, Insert):
             values = {name: column(name, "b") for name in change.columns}
-            origin = sql("SELECT * FROM $rows AS b", rows=change.rows)
-            origin.args["from_"].this.args["alias"].set("columns", [*map(name, change.columns)])
+            origin = inserted_rows(change)
         else:
             values = {part: column(part, "t") for part in key} | dict(change.values)
             origin = joined_rows(change)
@@ -196,6 +195,13 @@ def is_affected(change: Update | Delete) -> Expr:
     if change.using is None:
         return where
     return sql("EXISTS (SELECT 1 FROM $using AS b WHERE $where)", using=change.using, where=where)
+
+
+def inserted_rows(change: Insert) -> Expr:
+    """A query over the new rows, as `b`, under the names of their columns."""
+    query = sql("SELECT * FROM $rows AS b", rows=change.rows)
+    query.args["from_"].this.args["alias"].set("columns", [*map(name, change.columns)])
+    return query
 
 
 def joined_rows(change: Update) -> Expr:

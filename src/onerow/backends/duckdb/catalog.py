@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sqlglot import exp
 
-from onerow.backends.apply import RowWriter, SqlDatabase
+from onerow.backends.apply import RowWriter, SqlDatabase, inserted_rows
 from onerow.backends.base import ForeignKey, Stored, UniqueKey
 from onerow.backends.duckdb.capabilities import CAPABILITIES
 from onerow.backends.duckdb.client import DuckDBEngine
@@ -17,7 +18,7 @@ from onerow.backends.state import Document, State
 from onerow.backends.table import Table
 from onerow.core import permissions
 from onerow.sqlgen.changes import ChangeSet, Delete, Insert, RowChange
-from onerow.sqlgen.trees import Expr, call, column, name, sql, table
+from onerow.sqlgen.trees import Expr, all_of, any_of, call, column, name, sql, table
 
 _OF = "WHERE database_name = $catalog AND schema_name = $schema AND table_name = $name"
 
@@ -29,6 +30,34 @@ class _Writer(RowWriter):
     def fixed_columns(self) -> set[str]:
         """DuckDB updates an indexed column by deleting its row, which fails if a foreign key refers to that row."""
         return self.database.indexed_columns(self.table.name) if self.database.is_referenced(self.table.name) else set()
+
+    def execute(self, change: RowChange) -> int | None:
+        """DuckDB looks for a new row's parent only among the rows of earlier statements, so parents go first."""
+        if self.is_side_table or not isinstance(change, Insert) or not (links := self._self_references(change)):
+            return super().execute(change)
+        template = "SELECT *, EXISTS (SELECT 1 FROM $rows AS p WHERE $refers) AS _onerow_waits FROM $rows AS c"
+        rows, inserted = inserted_rows(change), 0
+        while True:
+            marked = self.engine.materialize(sql(template, rows=rows, refers=any_of(links)))
+            ready, rows = (
+                sql(
+                    "SELECT * EXCLUDE (_onerow_waits) FROM $rows WHERE _onerow_waits = $waits", rows=marked, waits=waits
+                )
+                for waits in (False, True)
+            )
+            if not (count := super().execute(replace(change, rows=ready))):  # any rows left form a cycle, and fail
+                return inserted + (super().execute(replace(change, rows=rows)) or 0)
+            inserted += count
+
+    def _self_references(self, change: Insert) -> list[Expr]:
+        """For each foreign key from the table to itself, whether the new row `c` refers to the new row `p`."""
+        return [
+            all_of(
+                column(one, "c").eq(column(other, "p")) for one, other in zip(key.columns, key.referred, strict=True)
+            )
+            for key in self.database.foreign_keys(change.table)
+            if key.child[1] == change.table.name and {*key.columns, *key.referred} <= {*change.columns}
+        ]
 
     def write(self, change: RowChange) -> None:
         super().write(change)

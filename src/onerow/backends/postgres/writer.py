@@ -1,7 +1,7 @@
 """Row changes on PostgreSQL, where cascades, unique constraints, sequences and foreign tables need care."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
@@ -108,13 +108,27 @@ class PostgresWriter(RowWriter):
     def execute(self, change: RowChange) -> int | None:
         # The savepoint also gives the state's rows a later transaction id than the table's, as `is_same_table` needs.
         try:
-            with self.engine.savepoint():
+            with self.engine.savepoint(), self._identity_unlocked(change):
                 return super().execute(change)
         except UniqueViolationError:
             if isinstance(change, Update):
                 with suppress(InputError):  # the first error says it best
                     return self._pass_unique_values(change)
             raise
+
+    @contextmanager
+    def _identity_unlocked(self, change: RowChange) -> Iterator[None]:
+        """For a change of key. UPDATE has no OVERRIDING SYSTEM VALUE, so this needs the table's owner."""
+        names = (
+            self.fixed_columns & change.values.keys() if isinstance(change, Update) and not self.is_side_table else ()
+        )
+        render = self.engine.dialect.render
+        alters = [f"ALTER TABLE {render(change.table)} ALTER {render(column(name))} SET GENERATED" for name in names]
+        for alter in alters:
+            self.engine.run(f"{alter} BY DEFAULT")
+        yield
+        for alter in alters:
+            self.engine.run(f"{alter} ALWAYS")
 
     def _cascaded(self, change: Update | Delete) -> list[tuple[str, bool, int]]:
         children = self.database.about(self.table.name, _CASCADED_BY[type(change)])

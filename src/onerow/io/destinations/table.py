@@ -3,7 +3,7 @@
 from onerow.backends.plan import planning
 from onerow.backends.table import Table, open_table
 from onerow.core.errors import InputError
-from onerow.core.locations import TableLocation
+from onerow.core.locations import TableLocation, table_location
 from onerow.core.options import OutputOptions
 from onerow.io.destinations.base import Destination
 from onerow.io.rows import Rows
@@ -18,6 +18,8 @@ class TableOutput(Destination):
     def __init__(self, location: TableLocation, source: Source, options: OutputOptions) -> None:
         super().__init__(location.label, source, options)
         self._location = location
+        removed = table_location(options.get("removed"), connected="connection" in self.session.options)
+        self._is_private = bool(source.table) and location == removed  # like a backup, it holds a table's dropped rows
         self._table = open_table(location, self.session, write=False)
         if self._table.is_same(source.table):
             raise InputError(f"{self.label}: this is the source. Write somewhere else, or use --in-place.")
@@ -61,7 +63,7 @@ class TableOutput(Destination):
             else:
                 if target.exists:
                     plan.changes.before.append(DropTable(target.name))
-                plan.create(target, natives, layout=layout)
+                plan.create(target, natives, private=self._is_private, layout=layout)
                 plan.changes.rows.append(filling)
             if plan.state.revision:  # what loads remembered was about the old rows
                 plan.start_afresh()
