@@ -6,6 +6,7 @@ from onerow.core.errors import InputError
 from onerow.core.locations import TableLocation, table_location
 from onerow.core.options import OutputOptions
 from onerow.io.destinations.base import Destination
+from onerow.io.files.parquet.scan import require_portable
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
 from onerow.sqlgen.changes import Delete, DropTable, Insert, ReplaceTable
@@ -29,6 +30,7 @@ class TableOutput(Destination):
         return isinstance(other, TableOutput) and self._table.is_same(other._table)
 
     def prepare(self, rows: Rows) -> None:
+        require_portable(rows.source.files, rows.schema)
         self._table = open_table(self._location, self.session, write=True)
         moved = self.session.moved(rows.typed(), rows.source.engine, self._table.engine)
         if self._table.exists and rows.source.table and rows.source.table.stored.kind == "view":
