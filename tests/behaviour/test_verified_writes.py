@@ -150,9 +150,9 @@ def test_rows_of_a_foreign_partition_are_not_changed(postgres):
             CREATE USER MAPPING FOR CURRENT_USER SERVER s OPTIONS (password '{password}');
             CREATE TABLE archive (id bigint, v text);
             CREATE TABLE t (LIKE archive) PARTITION BY LIST (id); CREATE TABLE recent PARTITION OF t DEFAULT;
-            CREATE FOREIGN TABLE far PARTITION OF t FOR VALUES IN (1) SERVER s OPTIONS (table_name 'archive');
-            INSERT INTO t VALUES (1, 'a'), (2, 'a')"""
+            CREATE FOREIGN TABLE far PARTITION OF t FOR VALUES IN (1) SERVER s OPTIONS (table_name 'archive')"""
     )
+    upsert(postgres, {"id": [1, 2], "v": ["a", "a"]})
     with pytest.raises(onerow.InputError, match="foreign table far"):
         upsert(postgres, {"id": [1], "v": ["b"]})
     upsert(postgres, {"id": [2], "v": ["b"]})

@@ -1,5 +1,6 @@
 """Applies a change set as SQL statements, and verifies each write before the commit."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -154,10 +155,27 @@ class SqlDatabase(Database):
         for statement in statements_of(self, changes.after):
             self.engine.execute(statement)
 
+    @abstractmethod
+    def has_schema(self, table: exp.Table) -> bool:
+        """Whether the table's schema exists. CREATE SCHEMA IF NOT EXISTS would need a privilege even if it does."""
+
+    def schema_for(self, table: exp.Table) -> list[Expr]:
+        schema = exp.Table(db=name(table.db), catalog=name(table.catalog) if table.catalog else None)
+        return [] if self.has_schema(table) else [exp.Create(this=schema, kind="SCHEMA", exists=True)]
+
+    def catalog_id(self, table: exp.Table) -> str:
+        """A value that differs for a table that was dropped and created again, or swapped with another."""
+        raise self._unsupported("table_identity")
+
+    def table_identity(self, target: Table, previous: Document) -> Document:
+        state = target.name.copy()
+        state.set("this", name(target.side_name("state")))
+        return {"id": self.catalog_id(target.name), "state": self.catalog_id(state)}
+
     def is_same_table(self, target: Table, identity: Document) -> bool:
-        """By the catalog's ids of the table and its `state` table. If both differ, they were copied together."""
-        now = self.table_identity(target, identity)
-        return now == identity or now["state"] != identity.get("state")
+        """If the state table has a new id as well, the two were copied or restored together."""
+        now = SqlDatabase.table_identity(self, target, identity)
+        return bool(now["id"] == identity.get("id") or now["state"] != identity.get("state"))
 
     def prepare(self, target: Table, definitions: Sequence[SchemaChange]) -> None:
         """Create and alter the tables that the rows need."""

@@ -139,9 +139,9 @@ class Database(ABC):
     def generated_columns(self, table: exp.Table) -> set[str]:
         """Columns that the engine computes, which a statement may not set."""
 
+    @abstractmethod
     def apply(self, target: "Table", changes: ChangeSet, state: "State") -> None:
         """Commit the changes together with the state, all or nothing."""
-        raise self._unsupported("commits")
 
     # Safety guards. Each default refuses, unless `capabilities` states that the engine has no such thing.
 

@@ -13,8 +13,6 @@ from onerow.backends.bigquery import types
 from onerow.backends.bigquery.capabilities import CAPABILITIES
 from onerow.backends.bigquery.dialect import BigQuery
 from onerow.backends.bigquery.jobs import BRIEFLY, Jobs, applied
-from onerow.backends.state import Document
-from onerow.backends.table import Table
 from onerow.core.errors import EngineError, InputError
 from onerow.sqlgen.dialect import Layout
 from onerow.sqlgen.schema import Column
@@ -166,12 +164,8 @@ class BigQueryDatabase(SqlDatabase):
         """The metadata is free to read, but leaves out rows that were streamed just now."""
         return not self._catalog.of(table).num_rows and super().is_empty(table)
 
-    def table_identity(self, target: Table, previous: Document) -> Document:
-        tables = {
-            "created": target.name,
-            "state": table(target.name.catalog, target.name.db, target.side_name("state")),
-        }
-        return {field: str(getattr(self._catalog.metadata(name), "created", None)) for field, name in tables.items()}
+    def catalog_id(self, table: exp.Table) -> str:
+        return str(getattr(self._catalog.metadata(table), "created", None))
 
     def require_cleanable(self, table: exp.Table) -> None:
         stored = self._catalog.of(table)
@@ -192,7 +186,7 @@ class BigQueryDatabase(SqlDatabase):
         }
         for guard in filter(guards.get, guards):
             raise InputError(
-                f"{_label(table)}: it has {guard}, which rows set aside in its dataset would lack. For dedupe, pass "
+                f"{_label(table)}: it has {guard}, which a copy in its dataset would lack. For dedupe, pass "
                 "--no-backup, and --removed with a place that you protect; for a load, leave out the deletes."
             )
 
@@ -206,11 +200,8 @@ class BigQueryDatabase(SqlDatabase):
         by = partition_column(self._catalog.of(table))
         return by.name if by else None
 
-    def schema_for(self, table: exp.Table) -> list[Expr]:
-        if self._catalog.dataset(table.catalog, table.db):
-            return []
-        dataset = exp.Table(db=table.args["db"].copy(), catalog=table.args["catalog"].copy())
-        return [exp.Create(this=dataset, kind="SCHEMA", exists=True)]
+    def has_schema(self, table: exp.Table) -> bool:
+        return self._catalog.dataset(table.catalog, table.db) is not None
 
     def _has_row_policies(self, table: exp.Table) -> bool:
         if (listed := self._catalog.row_policies(table)) is not None:

@@ -1,7 +1,7 @@
 """BigQuery, through Google's client."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
@@ -86,10 +86,8 @@ class BigQueryEngine(Engine):
 
         return BulkTransfer(self)
 
-    @contextmanager
-    def batches(self, query: Expr) -> Iterator["pa.RecordBatchReader"]:
-        with self._transfer.read(query) as rows:
-            yield rows
+    def batches(self, query: Expr) -> AbstractContextManager["pa.RecordBatchReader"]:
+        return self._transfer.read(query)
 
     def stage(self, rows: "pa.RecordBatchReader") -> exp.Table:
         return self._transfer.load(rows)

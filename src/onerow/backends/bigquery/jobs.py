@@ -6,7 +6,7 @@ https://cloud.google.com/bigquery/docs/sessions-intro
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -149,10 +149,8 @@ class Jobs:
                 job.cancel(retry=None, timeout=_GOODBYE_SECONDS)
             raise
 
-    @contextmanager
-    def translated(self) -> Iterator[None]:
-        with translated(self.label):
-            yield
+    def translated(self) -> AbstractContextManager[None]:
+        return translated(self.label)
 
 
 def applied(job: bigquery.QueryJob, policy: str) -> bool:

@@ -183,9 +183,9 @@ class DuckDBDatabase(SqlDatabase):
         template = f"SELECT column_name FROM duckdb_columns() {_OF} AND is_generated"
         return {column_name for (column_name,) in self._about(table, template)}
 
-    def schema_for(self, table: exp.Table) -> list[Expr]:
-        schema = exp.Table(db=name(table.db), catalog=name(table.catalog))
-        return [] if table.db == "main" else [exp.Create(this=schema, kind="SCHEMA", exists=True)]
+    def has_schema(self, table: exp.Table) -> bool:
+        template = "SELECT 1 FROM duckdb_schemas() WHERE database_name = $catalog AND schema_name = $schema"
+        return table.db == "main" or bool(self._about(table, template))
 
     def make_default(self) -> None:
         self.engine.execute(exp.Use(this=table(self.catalog, self._schema)))

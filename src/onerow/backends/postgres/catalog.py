@@ -41,10 +41,9 @@ _UNIQUE_KEYS = f"""{FAMILY}
 SELECT relname, ARRAY(SELECT pg_get_indexdef(indexrelid, n, false) FROM generate_series(1, indnkeyatts) AS n),
        pg_get_expr(indpred, indrelid), pg_get_indexdef(indexrelid) LIKE '%%NULLS NOT DISTINCT%%'
 FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid IN (TABLE t) AND indisunique"""
-# A new table has a new oid. TRUNCATE gives it new files, but so do VACUUM FULL and some changes of its columns.
-_IDENTITY = f"""{FAMILY}
-SELECT id::oid::bigint, to_regclass(%s)::oid::bigint,
-       (SELECT md5(array_agg(relfilenode ORDER BY oid)::text) FROM pg_class WHERE oid IN (TABLE family)),
+# TRUNCATE gives a table new files, but so do VACUUM FULL and some changes of its columns.
+_FILES_AND_TYPES = f"""{FAMILY}
+SELECT (SELECT md5(array_agg(relfilenode ORDER BY oid)::text) FROM pg_class WHERE oid IN (TABLE family)),
        (SELECT md5(array_agg((atttypid, atttypmod) ORDER BY attnum)::text) FROM pg_attribute WHERE attrelid = id)
 FROM t"""
 # Default privileges are granted at creation, so they can be read only afterwards.
@@ -121,25 +120,26 @@ class PostgresDatabase(SqlDatabase):
             return super().is_empty(table)
         return not self._names(table, f"{FAMILY} SELECT sum(pg_relation_size(id)) FROM family")[0]
 
+    def catalog_id(self, table: exp.Table) -> str:
+        return self._names(table, "SELECT to_regclass(%s)::oid::text")[0]
+
     def table_identity(self, target: Table, previous: Document) -> Document:
-        return self._catalog_identity(target) | {"empty": self.is_empty(target.name)}
+        ((files, types),) = self.about(target.name, _FILES_AND_TYPES)
+        storage = {"files": files, "types": types, "empty": self.is_empty(target.name)}
+        return super().table_identity(target, previous) | storage
 
     def is_same_table(self, target: Table, identity: Document) -> bool:
-        now = self._catalog_identity(target)
-        if now["state"] != identity.get("state"):  # the table and its state were restored together
-            return True
-        if now["oid"] != identity["oid"]:
+        if not super().is_same_table(target, identity):
             return False
-        if now["files"] == identity["files"] or now["types"] != identity["types"] or identity["empty"]:
+        ((files, types),) = self.about(target.name, _FILES_AND_TYPES)
+        if files == identity.get("files") or types != identity.get("types") or identity.get("empty"):
+            return True
+        if self.catalog_id(target.name) != identity.get("id"):  # restored from a dump, with its state
             return True
         # VACUUM FULL keeps the transaction id of each row, whereas after TRUNCATE all rows are newer than the state.
         template = """SELECT 1 FROM $table AS r
                       WHERE age(r.xmin) >= (SELECT age(s.xmin) FROM $state AS s WHERE s."kind" = $kind) LIMIT 1"""
         return bool(self.engine.fetch(sql(template, table=target.name, state=target.side("state").name, kind=IDENTITY)))
-
-    def _catalog_identity(self, target: Table) -> Document:
-        state = self.engine.dialect.render(table(target.name.db, target.side_name("state")))
-        return dict(zip(("oid", "state", "files", "types"), self.about(target.name, _IDENTITY, state)[0], strict=True))
 
     def inserting(self, change: Insert) -> Expr:
         if not self.identity_columns(change.table) & {*change.columns}:
@@ -212,14 +212,12 @@ class PostgresDatabase(SqlDatabase):
         render = self.engine.dialect.render
         return [command("DO", render(node(_REVOKE_ALL.format(render(node(render(table)))))))]
 
-    def schema_for(self, table: exp.Table) -> list[Expr]:
-        # IF NOT EXISTS would still need the privilege to create one.
-        exists = self.engine.run("SELECT 1 FROM pg_namespace WHERE nspname = %s", [table.db])
-        return [] if exists else [exp.Create(this=exp.Table(db=name(table.db)), kind="SCHEMA", exists=True)]
+    def has_schema(self, table: exp.Table) -> bool:
+        return bool(self.engine.run("SELECT 1 FROM pg_namespace WHERE nspname = %s", [table.db]))
 
-    def about(self, table: exp.Table, query: str, *more: object) -> list[tuple[Any, ...]]:
-        """The rows of a catalog query whose first parameter is the table."""
-        return self.engine.run(query, [self.engine.dialect.render(table), *more])
+    def about(self, table: exp.Table, query: str) -> list[tuple[Any, ...]]:
+        """The rows of a catalog query whose parameter is the table."""
+        return self.engine.run(query, [self.engine.dialect.render(table)])
 
     def _names(self, table: exp.Table, query: str) -> list[str]:
         return [value for (value,) in self.about(table, query)]

@@ -1,7 +1,7 @@
 """PostgreSQL, through psycopg."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -111,10 +111,8 @@ class PostgresEngine(Engine):
 
         return BulkTransfer(self)
 
-    @contextmanager
-    def batches(self, query: Expr) -> Iterator["pa.RecordBatchReader"]:
-        with self._transfer.copied_out(query) as rows:
-            yield rows
+    def batches(self, query: Expr) -> AbstractContextManager["pa.RecordBatchReader"]:
+        return self._transfer.copied_out(query)
 
     def stage(self, rows: "pa.RecordBatchReader") -> exp.Table:
         table = self.temporary("staged")

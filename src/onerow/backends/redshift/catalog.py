@@ -9,7 +9,6 @@ from sqlglot import exp
 
 from onerow.backends.base import ForeignKey, Stored
 from onerow.backends.redshift.capabilities import CAPABILITIES
-from onerow.backends.state import Document
 from onerow.backends.table import Table
 from onerow.backends.warehouse.client import WarehouseDatabase
 from onerow.core.errors import InputError
@@ -99,9 +98,8 @@ class RedshiftDatabase(WarehouseDatabase):
             if isinstance(change, CreateTable) and change.private:
                 self._require_private(change.table, target)
 
-    def table_identity(self, target: Table, previous: Document) -> Document:
-        tables = {"oid": target.name.name, "state": target.side_name("state")}
-        return {field: str(self._ask(f"SELECT {_OID}", target.name.db, name)[0][0]) for field, name in tables.items()}
+    def catalog_id(self, table: exp.Table) -> str:
+        return str(self._ask(f"SELECT {_OID}", table.db, table.name)[0][0])
 
     def require_cleanable(self, table: exp.Table) -> None:
         super().require_cleanable(table)
@@ -127,16 +125,15 @@ class RedshiftDatabase(WarehouseDatabase):
         rest = f"ALL ON {self._render(table)} FROM {', '.join(sorted(grantees))}"
         return [exp.Command(this="REVOKE", expression=rest)]
 
-    def schema_for(self, table: exp.Table) -> list[Expr]:
-        create = exp.Create(this=exp.Table(db=name(table.db)), kind="SCHEMA", exists=True)
-        return [] if self._schema_named(table.db) else [create]
+    def has_schema(self, table: exp.Table) -> bool:
+        return bool(self._schema_named(table.db))
 
     def _require_private(self, private: exp.Table, target: Table) -> None:
         users = self._ask(_READERS, self._render(private), self._render(target.name))
-        way_out = "or set no rows aside: for dedupe, pass --no-backup; for a load, leave out the deletes."
+        way_out = "or keep no copies: for dedupe, pass --no-backup; for a load, leave out the deletes."
         if not any(is_superuser for _, is_superuser, *_ in users):  # every cluster has one
             raise InputError(
-                f"{target.label}: the other users are hidden from you, so who could read the rows set aside is "
+                f"{target.label}: the other users are hidden from you, so who could read a copy of its rows is "
                 f"unknown. Nothing was written. Ask for ACCESS CATALOG, {way_out}"
             )
         for user, is_superuser, reads_private, reads_target in users:
@@ -144,7 +141,7 @@ class RedshiftDatabase(WarehouseDatabase):
             sees_all = reads_target and not self._allow_masked
             if reads_private and not (sees_all or is_superuser or user == self._user):
                 raise InputError(
-                    f"{target.label}: {user} could read more in the rows set aside than in the table, by a grant that "
+                    f"{target.label}: {user} could read more in a copy of its rows than in the table, by a grant that "
                     f"you cannot take back. Nothing was written. Have it revoked, {way_out}"
                 )
 

@@ -9,7 +9,6 @@ from sqlglot import exp
 
 from onerow.backends.base import ForeignKey, Stored
 from onerow.backends.snowflake.capabilities import CAPABILITIES
-from onerow.backends.state import Document
 from onerow.backends.table import Table
 from onerow.backends.warehouse.client import WarehouseDatabase
 from onerow.backends.warehouse.dialect import with_property
@@ -48,7 +47,7 @@ class SnowflakeDatabase(WarehouseDatabase):
         return Stored(table(database, known_schema or stored_name(schema), stored_name(wanted)), None)
 
     def table_names(self, beside: exp.Table) -> list[str]:
-        if not self._has_schema(beside):
+        if not self.has_schema(beside):
             return []
         within = self._render(table(beside.catalog, beside.db))
         rows = self.engine.records(f"SHOW TERSE OBJECTS IN SCHEMA {within} LIMIT 10000")
@@ -87,13 +86,8 @@ class SnowflakeDatabase(WarehouseDatabase):
         if state.exists:
             self.engine.execute(statements.update(state.name, {"format": sql('t."format"')}, sql("TRUE")))
 
-    def table_identity(self, target: Table, previous: Document) -> Document:
-        """Its time of creation, which CREATE OR REPLACE and SWAP WITH both change. So does cloning its whole schema."""
-        tables = {"created": target.name.name, "state": target.side_name("state")}
-        shown = {
-            field: self._show("OBJECTS", name, target.name.catalog, target.name.db) for field, name in tables.items()
-        }
-        return {field: row and str(row["created_on"]) for field, row in shown.items()}
+    def catalog_id(self, table: exp.Table) -> str:
+        return str((self._show("OBJECTS", table.name, table.catalog, table.db) or {}).get("created_on"))
 
     def made_private(self, table: exp.Table) -> list[Expr]:
         """Future grants apply at creation. Handing the table to its own role takes them all back."""
@@ -107,11 +101,7 @@ class SnowflakeDatabase(WarehouseDatabase):
         create.set("replace", True)
         return self.engine.dialect.laid_out(create, layout)
 
-    def schema_for(self, table: exp.Table) -> list[Expr]:
-        schema = exp.Table(db=name(table.db), catalog=name(table.catalog))
-        return [] if self._has_schema(table) else [exp.Create(this=schema, kind="SCHEMA", exists=True)]
-
-    def _has_schema(self, table: exp.Table) -> bool:
+    def has_schema(self, table: exp.Table) -> bool:
         return self._container("SCHEMAS", table.db, table.catalog) is not None
 
     def _container(self, what: str, wanted: str, *within: str) -> str | None:
