@@ -115,6 +115,23 @@ def test_a_file_that_delta_rs_cannot_remove_is_never_rewritten(folder, folder_na
     assert stored(folder) == [(1, value, 1), (2, value, 1), (3, "b", 2), (4, value, 1)]
 
 
+def test_an_empty_partition_value_is_null(folder):
+    write_deltalake(folder, frame((1, "", 1), (1, None, 1), (2, "a", 1), (2, "a", 1)), partition_by=["v"])
+    assert onerow.dedupe(folder, in_place=True).removed == 2
+    assert stored(folder) == [(1, None, 1), (2, "a", 1)]
+
+
+def test_a_value_that_delta_rs_reads_differently_stops_the_run_before_its_commit(folder):
+    rows = frame(*[(1, "a", 1999)] * 2).set_column(2, "at", pa.array([1999] * 2, pa.timestamp("ns", "UTC")))
+    write_deltalake(folder, rows.slice(0, 0))
+    pq.write_table(rows, path := folder / "nanoseconds.parquet")
+    add = {"path": path.name, "partitionValues": {}, "size": path.stat().st_size}
+    commit(folder, {"add": add | {"modificationTime": 1, "dataChange": True}})
+    with pytest.raises(onerow.InputError, match="read a stored value differently"):
+        onerow.dedupe(folder, in_place=True)
+    assert DeltaTable(folder).version() == 1
+
+
 def test_a_deletion_vector_is_not_applied_to_another_file_of_the_same_name(folder):
     write_deltalake(folder, frame(*ROWS[:2]), partition_by=["v"], configuration={"delta.enableDeletionVectors": "true"})
     delete_by_vector(folder, 0)

@@ -12,26 +12,27 @@ from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.core.errors import EngineError
 from onerow.sqlgen.trees import Expr, alias, all_of, column, sql, union_all
 
+_MAX_MATCHED_COLUMNS = 64  # a longer merge condition is slow to plan
+
 
 def commit(
     engine: DuckDBEngine, log: Log, table: Draft, sides: SideTables, checks: Iterable[Callable[[], None]]
 ) -> None:
     """The checks run once all rows have been read, and before anything is written."""
     features.require_valid(engine, log, table)
-    files, losses = table.files.all if table.files else [], {} if table.overwrites else table.losses()
-    # DuckDB and delta-rs must agree on which rows match, and they may not on floats or nested values.
-    comparable = [field for field in log.fields if isinstance(field["type"], str)]
-    match_on = [field for field in comparable if field["type"] not in ("float", "double")] if losses else []
-    overwrite, deletions = table.overwrites or bool(losses and not match_on), None
+    files = table.files.all if table.files else []
+    deleted_by_file = {} if table.overwrites else table.deleted_by_file()
+    match_on = _matched_columns(log) if deleted_by_file else []
+    overwrite, deletions = table.overwrites or bool(deleted_by_file and not match_on), None
     if overwrite:
         features.require_removable(log, files)
         rows = table.rows()
         if table.numbers:  # delta-rs cannot read from a bucket while it writes
             rows = sql("SELECT * FROM $copy", copy=engine.materialize(rows))
-    elif losses:
-        rows, removals = _merge_source(engine, table, match_on, losses)
-        features.require_removable(log, [files[number] for number in removals])
-        deletions = sum(removals.values())
+    elif deleted_by_file:
+        rows, removed_by_file = _merge_source(engine, table, match_on, deleted_by_file)
+        features.require_removable(log, [files[number] for number in removed_by_file])
+        deletions = sum(removed_by_file.values())
     else:
         rows = table.rows([])
     for check in checks:
@@ -48,8 +49,17 @@ def commit(
         )
 
 
+def _matched_columns(log: Log) -> list[Field]:
+    """Any columns would give the right rows. With fewer, more rows are deleted only to be inserted again."""
+    # DuckDB and delta-rs must agree on which rows match, and they may not on floats or nested values.
+    exact = [
+        field for field in log.fields if isinstance(field["type"], str) and field["type"] not in ("float", "double")
+    ]
+    return sorted(exact, key=lambda field: field["name"] not in log.partition_by)[:_MAX_MATCHED_COLUMNS]
+
+
 def _merge_source(
-    engine: DuckDBEngine, table: Draft, match_on: list[Field], losses: dict[int, int]
+    engine: DuckDBEngine, table: Draft, match_on: list[Field], deleted_by_file: dict[int, int]
 ) -> tuple[Expr, dict[int, int]]:
     """The source of the merge, and how many rows it deletes from each file.
 
@@ -58,23 +68,24 @@ def _merge_source(
     assert isinstance(table.files, TableFiles)
     matched, columns = [field["name"] for field in match_on], [column(field["name"]) for field in table.fields]
     template = "SELECT DISTINCT $matched FROM $rows AS r"
-    values = engine.materialize(sql(template, matched=[*map(column, matched)], rows=table.deleted([*losses])), "values")
+    values = engine.materialize(
+        sql(template, matched=[*map(column, matched)], rows=table.deleted([*deleted_by_file])), "values"
+    )
     copies = sql(
         "SELECT t.* FROM $rows AS t SEMI JOIN $values AS b ON $same",
         rows=table.stored(table.files.near(values, engine.describe(sql("SELECT * FROM $values", values=values)))),
         values=values,
         same=all_of(DELTA.same(column(name, "t"), column(name, "b")) for name in matched),
     )
-    copies, removals = engine.materialize(copies, "copies"), dict(losses)
+    copies, removed_by_file = engine.materialize(copies, "copies"), dict(deleted_by_file)
     template = "SELECT $address >> $bits, count(*) FROM $copies GROUP BY 1"
     for number, count in engine.fetch(sql(template, address=column(ADDRESS), bits=PLACE_BITS, copies=copies)):
-        removals[number] = removals.get(number, 0) + count
+        removed_by_file[number] = removed_by_file.get(number, 0) + count
 
     def part(rows: Expr, *, is_new: bool) -> Expr:
         old = [alias(None if is_new else column(name), match_name(place)) for place, name in enumerate(matched)]
         new = [col if is_new else alias(None, col.name) for col in columns]
         return sql("SELECT $values FROM $rows AS r", values=[*new, *old, alias(is_new, IS_NEW)], rows=rows)
 
-    return union_all(
-        [part(table.rows([]), is_new=True), part(copies, is_new=True), part(values, is_new=False)]
-    ), removals
+    parts = [part(table.rows([]), is_new=True), part(copies, is_new=True), part(values, is_new=False)]
+    return union_all(parts), removed_by_file

@@ -44,8 +44,8 @@ class Draft:
         template = "SELECT * FROM $rows AS r SEMI JOIN $gone AS g USING (_onerow_address)"
         return sql(template, rows=self._in_files(numbers), gone=union_all(self._gone))
 
-    def losses(self) -> dict[int, int]:
-        """How many rows have gone from each file that lost any."""
+    def deleted_by_file(self) -> dict[int, int]:
+        """How many rows were deleted from each file, by its number."""
         if not (self._gone and self.numbers):
             return {}
         template = """SELECT $address >> $bits, count(DISTINCT $address) FROM $gone AS g

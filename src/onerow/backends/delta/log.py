@@ -18,6 +18,8 @@ from onerow.core.locations import DELTA_LOG
 
 RUN_KEY = "onerow"  # a run's id is the version of this application's transaction, and this key of the commit info
 _BROKEN_RULE = "failed validation check|non-nullable"
+_UNMATCHED = "_onerow_unmatched"
+_EXACT_STATISTICS = ("string", "long", "integer", "short", "byte", "date", "timestamp", "timestamp_ntz")
 
 
 @dataclass(frozen=True)
@@ -90,12 +92,7 @@ class Log:
         with self.translated():
             rows = _with_table_types(write, replaces_schema=evolves and write.overwrite)
             if write.match_on:
-                values = {_quoted(field["name"]): f"b.{_quoted(field['name'])}" for field in write.fields}
-                merge = self._table.merge(
-                    rows, _matches(write.match_on), "b", "t", merge_schema=evolves, commit_properties=properties
-                )
-                metrics = merge.when_matched_delete().when_not_matched_insert(values, f"b.{IS_NEW}").execute()
-                return int(metrics["num_target_rows_deleted"])
+                return self._merge(rows, write, evolves, properties)
             write_deltalake(
                 self._table or self.store.uri,
                 rows,
@@ -105,6 +102,20 @@ class Log:
                 commit_properties=properties,
             )
         return None
+
+    def _merge(self, rows: pa.RecordBatchReader, write: Write, evolves: bool, properties: CommitProperties) -> int:
+        values = {_quoted(field["name"]): f"b.{_quoted(field['name'])}" for field in write.fields}
+        # A merge gives its counts only after it commits, so a row to delete that matches nothing must fail before.
+        first = _quoted(write.match_on[0]["name"])
+        failure = f"CASE WHEN CAST(concat('{_UNMATCHED}', b.{IS_NEW}) AS INT) = 0 THEN b.{first} END"
+        metrics = (
+            self._table.merge(rows, _matches(write), "b", "t", merge_schema=evolves, commit_properties=properties)
+            .when_matched_delete()
+            .when_not_matched_insert(values, f"b.{IS_NEW}")
+            .when_not_matched_insert(values | {first: failure})
+            .execute()
+        )
+        return int(metrics["num_target_rows_deleted"])
 
     def _latest(self) -> Any:
         # delta-rs would make the folder, or fail, where it is missing.
@@ -125,19 +136,27 @@ class Log:
             # It colours its messages, and may add a backtrace or a preview of the rows.
             noise = r"(?s)\x1b\[\d+m|\n\s+0: .*|Preview of .*|Generic DeltaTable error: |External error: "
             cause = " ".join(re.sub(noise, "", str(error)).split())
+            if _UNMATCHED in cause:
+                raise InputError(
+                    f"{self.label}: delta-rs and DuckDB read a stored value differently, as they do a timestamp with "
+                    "nanoseconds. Nothing was written. Have Spark or delta-rs rewrite the table, and run again."
+                ) from error
             if re.search(_BROKEN_RULE, cause):
                 raise InputError(f"{self.label}: {cause}. Nothing was written; correct the data.") from error
             raise EngineError(f"{self.label}: {cause}. Check the table, and your access to it.") from error
 
 
-def _matches(fields: list[Field]) -> str:
+def _matches(write: Write) -> str:
     """The merge condition. delta-rs joins on the first test of each column, and skips files by the second."""
     tests = [f"NOT b.{IS_NEW}"]
-    for place, field in enumerate(fields):
+    for place, field in enumerate(write.match_on):
         stored, given = f"t.{_quoted(field['name'])}", f"b.{match_name(place)}"
-        tests.append(f"({stored} IS NOT DISTINCT FROM {given})")
-        if not field["type"].startswith("decimal"):  # whose statistics may be rounded
-            tests.append(f"({stored} = {given} OR {stored} IS NULL)")
+        is_partition, value, is_null = field["name"] in write.partition_by, stored, f"{stored} IS NULL"
+        if is_partition and field["type"] == "string":  # empty text means NULL there, but a merge reads it as text
+            value, is_null = f"nullif({stored}, '')", f"{is_null} OR {stored} = ''"
+        tests.append(f"({value} IS NOT DISTINCT FROM {given})")
+        if is_partition or field["type"] in _EXACT_STATISTICS:
+            tests.append(f"({stored} = {given} OR {is_null})")
     return " AND ".join(tests)
 
 
