@@ -83,16 +83,16 @@ def stored_type(native: str | DuckDBPyType) -> DeltaType:
 
 
 def native_of(field: Field) -> str:
-    def spelt(of: DeltaType) -> str:
+    def native(of: DeltaType) -> str:
         if isinstance(of, str):
             if of not in _NATIVES and not of.startswith("decimal("):
                 raise InputError(f"Column {field['name']} is a Delta {of}, which onerow cannot read. Use Spark.")
             return _NATIVES.get(of, of.upper())
         if of["type"] == "array":
-            return spelt(of["elementType"]) + "[]"
+            return native(of["elementType"]) + "[]"
         if of["type"] == "map":
-            return f"MAP({spelt(of['keyType'])}, {spelt(of['valueType'])})"
-        parts = (f"{DELTA.render(name(part['name']))} {spelt(part['type'])}" for part in of["fields"])
+            return f"MAP({native(of['keyType'])}, {native(of['valueType'])})"
+        parts = (f"{DELTA.render(name(part['name']))} {native(part['type'])}" for part in of["fields"])
         return f"STRUCT({', '.join(parts)})"
 
-    return spelt(field["type"])
+    return native(field["type"])

@@ -17,7 +17,7 @@ from onerow.core.errors import InputError
 from onerow.core.locations import DELTA, DELTA_LOG, redacted
 from onerow.core.table_formats import require_plain_files, table_format
 
-OWN_FOLDER = "_onerow"  # VACUUM, and readers of folders, pass over a name that starts with an underscore
+OWN_FOLDER = "_onerow"  # VACUUM, and readers of folders, skip a name that starts with an underscore
 
 
 class Store(ABC):

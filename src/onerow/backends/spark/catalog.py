@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from onerow.backends.state import Document, State
     from onerow.backends.table import Table
 
-VERSIONED = ("iceberg", "delta")  # the formats that commit a statement whole, and notice other writers
+VERSIONED = ("iceberg", "delta")  # the formats that commit a statement atomically, and notice other writers
 _GUARDS = {"Row Filter": "a row filter", "# Column Masks": "column masks"}  # as Databricks describes a table
 _ICEBERG_HISTORY = """
     SELECT h.parent_id, h.is_current_ancestor, s.summary['total-records'] AS records,
@@ -51,12 +51,12 @@ class SparkDatabase(Database):
         *schema, name = [*self._current[: 3 - len(path)], *path]
         schema = [*filter(None, schema)]
         table = trees.table(*schema, name)
-        if listed := _spelt(name, self.table_names(table)):
+        if listed := _matching_name(name, self.table_names(table)):
             table = trees.table(*schema, listed)
             return Stored(table, "view" if self.format_of(table) == "view" else "table")
         if not name.startswith(trees.HELPER_PREFIX):
             for row in self._listed("VIEWS", table):
-                if _spelt(name, [row.viewName]) and (len(path) == 1 or not row.isTemporary):
+                if _matching_name(name, [row.viewName]) and (len(path) == 1 or not row.isTemporary):
                     return Stored(trees.table(*([] if row.isTemporary else schema), row.viewName), "view")
         return Stored(table, None)
 
@@ -199,5 +199,5 @@ def _schema_of(table: exp.Table) -> exp.Table:
     return trees.table(*(part.name for part in table.parts[:-1]))
 
 
-def _spelt(name: str, names: Sequence[str]) -> str | None:
+def _matching_name(name: str, names: Sequence[str]) -> str | None:
     return name if name in names else next((other for other in names if other.lower() == name.lower()), None)

@@ -79,7 +79,7 @@ class Spark(Dialect):
         return _with_nulls_highest(_uncollated(value, of.native), of.native)
 
     def hashed(self, values: Sequence[Expr]) -> Expr:
-        # It passes over NULL, so that (1, NULL) would otherwise hash as (NULL, 1).
+        # xxhash64 skips NULL, so that (1, NULL) would otherwise hash as (NULL, 1).
         marks = [call("isnull", value) for value in values[:-1]]
         return call("xxhash64", *values, *marks)
 
@@ -124,8 +124,8 @@ def transformed(items: Expr, native: str, change: Callable[[Expr], Expr]) -> Exp
     return call("transform", items, _lambda(item, change(exp.Column(this=item.copy()))))
 
 
-def field(of: Expr, called: str) -> Expr:
-    return exp.Dot(this=of.copy(), expression=name(called))
+def field(of: Expr, field_name: str) -> Expr:
+    return exp.Dot(this=of.copy(), expression=name(field_name))
 
 
 def _lambda(parameter: Expr, body: Expr) -> Expr:
@@ -169,7 +169,7 @@ def _with_parts(value: Expr, native: str, change: Callable[[Expr, str], Expr]) -
     """A nested value with each item or field changed, given its type."""
     if item := types.item_of(native):
         return transformed(value, native, lambda one: change(one, item))
-    fields = {called: change(field(value, called), of) for called, of in types.fields_of(native).items()}
+    fields = {field_name: change(field(value, field_name), of) for field_name, of in types.fields_of(native).items()}
     return sql("CASE WHEN $value IS NOT NULL THEN $fields END", value=value, fields=struct(fields))
 
 
