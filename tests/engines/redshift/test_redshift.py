@@ -186,7 +186,7 @@ def test_no_row_is_set_aside_where_a_hidden_grant_would_show_it(db, owner, reade
     grant_unseen(db, reader)
     with owner.driver() as connection:  # whose transaction outlasts the refusal
         connection.cursor().execute("BEGIN")
-        with pytest.raises(onerow.InputError, match=f"{reader} could read more in the rows set aside"):
+        with pytest.raises(onerow.InputError, match=f"{reader} could read more in a copy of its rows"):
             onerow.dedupe("t", in_place=True, connection=connection)
         connection.cursor().execute("COMMIT")
     (aside,) = (name for name in db.tables() if "aside" in name)

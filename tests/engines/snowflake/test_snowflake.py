@@ -60,8 +60,8 @@ def test_a_refusal_is_one_line_with_a_way_out_and_no_password(answering, cli, fa
 
 
 def test_no_ddl_falls_within_a_transaction_and_grants_go_before_rows_come(db, monkeypatch):
-    table, sent, run = db.create("t", COLUMNS, ROWS), [], SnowflakeEngine.run
-    monkeypatch.setattr(SnowflakeEngine, "run", lambda engine, text: (sent.append(text), run(engine, text))[1])
+    table, sent, run = db.create("t", COLUMNS, ROWS), [], SnowflakeEngine.executed
+    monkeypatch.setattr(SnowflakeEngine, "executed", lambda engine, text: (sent.append(text), run(engine, text))[1])
     onerow.dedupe(table, **CLEAN)
     onerow.dedupe(table, key="id", order_by="at", view="latest")
     onerow.load(pa.table({"id": [9], "at": [1], "more": ["x"]}), table, mode="upsert", key="id", order_by="at")
@@ -125,6 +125,7 @@ def test_a_decimal_float_is_not_taken_for_a_whole_number():
     assert _column(described) == Column("x", Kind.OTHER, "DECFLOAT")
 
 
+@pytest.mark.fails_on("fakesnow", raises=onerow.InputError, reason="DuckDB puts temporary tables in no schema")
 def test_a_session_needs_no_current_schema(db):
     database, schema = db.url.path[0], db.url.settings["schema"]
     bare = db.address.replace(f"schema={schema}&", "").replace(f"/{database}?", "?")
