@@ -31,6 +31,9 @@ def comparable(changes: Changes, plan: Plan, settings: Settings) -> Changes:
         given = utc(settings.options["restarted_at"], "--restarted-at").isoformat(" ")
         facts["restarts"] = sorted({*facts.get("restarts", ()), given})
     restarts = facts.get("restarts", [])
+    if "undated_until" not in facts:  # older versions stored no times, but no event is later than the run that read it
+        runs = plan.state.runs() if facts.get("events") else []
+        facts["undated_until"] = str(utc(runs[-1]["at"], "A run's time")) if runs else None
     undated = sql("SELECT 1 FROM $rows AS r WHERE $time IS NULL LIMIT 1", rows=changes.relation, time=column(TIME))
     if restarts and (changes.bound != "TIMESTAMP" or local.fetch(undated)):
         raise InputError(
@@ -107,7 +110,7 @@ def require_no_restart(changes: Changes, store: Journal, settings: Settings) -> 
     window = "OVER (PARTITION BY $parts ORDER BY $order ROWS UNBOUNDED PRECEDING)"
     template = f"""
         SELECT $time, _onerow_older, $key FROM (
-          SELECT *, min($time) {window} AS _onerow_older, min(abs($arrival)) {window} AS _onerow_first
+          SELECT *, min(coalesce($time, $undated)) {window} AS _onerow_older, min(abs($arrival)) {window} AS _onerow_first
           FROM $events AS e) AS e
         WHERE $is_new AND abs($arrival) > _onerow_first AND $time > _onerow_older + INTERVAL '{_CLOCK_SKEW}' SECOND
           AND ($time > _onerow_older + INTERVAL '{_SNAPSHOT_LAG}' SECOND OR NOT $is_snapshot)
@@ -115,6 +118,7 @@ def require_no_restart(changes: Changes, store: Journal, settings: Settings) -> 
     query = sql(
         template,
         time=column(TIME),
+        undated=cast(facts["undated_until"], dialect.native("TIMESTAMP")),
         arrival=column(ARRIVAL),
         key=[part.ref for part in store.batch.key],
         parts=store.matcher.parts(),
