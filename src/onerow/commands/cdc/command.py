@@ -56,7 +56,7 @@ class CdcResult(Result):
     skipped: int = 0
     rejected: int = 0
     truncated: int = 0  # stored rows that a truncate removed
-    versions: int = 0  # how many more a history now has
+    versions: int = 0  # versions that a history gained
     files_skipped: int = 0
     history: bool
     target: str
@@ -97,7 +97,7 @@ def cdc(source: object, target: object, /, **options: Unpack[CdcOptions]) -> Cdc
                 if not plan.target.exists:
                     plan.start_afresh()
                 elif plan.state.revision != state.revision and log.pending(plan.state) != files:
-                    raise EngineError(f"{table.label}: another run got there first. Nothing was written; run again.")
+                    raise EngineError(f"{table.label}: another run changed it first. Nothing was written; run again.")
                 counts.update(_apply(changes, plan, options))
                 log.loaded_files.remember(plan.state, applied)
                 plan.record("cdc", +counts)
@@ -115,14 +115,14 @@ def _apply(changes: Changes, plan: Plan, options: CdcOptions) -> Counter[str]:
     if changes.positioned is False:
         target.session.warn("The log has no positions, so its events are applied in the order that they arrive.")
     changes = positions.comparable(changes, plan, settings)
-    journal = Journal(changes, plan, settings, history=request.history)
-    if target.exists and not (request.history or journal.table.exists):
+    store = Journal(changes, plan, settings, history=request.history)
+    if target.exists and not (request.history or store.table.exists):
         key_alone = Settings(target, plan.state, "cdc", {"key": settings.options["key"]})
-        require_unique_keys(Job(plan, journal.batch, key_alone))
+        require_unique_keys(Job(plan, store.batch, key_alone))
     target.session.step("Applying")
-    positions.require_no_restart(changes, journal, settings)
-    positions.warn_of_keys_missing_from_snapshot(changes, journal)
-    counts = apply_to_history(journal) if request.history else apply_to_table(journal)
-    counts["key_changes"] = journal.count - changes.usable
+    positions.require_no_restart(changes, store, settings)
+    positions.warn_of_keys_missing_from_snapshot(changes, store)
+    counts = apply_to_history(store) if request.history else apply_to_table(store)
+    counts["key_changes"] = store.count - changes.usable
     settings.save()
     return counts

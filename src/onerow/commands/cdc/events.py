@@ -1,4 +1,4 @@
-"""A JSON log as the change relation."""
+"""Reads a JSON log as a batch of changes."""
 
 import json
 from contextlib import suppress
@@ -59,10 +59,10 @@ class JsonLog:
         if is_in_doubt and self._engine.count(self._head) == _HEAD:
             self._envelope = ENVELOPES[request.format](self._examples(self._files.records()), request)
         self._positions = [*map(column, position_names(len(self._envelope.position)))]
-        self._is_placed = all_of(sql("$part IS NOT NULL", part=part) for part in self._positions)
+        self._has_position = all_of(sql("$part IS NOT NULL", part=part) for part in self._positions)
 
     def _first_records(self) -> Expr:
-        """DuckDB reads twice the largest record that it is to allow before it gives one, so a small limit is tried."""
+        """DuckDB reads twice the largest record that it is to allow before it gives one, so try a small limit."""
         template = "SELECT * FROM $records AS r LIMIT $few"
         with suppress(InputError):
             usual = self._files.records(largest=_USUAL_RECORD)
@@ -139,16 +139,20 @@ class JsonLog:
         return rejected
 
     def _positioned(self, rows: Expr) -> bool | None:
-        query = sql("SELECT DISTINCT $placed FROM $rows AS r WHERE NOT is_snapshot", placed=self._is_placed, rows=rows)
-        kinds: list[bool] = [placed for (placed,) in self._engine.fetch(query)]
+        query = sql(
+            "SELECT DISTINCT $positioned FROM $rows AS r WHERE NOT is_snapshot",
+            positioned=self._has_position,
+            rows=rows,
+        )
+        kinds: list[bool] = [positioned for (positioned,) in self._engine.fetch(query)]
         if len(kinds) > 1:
             raise InputError(
                 f"{self._label}: some events have a log position ({self._envelope.scheme}) and some have none, "
-                "so they cannot be put in order. Have the connector write it on all."
+                "so they cannot be put in order. Configure the connector to write a position on every event."
             )
         return next(iter(kinds), None)
 
-    def _is_half(self, rows: Expr, parsed: Parsed, omits: Expr) -> Expr:
+    def _is_key_change(self, rows: Expr, parsed: Parsed, omits: Expr) -> Expr:
         """Whether an insert is half of a key change, which Debezium writes as a delete and an insert at one position.
 
         No other insert omits a value. Only some connectors' positions are fine enough to pair the two.
@@ -174,13 +178,15 @@ class JsonLog:
             values[name] = parsed.part("typed_old" if old else "typed_cell", name)
         for part in self._positions:
             lowest = None if part is self._positions[-1] else 0
-            values[part.name] = cast(first_of([(self._is_placed, part)], lowest), "BIGINT")
+            values[part.name] = cast(first_of([(self._has_position, part)], lowest), "BIGINT")
         omits = sql("NOT $whole", whole=all_of(given.values()))
         values |= {
             OPERATION: cast(DELETE, "TINYINT") if old else column(OPERATION),
             TIME: column(TIME),
             ARRIVAL: column("event"),
-            MOVED: False if old else sql("moved OR (is_new AND $moves)", moves=self._is_half(rows, parsed, omits)),
+            MOVED: False
+            if old
+            else sql("moved OR (is_new AND $moves)", moves=self._is_key_change(rows, parsed, omits)),
             SNAPSHOT: sql("is_snapshot AND NOT is_incremental"),
             **{f"_onerow_{gives.name}": gives for gives in given.values()},
         }

@@ -1,6 +1,6 @@
 """What a target remembers of its log, and the checks that keep two logs from being mixed in it."""
 
-from onerow.commands.cdc.changes import UNDECIDED, Changes, Request
+from onerow.commands.cdc.changes import BY_ARRIVAL, UNDECIDED, Changes, Request
 from onerow.core.errors import InputError, listed
 from onerow.core.options import Names
 from onerow.incremental.settings import Settings
@@ -8,7 +8,7 @@ from onerow.io.types.conversion import split_types
 
 
 def requested(settings: Settings, label: str) -> Request:
-    """The options given, over those remembered."""
+    """The options given, with remembered ones in place of any that are left out."""
     options, facts = settings.options, settings.facts
     for name, way_out in {"format": "the log's format", "key": "the columns of the source table's primary key"}.items():
         if not (options.get(name) or facts.get(name)):
@@ -50,8 +50,8 @@ def require_same_log(changes: Changes, settings: Settings, label: str) -> None:
     before, now = facts.get("positioned"), changes.positioned
     if facts.setdefault("scheme", changes.scheme) != changes.scheme or {before, now} == {True, False}:
         ours, theirs = (
-            "arrival" if placed is False else scheme
-            for placed, scheme in ((before, facts["scheme"]), (now, changes.scheme))
+            BY_ARRIVAL if positioned is False else scheme
+            for positioned, scheme in ((before, facts["scheme"]), (now, changes.scheme))
         )
         raise InputError(
             f"{source}: its events are ordered by {theirs.removeprefix('order by ')}, and those in {label} by "

@@ -1,4 +1,4 @@
-"""One pass over a JSON log, which leaves each event's envelope typed and each of its cells as JSON text."""
+"""Parses a JSON log into events. Their metadata is typed here, and their values stay JSON text (cells)."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -173,7 +173,7 @@ def _extracted(row: Expr, names: Sequence[str]) -> Expr:
 
 
 def _length(fields: Mapping[str, Expr]) -> Expr:
-    """At most the bytes of an object of just these fields. Only a longer one is worth searching for others."""
+    """The length of an object that has only these fields. Only a row of another length can name a new column."""
     template = "coalesce(strlen($value) + $around, 0)"
     members = [sql(template, value=value, around=len(f'"{name}":,'.encode())) for name, value in fields.items()]
     return total([*members, sql("1")])

@@ -8,11 +8,11 @@ from typing import Any
 from onerow.backends.base import Engine
 from onerow.backends.plan import Plan
 from onerow.commands.cdc.changes import ARRIVAL, EPOCH, OPERATION, PUT, SNAPSHOT, Changes, first_of, has, position_names
-from onerow.commands.cdc.event_store import CHANGES, NEW, ORIGIN, TRUNCATED, Journal
+from onerow.commands.cdc.event_store import NEW, ORIGIN, TRUNCATED, Journal
 from onerow.commands.cdc.formats.debezium import ORACLE_SCN, POSTGRES_LSN
 from onerow.core.errors import InputError, counted, listed, shown
 from onerow.incremental.scd2.table import utc
-from onerow.incremental.settings import Settings
+from onerow.incremental.settings import CHANGES, Settings
 from onerow.rules.timeline import TIME
 from onerow.rules.value_formats import Style, ValueFormat
 from onerow.sqlgen.dialect import Dialect
@@ -93,7 +93,7 @@ def _widths_differ(name: str, changes: Changes, plan: Plan, settings: Settings) 
 
 
 def require_no_restart(changes: Changes, store: Journal, settings: Settings) -> None:
-    """Refuse an event that would lose to one of its key that both arrived earlier and is dated earlier."""
+    """Refuse an event that would lose to another of its key, though it arrived later and is dated later."""
     if changes.positioned is False or not changes.source_clock or changes.bound != "TIMESTAMP":
         return
     facts, dialect = settings.facts, store.engine.dialect
@@ -131,9 +131,9 @@ def require_no_restart(changes: Changes, store: Journal, settings: Settings) -> 
     for time, older, *key in store.engine.fetch(query):
         raise InputError(
             f"{changes.schema.label}: an event of key {listed(map(shown, key))} is dated {time}, but its log position "
-            f"is before that of an event dated {older}. That happens when positions restart (a new server, a reset "
-            f"log) or the table is loaded again. Pass --restarted-at '{time}', or the time of the restart if you "
-            "know it, to put the events from then on after all earlier ones. If the date is wrong, correct it."
+            f"is before that of an event from {older} or earlier. That happens when positions restart (a new server, "
+            f"a reset log) or the table is loaded again. Pass --restarted-at '{time}', or the time of the restart "
+            "if you know it, to put the events from then on after all earlier ones. If the date is wrong, correct it."
         )
 
 

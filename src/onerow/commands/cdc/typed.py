@@ -34,7 +34,7 @@ _BROKEN_TYPES = "the types that the event declares cannot be read"
 
 class Typing:
     def __init__(self, engine: Engine, parsed: Parsed, envelope: Envelope, request: Request, label: str) -> None:
-        self._engine, self.parsed, self._envelope = engine, parsed, envelope
+        self._engine, self._parsed, self._envelope = engine, parsed, envelope
         self._request, self._label = request, label
         self._broken_types: list[str] = []
         self._cells: dict[str, Expr] = {}
@@ -45,7 +45,7 @@ class Typing:
 
     def typed(self) -> Expr:
         """The parsed rows with a `typed_` value for each cell, `moved` and FAULT."""
-        parsed, cells, olds = self.parsed, self._cells, self._olds
+        parsed, cells, olds = self._parsed, self._cells, self._olds
         differs = any_of(
             sql("$old IS DISTINCT FROM $new", old=parsed.part("typed_old", name), new=parsed.part("typed_cell", name))
             for name in parsed.key
@@ -67,17 +67,19 @@ class Typing:
 
     def _tables(self) -> tuple[str | None, list[str]]:
         template = "SELECT origin, bool_or($is_change) FROM $rows WHERE origin <> '' GROUP BY 1 ORDER BY 1"
-        tables = self._engine.fetch(sql(template, is_change=is_change(), rows=self.parsed.rows))
-        taken = [name for name, is_taken in tables if is_taken]
-        if len(taken) > 1:
-            raise InputError(f"{self._label}: holds changes of several tables: {listed(taken)}. Pick one with --table.")
-        return next(iter(taken), None), [name for name, is_taken in tables if not is_taken]
+        tables = self._engine.fetch(sql(template, is_change=is_change(), rows=self._parsed.rows))
+        changed = [name for name, has_changes in tables if has_changes]
+        if len(changed) > 1:
+            raise InputError(
+                f"{self._label}: holds changes of several tables: {listed(changed)}. Pick one with --table."
+            )
+        return next(iter(changed), None), [name for name, has_changes in tables if not has_changes]
 
     def _declared(self) -> dict[str, dict[Encoding, Expr]]:
         """For each column, the encodings that the log declares, and which events use each."""
         template = "SELECT types FROM $rows WHERE types IS NOT NULL AND $has_row GROUP BY 1 ORDER BY 1"
         has_row = has(OPERATION, PUT, DELETE)
-        known = [types for (types,) in self._engine.fetch(sql(template, rows=self.parsed.rows, has_row=has_row))]
+        known = [types for (types,) in self._engine.fetch(sql(template, rows=self._parsed.rows, has_row=has_row))]
         users: dict[str, dict[Encoding, list[Expr]]] = defaultdict(lambda: defaultdict(list))
         for types in known:
             try:
@@ -90,11 +92,11 @@ class Typing:
         return {name: {form: any_of(tests) for form, tests in each.items()} for name, each in users.items()}
 
     def _schema(self) -> Schema:
-        parsed, declared, columns = self.parsed, self._declared(), []
+        parsed, declared, columns = self._parsed, self._declared(), []
         stated = {folded(name): stated_encoding(name, wanted) for name, wanted in self._request.types.items()}
         untyped = [name for name in parsed.names if name not in declared and folded(name) not in stated]
-        rows = parsed.rows
-        natives = infer_types(self._engine, rows, [parsed.part("cell", name) for name in untyped], otherwise="VARCHAR")
+        values = [parsed.part("cell", name) for name in untyped]
+        natives = infer_types(self._engine, parsed.rows, values, otherwise="VARCHAR")
         inferred = dict(zip(untyped, natives, strict=True))
         for name in parsed.names:
             cell, wanted = parsed.part("cell", name), stated.get(folded(name))
@@ -107,9 +109,10 @@ class Typing:
             self._cells[f"typed_{cell.name}"] = value
             if name in parsed.key:
                 old = parsed.part("old", name)
-                of_old = value.transform(lambda part: old.copy() if part == cell else part)  # noqa: B023
-                if name in inferred:  # the old keys had no part in the inference
+                if name in inferred:  # the old keys had no part in the inference, so they may not fit
                     of_old = decoded(old, Encoding(native))
+                else:
+                    of_old = value.transform(lambda part: old.copy() if part == cell else part)  # noqa: B023
                 is_same = sql("$old IS NOT DISTINCT FROM $cell", old=old, cell=cell)
                 self._olds[f"typed_{old.name}"] = first_of([(is_same, parsed.part("typed_cell", name))], of_old)
             for text in [cell, old] if name in parsed.key else [cell]:
@@ -125,7 +128,7 @@ class Typing:
         return Schema(columns, self._label)
 
     def _faults(self) -> Iterator[tuple[Expr, Part]]:
-        parsed, format, has_row = self.parsed, self._request.format, has(OPERATION, PUT, DELETE)
+        parsed, format, has_row = self._parsed, self._request.format, has(OPERATION, PUT, DELETE)
         yield sql("NOT is_json"), "not valid JSON in UTF-8"
         is_unknown = sql("$operation IS NULL", operation=column(OPERATION))
         yield all_of([is_unknown, sql("code IS NULL")]), f"not an event of the format {format}"

@@ -1,4 +1,4 @@
-"""A log of plain rows, from any source, as the change relation."""
+"""Reads a log of plain rows, from any source, as a batch of changes."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -211,7 +211,7 @@ def _is_no_placeholder(col: Column, preset: Preset) -> Expr | None:
 def _faults(source: Source, preset: Preset, request: Request, time: Expr) -> Iterator[tuple[Expr, Part]]:
     if marker := preset.marker:
         word = call("coalesce", cast(marker.ref, "VARCHAR"), "")
-        reason = call("concat", f"{marker.name} '", call("left", word, 60), "' is no operation that onerow knows")
+        reason = call("concat", f"{marker.name} '", call("left", word, 60), "' is not a known operation")
         yield sql("$operation IS NULL", operation=preset.operation), reason
     key = source.schema.pick(request.key, "--key")
     has_row = sql("$operation < $truncate", operation=preset.operation, truncate=TRUNCATE)
