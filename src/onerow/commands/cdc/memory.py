@@ -17,7 +17,9 @@ def requested(settings: Settings, label: str) -> Request:
         raise InputError(f"{label}: it holds current rows, not a history. Name a new table for --history.")
     if options.get("format", facts.get("format")) != facts.get("format", options.get("format")):
         raise InputError(f"{label}: it is fed by a {facts['format']} log. Leave --format out, or name a new table.")
-    facts |= {name: options[name] for name in ("format", "table", "op_col") if name in options}
+    for option in ("format", "table", "op_col"):
+        if option in options:
+            facts[option] = options[option]
     facts.setdefault("history", bool(options.get("history")))
     facts["types"] = facts.get("types", {}) | split_types(options.get("types", {}))
     return Request(

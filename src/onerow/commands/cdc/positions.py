@@ -110,7 +110,8 @@ def require_no_restart(changes: Changes, store: Journal, settings: Settings) -> 
     window = "OVER (PARTITION BY $parts ORDER BY $order ROWS UNBOUNDED PRECEDING)"
     template = f"""
         SELECT $time, _onerow_older, $key FROM (
-          SELECT *, min(coalesce($time, $undated)) {window} AS _onerow_older, min(abs($arrival)) {window} AS _onerow_first
+          SELECT *, min(coalesce($time, $undated)) {window} AS _onerow_older,
+                    min(abs($arrival)) {window} AS _onerow_first
           FROM $events AS e) AS e
         WHERE $is_new AND abs($arrival) > _onerow_first AND $time > _onerow_older + INTERVAL '{_CLOCK_SKEW}' SECOND
           AND ($time > _onerow_older + INTERVAL '{_SNAPSHOT_LAG}' SECOND OR NOT $is_snapshot)
