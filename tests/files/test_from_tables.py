@@ -19,7 +19,7 @@ def test_parquet_never_cuts_an_interval(db, tmp_path):
     source, out = db.create("t", {"v": "interval"}, [(timedelta(milliseconds=1500),)]), tmp_path / "out.parquet"
     onerow.dedupe(source, output=out)
     db.sql("UPDATE t SET v = v + INTERVAL '1 microsecond'")
-    with pytest.raises(onerow.InputError, match="v has an interval finer"):
+    with pytest.raises(onerow.InputError, match="v has an interval that is negative or finer"):
         onerow.dedupe(source, output=out)
     assert duckdb.sql(f"FROM '{out}'").fetchall() == [(timedelta(milliseconds=1500),)]
     onerow.dedupe(source, output=out, types="v=text")

@@ -79,7 +79,7 @@ def refusing_rounded_json(col: Column, value: Expr) -> Expr:
 
 
 def cast_or_refused(col: Column, native: str, engine: str) -> Expr:
-    """The column as the DuckDB type that stands for the engine's, which may have a smaller range."""
+    """The column as a DuckDB type that the engine can store, whose range may be smaller."""
     if col.native == native:
         return col.ref
     value = call("try", cast(col.ref, native))

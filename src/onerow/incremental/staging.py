@@ -9,19 +9,18 @@ from onerow.backends.table import Table
 from onerow.core.errors import InputError, shown
 from onerow.incremental.schema_evolution import IncomingColumn
 from onerow.incremental.settings import Settings
+from onerow.io.files.parquet.scan import require_portable
 from onerow.io.sources import Source
 from onerow.io.tables import table_source
 from onerow.io.types.conversion import Conversion, converted, refuse_misfits
-from onerow.io.types.inference import infer_types
+from onerow.io.types.inference import infer_types, merged_values
 from onerow.rules.identity import Identity, directions
 from onerow.rules.rounding import is_rounded
 from onerow.rules.timeline import omitted
 from onerow.sqlgen.changes import AddColumn, DropTable, RetypeColumn
 from onerow.sqlgen.dialect import Layout
 from onerow.sqlgen.schema import Column, Kind, Schema
-from onerow.sqlgen.trees import FILE, POSITION, Expr, alias, any_of, array, call, cast, column, sql
-
-_WRITTEN_MANY_WAYS = (Kind.DECIMAL, Kind.FLOAT, Kind.TIMESTAMP, Kind.INSTANT)
+from onerow.sqlgen.trees import FILE, POSITION, Expr, alias, any_of, call, cast, column, sql
 
 
 @dataclass(frozen=True)
@@ -130,6 +129,7 @@ class Batch:
         # A column that has held only NULL has no type to keep yet, if the engine can still change its type.
         empty = set(facts.get("empty", ())) if self._dialect.retypes_columns else set()
         incoming = [old for old in origin.schema if old.name not in self._unstored]
+        require_portable(origin.files, incoming)
         stored = {old.name: col for old in incoming if (col := self._target.schema.get(old.name))}
         target = table_source(self._target) if stored else origin
         still_empty = _all_null(target, [col for col in stored.values() if col.name in empty])
@@ -170,33 +170,16 @@ class Batch:
         if self._intake.key or options.get("mode") not in ("distinct", "unseen"):
             return
         compared = Identity.of(origin, options).compared
-        typed = {old: conversions[old.name] for old in compared}
-        suspects = [
-            old
-            for old, conversion in typed.items()
-            if old.untyped and conversion.column.kind in _WRITTEN_MANY_WAYS
-            if old in new or self._names[old.name] in inferred
-        ]
-        if not suspects:
-            return
-        ends = [[call(end, old.ref) for end in ("min", "max")] for old in suspects]
-        query = sql(
-            "SELECT $ends FROM $rows AS r GROUP BY $values HAVING $differ LIMIT 1",
-            ends=[array(pair) for pair in ends],
-            rows=origin.rows(numbered=False),
-            values=[conversion.value or old.ref for old, conversion in typed.items()],
-            differ=any_of(sql("$least <> $most", least=least, most=most) for least, most in ends),
-        )
-        for row in origin.engine.fetch(query):
-            old, (one, other) = next((old, pair) for old, pair in zip(suspects, row, strict=True) if pair[0] != pair[1])
+        guessed = [old for old in compared if old in new or self._names[old.name] in inferred]
+        while merged := merged_values(origin, {old: conversions[old.name] for old in compared}, guessed):
+            old, one, other = merged
             if old not in new:
                 raise InputError(
-                    f"{origin.label}: two rows differ only as {old.name} {shown(one)} and {shown(other)} do, which are "
+                    f"{origin.label}: two rows differ in {old.name} {shown(one)} and {shown(other)}, which would be "
                     f"one value in {self._target.label}. Pass --types '{old.name}=text' to keep both rows, or give "
-                    "--types that column's type to keep one."
+                    "--types that column's stored type to keep one."
                 )
             conversions[old.name] = Conversion(old)
-            self._keep_rows_apart(conversions, new, inferred)
 
     def _require_order_kept(self) -> None:
         """An enum that arrives as plain text would be sorted by the alphabet."""
@@ -236,9 +219,8 @@ class Batch:
         values = [alias(conversions[old.name].value or old.ref, self._names[old.name]) for old in origin.schema]
         # A flag for an omitted column follows that column to its stored name.
         flags = {omitted(old): omitted(new) for old, new in self._names.items()}
-        helpers: dict[str, Expr] = {
-            name: column(name) for name in [POSITION] * origin.ordered + [FILE] * bool(origin.files)
-        }
+        carried = {POSITION: origin.ordered, FILE: origin.has_files}
+        helpers: dict[str, Expr] = {name: column(name) for name, is_present in carried.items() if is_present}
         helpers |= {flags.get(name, name): value for name, value in self._intake.helpers.items()}
         values += [alias(value, name) for name, value in helpers.items()]
         origin.session.step("Staging")
@@ -290,7 +272,7 @@ class Batch:
             lost = sql("NOT $same", same=dialect.same(cast(col.ref, unlimited), cast(value, unlimited)))
         else:  # the second test never holds, but makes the engine parse each value while its column can be named
             unparsed = sql("$text IS NOT NULL AND $value IS NULL", text=col.ref, value=dialect.text(value))
-            lost = is_rounded(col, stored, value, dialect) or unparsed
+            lost = any_of([is_rounded(col, stored, value, dialect), unparsed])
         type_name = f"{native}, that column's type in {self._target.label},"
         refuse_misfits(arrived, col, lost, type_name, "widen the column")
         return value

@@ -88,7 +88,7 @@ class ValueFormat:
 
     style: Style
     formats: tuple[str, ...] = ()  # strptime formats, for FORMATTED_TIME
-    unit: str = ""  # a sign that stands before or after every number
+    unit: str = ""  # a currency or percent sign before or after every number
     # For ISO_TIME, usual shapes with no offset, as LIKE patterns: quicker to test than the full pattern.
     shapes: tuple[str, ...] = field(default=(), compare=False)
 
@@ -104,8 +104,8 @@ class ValueFormat:
     def fits(self, value: str) -> bool:
         """Whether a value looks right. Only the engine can tell 30 February from a date."""
         if self.unit:
-            value, found = re.subn(self._with_unit, r"\2\3\4", value)
-            if not found:
+            value, has_unit = re.subn(self._with_unit, r"\2\3\4", value)
+            if not has_unit:
                 return False
         patterns = [PATTERNS[self.style]] if self.style in PATTERNS else map(pattern_of, self.formats)
         return any(re.fullmatch(pattern, value.strip(" ")) for pattern in patterns)

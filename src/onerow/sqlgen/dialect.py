@@ -1,7 +1,7 @@
-"""What a plan may ask of an engine's SQL. The defaults are DuckDB's; each dialect lists its differences."""
+"""The SQL that differs between engines. The defaults are DuckDB's, and each dialect overrides its differences."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import ErrorLevel, exp
@@ -39,7 +39,7 @@ class Dialect:
         return tree.sql(self.name, unsupported_level=ErrorLevel.RAISE, pretty=pretty, comments=False)
 
     def native(self, duckdb_type: str) -> str:
-        """The type that holds every value of one of DuckDB's."""
+        """This engine's type for the values of a DuckDB type."""
         return duckdb_type
 
     def common(self, column: Column) -> str | None:
@@ -47,7 +47,7 @@ class Dialect:
         return column.native
 
     def without_limits(self, native: str) -> str:
-        """A type less any length or precision to which its cast from text would cut a value."""
+        """The type without a length or a precision, to which a cast from text would silently cut a value."""
         return native
 
     def pads(self, native: str) -> bool:
@@ -88,11 +88,11 @@ class Dialect:
         return [part.ref for part in layout.partition_by]
 
     def row_id(self, table: str | None = None) -> Sequence[Expr]:
-        """What tells identical stored rows apart during one transaction; empty if nothing does."""
+        """The system columns that tell identical rows apart during one transaction. Empty if there are none."""
         return [column("rowid", table)]
 
-    def row_id_among(self, held: Sequence[Expr], rows: Expr) -> Expr | None:
-        """A condition on `t` that leads straight to the rows whose ids `rows` holds, where a join would scan."""
+    def row_id_among(self, ids: Sequence[Expr], rows: Expr) -> Expr | None:
+        """A condition that finds the rows of `t` with the `ids` in `rows`, on an engine whose join would scan `t`."""
         return None
 
     def text(self, value: Expr) -> Expr:
@@ -109,13 +109,13 @@ class Dialect:
     def comparable(self, value: Expr, of: Column) -> Expr:
         """The value in a form that can be grouped and sorted, and that is equal only to the same value."""
         if of.kind is Kind.JSON:
-            return call("json_normalize", json_numbers.guarded(value, json_numbers.FIXED_MARK))
+            return call("json_normalize", json_numbers.guarded(value))
         if of.kind is Kind.TEXT:
             return self.exact_text(value if of.native == "VARCHAR" else self.text(value))
         return value
 
     def item_of(self, listed: Column) -> Column:
-        """What a column of lists holds."""
+        """The items of a list column, as a column."""
         native = listed.native.removesuffix("[]")
         is_text = native.lower().startswith(("varchar", "text", "character"))
         return replace(listed, native=native, kind=Kind.TEXT if is_text else listed.kind)
@@ -186,13 +186,19 @@ class Dialect:
         return sql("$moment AT TIME ZONE 'UTC'", moment=moment)
 
     def fingerprint_primitives(self) -> object:
-        """This engine's `Primitives`, a class of the layer above."""
-        from importlib import import_module
+        """This engine's rules.fingerprint.primitives.Primitives, which this layer cannot import to name."""
+        raise NotImplementedError
 
-        return import_module(f"onerow.backends.{self.name}.fingerprint").SparkPrimitives(self)
+
+def type_from(types: Mapping[str, str], duckdb_type: str, default: str) -> str:
+    """The entry for the first pattern that matches the type. An entry may refer to its pattern's groups."""
+    for pattern, native in types.items():
+        if match := re.fullmatch(pattern, duckdb_type, re.DOTALL):
+            return match.expand(native)
+    return default
 
 
 def exact_interval(value: Expr) -> Expr:
-    """An interval that equals only one of the same months, days and time. Engines hold 1 month equal to 30 days."""
+    """An interval that equals only one of the same months, days and time. To the engines, 1 month = 30 days."""
     parts = array([value, call("date_trunc", "month", value), call("date_trunc", "day", value)])
     return sql("CASE WHEN $value IS NOT NULL THEN $parts END", value=value, parts=parts)

@@ -1,12 +1,8 @@
-"""DuckDB's JSON functions round fractions to doubles. Disguised as strings, longer numbers pass through whole."""
-
-import os
+"""DuckDB's JSON functions round fractions to doubles. Longer numbers pass through whole as marked strings."""
 
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, cast, sql
 
-FIXED_MARK = HELPER_PREFIX + "number:"  # for SQL that outlives the run, and that never restores the numbers
-MARK = f"{FIXED_MARK}{os.urandom(12).hex()}:"  # random, so that no string in the data is taken for a number
-_GUARDED = '"{}([0-9.eE+-]+)"'
+_MARK = HELPER_PREFIX + "number:"
 # Removing this from a number's text leaves its significant digits.
 INSIGNIFICANT = "^[^1-9]+|[0.,]*([eE].*)? *$|[^0-9]"
 _LONG = r"(^|[:,\[])\s*-?([0-9.]{16}|[0-9.]+[eE][-+]?[0-9]{3})"
@@ -30,8 +26,12 @@ def has_long_fraction(text: Expr) -> Expr:
     return sql(template, **_tokens(text))
 
 
-def guarded(json: Expr, mark: str = MARK) -> Expr:
-    """JSON in which each number that a double would change is a marked string. One that has the mark gets two."""
+def guarded(json: Expr, mark: str = _MARK) -> Expr:
+    """JSON in which each number that a double would change is a marked string.
+
+    A string that already starts with the mark gets a second one, so that it never equals a number. To restore the
+    numbers afterwards, pass a random mark.
+    """
     template = """CASE WHEN $is_long THEN CAST(array_to_string(list_transform($tokens, lambda token:
                     CASE WHEN $is_rounded THEN '"' || $mark || token || '"'
                          WHEN starts_with(token, '"' || $mark) THEN '"' || $mark || substr(token, 2)
@@ -39,13 +39,9 @@ def guarded(json: Expr, mark: str = MARK) -> Expr:
     return sql(template, json=json, mark=mark, **_tokens(json))
 
 
-def restored(json: Expr, mark: str = MARK) -> Expr:
+def restored(json: Expr, mark: str) -> Expr:
     """Guarded JSON, or a part of it, with its numbers as they were written."""
-    return cast(call("regexp_replace", json, _GUARDED.format(mark), r"\1", "g"), "JSON")
-
-
-def is_guarded(json: Expr) -> Expr:
-    return call("contains", cast(json, "TEXT"), MARK)
+    return cast(call("regexp_replace", json, f'"{mark}([0-9.eE+-]+)"', r"\1", "g"), "JSON")
 
 
 def scalar_text(json: Expr) -> Expr:

@@ -133,8 +133,8 @@ def union_all(queries: Sequence[Expr]) -> Expr:
 def qualified(value: Expr, table: str) -> Expr:
     """An expression over plain columns, with each now taken from one side of a join."""
     copy = value.copy()
-    for found in copy.find_all(exp.Column):
-        found.set("table", exp.to_identifier(table))
+    for col in copy.find_all(exp.Column):
+        col.set("table", exp.to_identifier(table))
     return copy
 
 

@@ -53,8 +53,8 @@ class BigQuery(Dialect):
 
     def require_short_names(self, names: Iterable[str]) -> None:
         for name in names:
-            if found := re.search(_NOT_IN_NAMES, name):
-                raise InputError(f"{name!r}: BigQuery allows no {found[0]!r} in a name. Rename it.")
+            if forbidden := re.search(_NOT_IN_NAMES, name):
+                raise InputError(f"{name!r}: BigQuery allows no {forbidden[0]!r} in a name. Rename it.")
             super().require_short_names([name])
 
     def retyped(self, table: exp.Table, old: Column, native: str) -> list[Expr]:

@@ -25,7 +25,7 @@ def delete_by_exists(root: Expr) -> None:
         return
     (rows,), condition = delete.args.pop("using"), delete.args["where"].this
     parts = list(condition.flatten()) if isinstance(condition, exp.And) else [condition]
-    joining = [part for part in parts if any(found.table == rows.alias for found in part.find_all(exp.Column))]
+    joining = [part for part in parts if any(col.table == rows.alias for col in part.find_all(exp.Column))]
     exists = exp.Exists(this=exp.select("1").from_(rows).where(all_of(joining)))
     delete.set("where", exp.Where(this=all_of([*(part for part in parts if part not in joining), exists])))
 
@@ -55,8 +55,8 @@ def filter_partitions(root: Expr, required: Mapping[tuple[str, ...], Column]) ->
             continue
         everywhere = sql("($by >= $least OR $by IS NULL)", by=by.ref, least=cast(_LEAST[by.native], by.native))
         if isinstance(table.parent, exp.Delete | exp.Update) and table.arg_key == "this":
-            for found in everywhere.find_all(exp.Column):
-                found.set("table", exp.to_identifier(table.alias))
+            for col in everywhere.find_all(exp.Column):
+                col.set("table", exp.to_identifier(table.alias))
             table.parent.where(everywhere, copy=False)
         elif isinstance(table.parent, exp.From | exp.Join):
             alias = table.args.pop("alias", None)
@@ -71,9 +71,9 @@ def unshadow_columns(root: Expr) -> None:
     for table in root.find_all(exp.Table):
         if isinstance(table.parent, exp.From | exp.Join) and not table.alias and table.name.casefold() in used:
             table.set("alias", exp.TableAlias(this=table.this.copy()))
-    aliases = [found for found in root.find_all(exp.TableAlias) if not isinstance(found.parent, exp.CTE)]
-    hiding = used & {found.name.casefold() for found in aliases}
-    for name in [found.this for found in aliases] + [col.args.get("table") for col in columns]:
+    aliases = [alias for alias in root.find_all(exp.TableAlias) if not isinstance(alias.parent, exp.CTE)]
+    hiding = used & {alias.name.casefold() for alias in aliases}
+    for name in [alias.this for alias in aliases] + [col.args.get("table") for col in columns]:
         if name is not None and name.name.casefold() in hiding:
             name.set("this", HELPER_PREFIX + name.name)
 

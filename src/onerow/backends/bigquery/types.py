@@ -109,7 +109,6 @@ def _struct_from_duckdb(native: str) -> str:
 
 
 def _spelt_as_duckdb(kind: exp.DataType) -> str:
-
     import duckdb
 
     return str(duckdb.dtype(kind.sql("duckdb")))

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from sqlglot import exp
 
-from onerow.sqlgen.dialect import Dialect, Layout, exact_interval
+from onerow.sqlgen.dialect import Dialect, Layout, exact_interval, type_from
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, array, call, cast, column, native_type, node, sql, table
 
@@ -89,10 +89,7 @@ class Postgres(Dialect):
     def native(self, duckdb_type: str) -> str:
         if item := re.fullmatch(rf"{_LIST_ITEMS}\[\d*\]", duckdb_type):
             return self.native(item[1]) + "[]"
-        for pattern, native in _FROM_DUCKDB.items():
-            if found := re.fullmatch(pattern, duckdb_type, re.DOTALL):
-                return found.expand(native)
-        return "text"
+        return type_from(_FROM_DUCKDB, duckdb_type, "text")
 
     def common(self, column: Column) -> str | None:
         if column.kind is Kind.NESTED:
@@ -150,8 +147,8 @@ class Postgres(Dialect):
         # ctid is unique only within one partition: https://www.postgresql.org/docs/15/ddl-system-columns.html
         return [column("tableoid", table), column("ctid", table)]
 
-    def row_id_among(self, held: Sequence[Expr], rows: Expr) -> Expr:
-        places = call("ARRAY", sql("SELECT $place FROM $rows AS h", place=held[-1], rows=rows))
+    def row_id_among(self, ids: Sequence[Expr], rows: Expr) -> Expr:
+        places = call("ARRAY", sql("SELECT $place FROM $rows AS h", place=ids[-1], rows=rows))
         return sql("$place = $any", place=column("ctid", "t"), any=call("ANY", places))
 
     def scalar_text(self, value: Expr, of: Column) -> Expr:

@@ -17,7 +17,7 @@ from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, Part, array, call, cast, column, sql
 
 # How these print depends on the locale, the time zone or extra_float_digits.
-_UNSTEADY = r"money|time.* with time zone|(ts|tstz|date)(multi)?range|point|line|lseg|box|path|polygon|circle|record"
+_UNSTABLE = r"money|time.* with time zone|(ts|tstz|date)(multi)?range|point|line|lseg|box|path|polygon|circle|record"
 
 
 class PostgresPrimitives(Primitives):
@@ -48,7 +48,7 @@ class PostgresPrimitives(Primitives):
     def other(self, value: Expr, of: Column) -> Expr:
         if of.native.startswith("interval"):
             return interval_text(value)
-        if re.fullmatch(_UNSTEADY, of.native):
+        if re.fullmatch(_UNSTABLE, of.native):
             raise UnencodableError
         return self.dialect.comparable(value, of)
 

@@ -50,24 +50,24 @@ class Redshift(Warehouse):
         }
     )
 
-    def rewritten(self, found: Expr) -> Expr:
-        match found:
-            case exp.Identifier() if self.folds_quoted_names and found.quoted and re.search("[A-Z]", found.name):
+    def rewritten(self, tree: Expr) -> Expr:
+        match tree:
+            case exp.Identifier() if self.folds_quoted_names and tree.quoted and re.search("[A-Z]", tree.name):
                 raise InputError(
-                    f"Redshift reads a table that has a policy only while all names fold, so {found.name!r} cannot be "
+                    f"Redshift reads a table that has a policy only while all names fold, so {tree.name!r} cannot be "
                     "named. Put that name in lower case, or make enable_case_sensitive_identifier the user's default."
                 )
-            case exp.Anonymous() if found.name.lower() == "replace":  # which wants the text, and compares nothing
-                found.set("expressions", [*map(_opened, found.expressions)])
+            case exp.Anonymous() if tree.name.lower() == "replace":  # which wants the text, and compares nothing
+                tree.set("expressions", [*map(_opened, tree.expressions)])
             case exp.NullSafeEQ():
-                return self.same(found.this, found.expression)
+                return self.same(tree.this, tree.expression)
             case exp.NullSafeNEQ():
-                return sql("NOT $same", same=self.same(found.this, found.expression))
+                return sql("NOT $same", same=self.same(tree.this, tree.expression))
             case exp.Delete():
-                return _without_alias(found)
+                return _without_alias(tree)
             case exp.ArrayAgg():
                 raise InputError("Redshift cannot gather values into a list. Drop --collect, or work on a copy.")
-        return found
+        return tree
 
     def stored_name(self, name: str) -> str:
         """Only ASCII letters fold: https://docs.aws.amazon.com/redshift/latest/dg/r_names.html"""
@@ -178,10 +178,10 @@ def _without_alias(delete: exp.Delete) -> Expr:
     table, condition = delete.this, delete.args["where"].this
     alias = table.alias
     table.set("alias", None)
-    for found in list(condition.walk(prune=lambda part: isinstance(part, exp.Subquery))):
-        if isinstance(found, exp.Column) and found.table == alias:
-            found.set("db", table.args.get("db") and name(table.db))
-            found.set("table", name(table.name))
+    for col in list(condition.walk(prune=lambda part: isinstance(part, exp.Subquery))):
+        if isinstance(col, exp.Column) and col.table == alias:
+            col.set("db", table.args.get("db") and name(table.db))
+            col.set("table", name(table.name))
     if using := delete.args.get("using"):
         condition = exp.Exists(this=exp.select("1").from_(using[0]).where(condition))
     return exp.Delete(this=table, where=exp.Where(this=condition))

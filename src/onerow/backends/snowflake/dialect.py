@@ -42,25 +42,25 @@ class Snowflake(Warehouse):
         }
     )
 
-    def rewritten(self, found: Expr) -> Expr:
-        match found:
+    def rewritten(self, tree: Expr) -> Expr:
+        match tree:
             case exp.Identifier():  # or r.item in one part of a statement would miss "item" in another
-                found.set("quoted", True)
-            case exp.Ordered() if bool(found.args.get("desc")) == bool(found.args.get("nulls_first")):
+                tree.set("quoted", True)
+            case exp.Ordered() if bool(tree.args.get("desc")) == bool(tree.args.get("nulls_first")):
                 # SQLGlot leaves these out as the default, but a session or a reader of a view may have set another.
-                order = "DESC NULLS FIRST" if found.args.get("desc") else "ASC NULLS LAST"
-                return exp.var(f"{found.this.sql(self.name)} {order}")
-            case exp.Subquery() if isinstance(found.this, exp.Var):  # a user's own text, which SQLGlot would look into
-                return exp.Table(this=exp.var(f"({found.this.name})"), alias=found.args.get("alias"))
-            case exp.Window() if isinstance(found.this, exp.RowNumber) and not found.args.get("order"):
-                found.set("order", exp.Order(expressions=[exp.Null()]))
-            case exp.Create() if found.kind == "VIEW" and found.args.get("replace"):
-                with_property(found, exp.CopyGrantsProperty())
-            case exp.Create() if isinstance(found.this, exp.Schema) and found.this.this.name.startswith(HELPER_PREFIX):
-                found.set("exists", True)  # a run that was killed before its commit leaves its side tables, empty
+                order = "DESC NULLS FIRST" if tree.args.get("desc") else "ASC NULLS LAST"
+                return exp.var(f"{tree.this.sql(self.name)} {order}")
+            case exp.Subquery() if isinstance(tree.this, exp.Var):  # a user's own text, which SQLGlot would look into
+                return exp.Table(this=exp.var(f"({tree.this.name})"), alias=tree.args.get("alias"))
+            case exp.Window() if isinstance(tree.this, exp.RowNumber) and not tree.args.get("order"):
+                tree.set("order", exp.Order(expressions=[exp.Null()]))
+            case exp.Create() if tree.kind == "VIEW" and tree.args.get("replace"):
+                with_property(tree, exp.CopyGrantsProperty())
+            case exp.Create() if isinstance(tree.this, exp.Schema) and tree.this.this.name.startswith(HELPER_PREFIX):
+                tree.set("exists", True)  # a run that was killed before its commit leaves its side tables, empty
             case exp.AlterColumn():
-                found.set("using", None)
-        return found
+                tree.set("using", None)
+        return tree
 
     def stored_name(self, name: str) -> str:
         is_plain = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_$]*", name) and not name.startswith(HELPER_PREFIX)

@@ -4,6 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
+from onerow.sqlgen.dialect import type_from
 from onerow.sqlgen.schema import Kind
 
 _KINDS = {
@@ -94,10 +95,7 @@ def from_duckdb(native: str) -> str:
     if native.startswith("STRUCT("):
         fields = (_named(field, " ") for field in _inside(native))
         return struct_of({name: from_duckdb(of) for name, of in fields})
-    for pattern, spark in _FROM_DUCKDB.items():
-        if found := re.fullmatch(pattern, native):
-            return found.expand(spark)
-    return "string"
+    return type_from(_FROM_DUCKDB, native, "string")
 
 
 @cache
@@ -131,10 +129,10 @@ def _inside(nested: str) -> list[str]:
 
 
 def _named(field: str, gap: str) -> tuple[str, str]:
-    found = re.fullmatch(f"({_QUOTED}|[^{gap}]+){gap}(.*)", field, re.DOTALL)
-    assert found is not None
-    name, mark = found[1], found[1][0]
-    return name[1:-1].replace(mark * 2, mark) if mark in '"`' else name, found[2]
+    match = re.fullmatch(f"({_QUOTED}|[^{gap}]+){gap}(.*)", field, re.DOTALL)
+    assert match is not None
+    name, mark = match[1], match[1][0]
+    return name[1:-1].replace(mark * 2, mark) if mark in '"`' else name, match[2]
 
 
 def _quoted(name: str, mark: str) -> str:

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from onerow.core.errors import InputError
 from onerow.sqlgen import statements
-from onerow.sqlgen.dialect import Dialect, Layout
+from onerow.sqlgen.dialect import Dialect, Layout, type_from
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, cast, column, sql
 
@@ -30,7 +30,7 @@ class Warehouse(Dialect):
     prefers_update = True  # a row that is inserted again would get new values in its identity columns
 
     types: Mapping[str, str]  # a pattern of DuckDB's types -> the type that holds all their values
-    widest_text: str  # holds any other
+    widest_text: str  # for every type that `types` does not list
 
     def __init__(self, *, keep_case: bool = False) -> None:
         self.keep_case = keep_case
@@ -38,20 +38,17 @@ class Warehouse(Dialect):
     def render(self, tree: Expr, *, pretty: bool = False) -> str:
         root = exp.Paren(this=tree.copy())
         # Children first, so that a rewrite finds its parts already rewritten.
-        for found in reversed(list(root.this.walk())):
-            if (rewritten := self.rewritten(found)) is not found:
-                found.replace(rewritten)
+        for part in reversed(list(root.this.walk())):
+            if (rewritten := self.rewritten(part)) is not part:
+                part.replace(rewritten)
         return super().render(root.this.pop(), pretty=pretty)
 
-    def rewritten(self, found: Expr) -> Expr:
+    def rewritten(self, tree: Expr) -> Expr:
         """A node as the engine takes it. It may be changed in place."""
-        return found
+        return tree
 
     def native(self, duckdb_type: str) -> str:
-        for pattern, native in self.types.items():
-            if found := re.fullmatch(pattern, duckdb_type, re.DOTALL):
-                return found.expand(native)
-        return self.widest_text
+        return type_from(self.types, duckdb_type, self.widest_text)
 
     def common(self, column: Column) -> str | None:
         if column.kind in (Kind.INTEGER, Kind.DECIMAL):

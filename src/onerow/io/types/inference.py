@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Mapping
 
 from onerow.backends.duckdb.dialect import decimal_type, kind_of
 from onerow.core.errors import shown
@@ -11,8 +11,8 @@ from onerow.io.types.conversion import Conversion
 from onerow.rules.value_formats import Style, ValueFormat
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.json_numbers import INSIGNIFICANT
-from onerow.sqlgen.schema import NUMBERS, Column
-from onerow.sqlgen.trees import Expr, all_of, call, sql
+from onerow.sqlgen.schema import NUMBERS, Column, Kind
+from onerow.sqlgen.trees import Expr, all_of, any_of, array, call, sql
 
 _SECONDS = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6})?)?"
 # Tried in order. No pattern admits a leading zero, a plus sign or an id too long for 64 bits.
@@ -25,6 +25,7 @@ _PATTERNS = {
     "TIMESTAMPTZ": _SECONDS + "(Z|[+-][0-9]{2}(:?[0-9]{2})?)",
     "BOOLEAN": "true|false",
 }
+_WRITTEN_MANY_WAYS = (Kind.DECIMAL, Kind.FLOAT, Kind.TIMESTAMP, Kind.INSTANT)
 _GROUPED = r"-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?"
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
 _MOST_DECIMAL_PLACES = 9  # a longer fraction is more likely a printed float than an amount
@@ -57,6 +58,25 @@ def infer_types(source: Source, key: Collection[Column] = (), stored: Container[
         if column not in key and column.name not in stored:
             _warn_of_numbers_left_as_text(source, column, sample)
     return conversions
+
+
+def merged_values(
+    source: Source, conversions: Mapping[Column, Conversion], among: Collection[Column]
+) -> tuple[Column, str, str] | None:
+    """A column `among` those given, and two of its texts, in rows that differ until they are converted."""
+    suspects = [col for col in among if col.untyped and conversions[col].column.kind in _WRITTEN_MANY_WAYS]
+    if not suspects:
+        return None
+    ends = [[call(end, col.ref) for end in ("min", "max")] for col in suspects]
+    query = sql(
+        "SELECT $ends FROM $rows AS r GROUP BY $values HAVING $differ LIMIT 1",
+        ends=[array(pair) for pair in ends],
+        rows=source.rows(numbered=False),
+        values=[conversion.value or col.ref for col, conversion in conversions.items()],
+        differ=any_of(sql("$least <> $most", least=least, most=most) for least, most in ends),
+    )
+    pairs = (pair for row in source.engine.fetch(query) for pair in zip(suspects, row, strict=True))
+    return next(((col, one, other) for col, (one, other) in pairs if one != other), None)
 
 
 def _proved(

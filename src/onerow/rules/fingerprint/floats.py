@@ -49,7 +49,7 @@ def _scale(whole_digits: int) -> Expr:
 
 
 def _binary(size: Expr) -> Expr:
-    # A logarithm may be a little off, so it only finds the nearest power of two; a comparison settles the rest.
+    # A logarithm may be a little off, so it only finds the nearest power of two; a comparison then corrects it.
     nearest = sql("least(round(ln($size) / 0.693147), 1023)", size=size)
     exponent = sql("$nearest - CASE WHEN $size < power(2, $nearest) THEN 1 ELSE 0 END", size=size, nearest=nearest)
     template = """CAST(CAST($size / power(2, $exponent) * 4503599627370496 AS BIGINT) AS TEXT)

@@ -24,11 +24,11 @@ class Fingerprinting:
     blanks: bool  # whether any key may be blank
 
     def query(self, rows: Expr, schema: Schema, *, ordered: bool) -> Expr:
-        """The columns of `schema`, the fingerprint among them; and of `ordered` rows POSITION, in its order."""
+        """The columns of `schema`, which include the fingerprint. `ordered` rows keep POSITION and their order."""
         if self.occurrence:
             rows = sql("SELECT *, $number FROM $rows AS r", number=alias(self._number(), _OCCURRENCE), rows=rows)
-        position = [column(POSITION)] * ordered
-        order = position * self.occurrence  # only the window disturbs it
+        position = [column(POSITION)] if ordered else []
+        order = position if self.occurrence else []  # only the window function disturbs the order
 
         def select(fingerprint: Expr, origin: Expr, order: Sequence[Expr] = ()) -> Expr:
             values = [alias(fingerprint, self.name) if col.name == self.name else col.ref for col in schema]
