@@ -110,3 +110,20 @@ def test_a_target_that_has_lost_its_stored_events_is_refused(db, apply):
     with pytest.raises(onerow.InputError, match="changes is gone"):
         apply(db.at("t"), put(1, 1, n=1))
     assert db.rows("t") == [{"id": 1, "n": 5}]
+
+
+def test_child_rows_follow_a_key_change_that_debezium_writes_as_two_events(postgres, parent, tmp_path):
+    source = {"connector": "postgresql", "table": "t", "lsn": 5, "ts_ms": 1767225600000}
+    events = [{"op": "d", "before": {"id": 1}, "after": None}, {"op": "c", "before": None, "after": {"id": 8, "n": 1}}]
+    (log := tmp_path / "log.jsonl").write_text("\n".join(json.dumps(event | {"source": source}) for event in events))
+    onerow.cdc(log, parent, key="id", format="debezium")
+    assert sorted(postgres.sql("SELECT * FROM child")) == [(2,), (8,)]
+
+
+def test_a_duckdb_key_changes_unless_a_row_refers_to_it(duck, apply):
+    duck.sql("CREATE TABLE t (id int PRIMARY KEY, n int); CREATE TABLE child (t int REFERENCES t)")
+    duck.sql("INSERT INTO t VALUES (1, 0), (2, 0); INSERT INTO child VALUES (2)")
+    apply(duck.at("t"), put(1, 8, 1, n=1))
+    with pytest.raises(onerow.OnerowError, match="foreign key"):
+        apply(duck.at("t"), put(2, 9, 2, n=2))
+    assert sorted(duck.sql("SELECT * FROM t")) == [(2, 0), (8, 1)]

@@ -304,7 +304,7 @@ def test_stamps_and_fingerprints_are_stored_but_not_compared(load, db):
     assert first["mark"] == onerow.fingerprint(pa.table({"id": [1], "v": ["a"]})).data["_fingerprint"][0].as_py()
 
 
-def test_unseen_keeps_repeats_within_a_delivery(db, tmp_path, stored):
+def test_unseen_keeps_repeats_within_a_batch(db, tmp_path, stored):
     (tmp_path / "in").mkdir()
     for name, copies in (("1.csv", 5), ("2.csv", 3)):
         (tmp_path / "in" / name).write_text("sku\n" + "pen\n" * copies)
@@ -346,7 +346,7 @@ def test_a_stated_range_is_replaced_whole(load, stored):
     assert stored() == [(date(2026, 2, 1), "c")]
 
 
-def test_a_replayed_delivery_does_not_bring_back_a_withdrawn_day(load, stored):
+def test_a_replayed_batch_does_not_bring_back_a_withdrawn_day(load, stored):
     options = {"mode": "replace-window", "window": "day", "order_by": "sync", "from_": "2026-01-01", "to": "2026-01-07"}
     old, new = "day,sync / 2026-01-01,1 / 2026-01-02,1", "day,sync / 2026-01-02,2 / 2026-01-03,2"
     load(old, **options)
@@ -355,7 +355,7 @@ def test_a_replayed_delivery_does_not_bring_back_a_withdrawn_day(load, stored):
     assert stored() == [(date(2026, 1, 2), 2), (date(2026, 1, 3), 2)]
 
 
-def test_replace_window_takes_the_newest_of_several_deliveries(load, stored):
+def test_replace_window_takes_the_newest_of_several_batches(load, stored):
     result = load(
         "day,sync / 2026-01-01,9 / 2026-01-01,9 / 2026-01-01,10", mode="replace-window", window="day", batch_col="sync"
     )
@@ -441,7 +441,7 @@ def test_a_refused_or_dry_run_creates_no_database(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_column_that_tells_deliveries_apart_is_remembered(load, stored):
+def test_the_column_that_tells_batches_apart_is_remembered(load, stored):
     load("v,sync / a,1 / a,1", mode="unseen", batch_col="sync")
     assert load("v,sync / a,2 / a,2").inserted == 0
     assert stored() == [("a", 1), ("a", 1)]

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 import onerow
+from tests.support.compare import bag
 
 
 @pytest.fixture
@@ -91,3 +92,11 @@ def test_a_column_renamed_in_the_history_is_refused(db, name):
     with pytest.raises(onerow.InputError, match=f"column {name}.* renamed or dropped"):
         onerow.snapshot(rows, db.at("t"), as_of=date(2026, 1, 2))
     assert len(db.rows("t")) == 1
+
+
+def test_the_row_numbers_that_pandas_stores_make_no_version(db):
+    for day, labels in ((1, [0, 1]), (2, [1, 0])):
+        rows = pa.table({"id": [1, 2], "__index_level_0__": labels})
+        onerow.snapshot(rows, db.at("t"), key="id", as_of=date(2026, 1, day))
+    assert bag(db.rows("t_current")) == [{"id": 1}, {"id": 2}]
+    assert len(db.rows("t")) == 2

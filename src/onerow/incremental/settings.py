@@ -1,9 +1,10 @@
 """What a target remembers between runs: the options that later runs may leave out, and facts about its rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Annotated, Any, TypedDict
 
-from onerow.backends.state import SETTINGS, Document, State
+from onerow.backends.state import SETTINGS, State
 from onerow.backends.table import Table
 from onerow.core.errors import InputError, listed
 from onerow.core.options import Names, words
@@ -27,6 +28,42 @@ class TargetOptions(TypedDict, total=False):
     partition_by: Annotated[Names, "COLS", "partition a new target by these columns"]
 
 
+class Facts(TypedDict, total=False):
+    """What earlier runs learned about the target. The keys are part of the stored format."""
+
+    columns: list[str]  # those that load or cdc has written; for cdc, in the order that they first appeared
+    inferred: list[str]  # columns whose type was inferred from text
+    empty: list[str]  # columns that have only held NULL, and so have no type to keep yet
+    literal: list[str]  # columns that --types declared as text
+    # load
+    unique: bool  # no key repeats
+    missing: list[str]  # columns that the last replacing batch lacked
+    tombstones: int  # there are at least this many
+    # snapshot
+    blank_keys: bool  # some stored key is blank
+    null_keys: bool  # some key of the last deduplicated batch has a NULL part
+    versions: int
+    # cdc: the log
+    format: str
+    table: str
+    op_col: str
+    history: bool
+    types: dict[str, str]
+    origin: str | None  # the table that the log names
+    scheme: str  # what its positions are
+    positioned: bool | None
+    restarts: list[str]  # the times at which its positions started again
+    snapshots: list[Any]  # the position and the time of each of the connector's snapshots
+    latest: str | None  # the time of the newest event
+    undated_until: str | None  # events stored without a time are no later than this
+    # cdc: the stored events
+    events: int  # how many have been read
+    partial: list[str]  # columns that some event omits
+    nullable: list[str]  # key columns that some event has NULL in
+    moved: bool  # some event changed a key
+    truncated: bool
+
+
 class Settings:
     """`options` are the given options, with the remembered ones as defaults. `previous` are the remembered alone."""
 
@@ -43,10 +80,10 @@ class Settings:
         defaults.pop("batch_col", None)  # see `batch_column`
         if "order_by" in given:  # --keep belongs to one order
             defaults.pop("keep", None)
-        self.options: Any = defaults | dict(given)
+        self.options: Any = MappingProxyType(defaults | dict(given))
         self._detected: dict[str, str] = {}
         self.key: list[str] = list(self.previous.get("key", ()))  # in the target's own names
-        self.facts: Document = dict(saved.get("facts", {}))
+        self.facts: Facts = saved.get("facts", {}).copy()
         self.side_tables: set[str] = set(saved.get("side_tables", ()))  # their roles; dropped when the target is
 
     def remember(self, option: str, value: str) -> None:

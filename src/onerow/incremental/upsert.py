@@ -18,7 +18,16 @@ from onerow.rules import repeats
 from onerow.rules.classify import Rule
 from onerow.rules.identity import Order, Term
 from onerow.rules.timeline import Matcher
-from onerow.rules.upsert import FOUND, HAS_TOMBSTONE, TIED, ChangeClassifier, ChangeOutcome, has_outcome, having, tally
+from onerow.rules.upsert import (
+    HAS_TOMBSTONE,
+    MATCHED,
+    TIED,
+    ChangeClassifier,
+    ChangeOutcome,
+    has_outcome,
+    having,
+    tally,
+)
 from onerow.sqlgen.changes import Delete, Insert
 from onerow.sqlgen.schema import Kind, Schema
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, cast, column, qualified, sql, union_all
@@ -33,11 +42,11 @@ def upsert_rows(job: Job) -> Counts:
 
     tombstones = None
     if TOMBSTONES in job.settings.side_tables:
-        tombstones = batch.stored(plan.target.side(TOMBSTONES), batch.schema.columns, alias(True, FOUND))
+        tombstones = batch.stored(plan.target.side(TOMBSTONES), batch.schema.columns, alias(True, MATCHED))
     by_position = ByPosition.of(job.settings.options)
     classifier = _classifier(job, matcher, by_position, tombstones)
     ids = [alias(value, name) for name, value in job.row_ids.items()]
-    stored = batch.stored(plan.target, None, alias(True, FOUND), *ids, near=matcher.exact)
+    stored = batch.stored(plan.target, None, alias(True, MATCHED), *ids, near=matcher.exact)
     if in_range := _partition_range(job, matcher):
         stored = sql("SELECT * FROM $rows AS r WHERE $in_range", rows=stored, in_range=in_range)
     source.session.step("Matching rows")

@@ -10,7 +10,7 @@ from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, count_if, qualified, sql
 
 OUTCOME = "_onerow_outcome"
-FOUND = "_onerow_found"  # TRUE on each stored row and tombstone, so that an outer join shows whether it matched
+MATCHED = "_onerow_found"  # TRUE on each stored row and tombstone, so that an outer join shows whether it matched
 HAS_TOMBSTONE = "_onerow_buried"
 TIED = "_onerow_tied"  # the change is no newer than its stored row
 
@@ -47,7 +47,7 @@ class ChangeClassifier:
             values.append(alias(value, col.name))
             same[col.name] = dialect.same(dialect.comparable(value, col), dialect.comparable(old, col))
         differs = sql("NOT $same", same=all_of(same.pop(col.name) for col in self.compared))
-        is_stored, has_tombstone = (sql("$found IS NOT NULL", found=column(FOUND, side)) for side in "tg")
+        is_stored, has_tombstone = (sql("$matched IS NOT NULL", matched=column(MATCHED, side)) for side in "tg")
         stale = [all_of([is_stored, self._loses_to("t", differs)])]
         template = "SELECT $values FROM $changes AS b LEFT JOIN $stored AS t ON $is_row"
         if tombstones is not None:

@@ -11,7 +11,7 @@ from onerow.incremental.scd2.table import define_history, insert_versions
 from onerow.incremental.writes import ChangeWriter
 from onerow.rules.scd2 import versions
 from onerow.rules.timeline import DELETED, TIME, completed, is_current, omitted
-from onerow.rules.upsert import FOUND, OUTCOME, ChangeClassifier, ChangeOutcome, having
+from onerow.rules.upsert import MATCHED, OUTCOME, ChangeClassifier, ChangeOutcome, having
 from onerow.sqlgen.trees import Expr, Part, alias, all_of, any_of, column, count_if, sql
 
 
@@ -146,7 +146,7 @@ def _classified(newest: Expr, rows: Expr, store: Journal) -> Expr:
     carried: list[Expr] = [column(name, "b") for name in [ORIGIN, *map(omitted, store.partial)]]
     if store.is_first:
         return classifier.classify_first(newest, carried)
-    stored = sql("SELECT *, $found FROM $rows AS t", found=alias(True, FOUND), rows=rows)
+    stored = sql("SELECT *, $matched FROM $rows AS t", matched=alias(True, MATCHED), rows=rows)
     return classifier.classify(newest, stored, None, carried)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Literal
 
 from sqlglot import exp
 
@@ -69,7 +70,7 @@ class Journal:
         origin = Source(session, session.local, changes.schema, changes.relation)
         return Batch(origin, self.plan, settings, Intake(changes.key, ordered, helpers=helpers, added=added))
 
-    def _extended(self, fact: str, more: Sequence[str]) -> list[str]:
+    def _extended(self, fact: Literal["columns", "partial", "nullable"], more: Sequence[str]) -> list[str]:
         self._facts[fact] = names = list(dict.fromkeys([*self._facts.get(fact, ()), *more]))
         return names
 

@@ -95,10 +95,10 @@ class _WindowReplacement:
         template = "SELECT $values, $old AS was, $new AS becomes FROM $rows AS r"
         sides = [sql(template, values=values, old=n, new=1 - n, rows=rows) for n, rows in enumerate([fresh, outdated])]
         query = sql(
-            """SELECT sum(was), sum(becomes), $texts FROM $sides AS s GROUP BY $labels
-               HAVING sum(was) >= $guarded AND sum(becomes) > 0
-               ORDER BY CAST(sum(becomes) AS DOUBLE) / sum(was), 3 LIMIT 1""",
-            texts=[call("min", column(name)) for name in names],
+            """SELECT * FROM (SELECT sum(was) AS n_old, sum(becomes) AS n_new, $texts FROM $sides AS s
+                              GROUP BY $labels) AS w
+               WHERE n_old >= $guarded AND n_new > 0 ORDER BY CAST(n_new AS DOUBLE) / n_old, 3 LIMIT 1""",
+            texts=[alias(call("min", column(name)), name) for name in names],
             labels=[*map(column, self._labels)],
             sides=union_all(sides),
             guarded=GUARDED_ROWS,
