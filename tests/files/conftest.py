@@ -3,7 +3,7 @@ import pytest
 from tests.support.dedupe_cases import take_path
 
 
-@pytest.fixture(params=["exact", "sieve"])
+@pytest.fixture(params=["exact", "by hash"])
 def either_path(request, monkeypatch):
     """Runs a test as small input does, and again as large input does."""
     take_path(request.param, monkeypatch)

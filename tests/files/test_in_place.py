@@ -52,7 +52,7 @@ def test_agrees_with_the_model(tmp_path, monkeypatch, seed):
     assert contents(folder) == before
 
 
-@pytest.mark.parametrize("path", ["exact", "sieve"])
+@pytest.mark.parametrize("path", ["exact", "by hash"])
 @pytest.mark.parametrize(
     ("name", "text", "dropped", "encoding"),
     [
@@ -95,7 +95,7 @@ def test_files_keep_their_own_columns_and_readers_see_only_data(tmp_path):
 @pytest.mark.parametrize("key", ["id", "code", "id,code"])
 @pytest.mark.parametrize("last", [(8, 2, "new"), (8, 1, "v"), (8, 1, "tied"), (None, 1, "v")])
 def test_of_a_clean_file_only_key_and_order_are_read(tmp_path, monkeypatch, key, last):
-    take_path("sieve", monkeypatch)
+    take_path("by hash", monkeypatch)
     folder = folder_of(tmp_path / "d", {})
     # The warnings look at a source's first rows.
     files = [[(n, 1, "v") for n in range(10, 9000)], [(1, 1, "v"), (2, 1, "v")], [(last[0], 1, "v"), last]]

@@ -9,7 +9,7 @@ import onerow
 from tests.support.dedupe_cases import take_path
 
 
-@pytest.fixture(params=["exact", "sieve"], autouse=True)
+@pytest.fixture(params=["exact", "by hash"], autouse=True)
 def either_path(request, monkeypatch):
     take_path(request.param, monkeypatch)
 

@@ -29,7 +29,7 @@ POOLS = {
     "list": (pa.list_(pa.int64()), [[], [1], [1, None], [1, 2], [None]]),
     "struct": (pa.struct({"x": pa.float64()}), [{"x": None}, {"x": NAN}, {"x": 0.0}, {"x": -0.0}]),
 }
-PATHS = ("exact", "sieve", "small batches", "spilled", "colliding")
+PATHS = ("exact", "by hash", "small batches", "spilled", "colliding")
 
 
 def take_path(path, monkeypatch):

@@ -9,7 +9,7 @@ from onerow.backends.table import Table
 from onerow.core.errors import InputError, shown
 from onerow.incremental.schema_evolution import IncomingColumn
 from onerow.incremental.settings import Settings
-from onerow.io.files.parquet.scan import require_portable
+from onerow.io.files.parquet.reader import require_portable
 from onerow.io.sources import Source
 from onerow.io.tables import table_source
 from onerow.io.types.conversion import Conversion, converted, refuse_misfits
@@ -24,7 +24,7 @@ from onerow.sqlgen.trees import FILE, POSITION, Expr, alias, any_of, call, cast,
 
 
 @dataclass(frozen=True)
-class Intake:
+class StagingRequest:
     """How a command wants a source's columns staged. All have the names that the source gives them."""
 
     key: tuple[Column, ...] = ()
@@ -32,31 +32,31 @@ class Intake:
     unstored: tuple[Column, ...] = ()  # carried in the batch, but not into the target
     helpers: Mapping[str, Expr] = field(default_factory=dict)  # more values to carry, over the source's rows
     added: Mapping[str, str] = field(default_factory=dict)  # the command's own columns, with their DuckDB types
-    read_once: bool = False  # the command itself calls `steady` if it must read the rows twice
+    read_once: bool = False  # the command itself calls `materialize` if it must read the rows twice
 
 
 class Batch:
     """`source` has the rows. The plan gains the statements that create the target or evolve its columns."""
 
-    def __init__(self, origin: Source, plan: Plan, settings: Settings, intake: Intake) -> None:
-        self._origin, self._plan, self._settings, self._intake = origin, plan, settings, intake
+    def __init__(self, origin: Source, plan: Plan, settings: Settings, request: StagingRequest) -> None:
+        self._origin, self._plan, self._settings, self._request = origin, plan, settings, request
         self._target, self._dialect = plan.target, plan.engine.dialect
-        for name in intake.added:
-            if clash := origin.schema.without(intake.unstored).get(name):
+        for name in request.added:
+            if clash := origin.schema.without(request.unstored).get(name):
                 raise InputError(
                     f"{origin.label}: it already has a column {clash.name}, which onerow would add. Rename it."
                 )
         generated = plan.target.database.generated_columns(plan.target.name) if plan.target.exists else set()
         self._names = {old.name: self._stored_name(old.name) for old in origin.schema}
         self._unstored = {
-            old.name for old in origin.schema if old in intake.unstored or self._names[old.name] in generated
+            old.name for old in origin.schema if old in request.unstored or self._names[old.name] in generated
         }
         self.retyped: dict[str, str] = {}  # the stored columns that widen, with their new types
         is_read_again = origin.engine.host is plan.engine.host  # to another engine the rows are copied once
         self._may_change = is_read_again and origin.may_change
         self.source = self._staged(self._conversions())
         self._require_order_kept()
-        self.key = tuple(self.column(part) for part in intake.key)
+        self.key = tuple(self.column(part) for part in request.key)
         # The columns that the batch gives the target, and those that the target will then have.
         self.columns = tuple(self.column(old) for old in origin.schema if old.name not in self._unstored)
         self.schema = self._evolved_schema()
@@ -73,7 +73,7 @@ class Batch:
         is_remote = origin.files and any(file.is_read_remotely for file in origin.files.files)
         return origin.session.embeds(self._plan.engine) and not (origin.where or is_remote)
 
-    def steady(self) -> None:
+    def materialize(self) -> None:
         """Copy the rows, if they could change between two readings."""
         if self._may_change:
             self.source.read_from(self._plan.materialize(self.source.rows(), "batch"))
@@ -134,7 +134,7 @@ class Batch:
         target = table_source(self._target) if stored else origin
         still_empty = _all_null(target, [col for col in stored.values() if col.name in empty])
         typed = {name: col for name, col in stored.items() if col.name not in still_empty}
-        guesses = infer_types(origin, self._intake.key, typed)
+        guesses = infer_types(origin, self._request.key, typed)
         conversions = {old.name: Conversion(old) for old in origin.schema}
         new = [old for old in incoming if old.name not in typed]
         texts = [old for old in new if old.kind is Kind.TEXT and not old.literal and old.name not in guesses]
@@ -145,7 +145,7 @@ class Batch:
                 conversions[old.name] = guess or self._as_new_column(old)
                 continue
             inferred_type = origin.engine.dialect.common(guess.column if guess else old) or "VARCHAR"
-            is_key = old in self._intake.key
+            is_key = old in self._request.key
             conversions[old.name], wider = IncomingColumn(
                 origin, old, inferred_type, target, typed[old.name], is_key, is_key and name in inferred
             ).resolve()
@@ -167,7 +167,7 @@ class Batch:
     def _keep_rows_apart(self, conversions: dict[str, Conversion], new: Sequence[Column], inferred: set[str]) -> None:
         """Where whole rows are compared, an inferred type must not make duplicates of rows such as 1.1 and 1.10."""
         origin, options = self._origin, self._settings.options
-        if self._intake.key or options.get("mode") not in ("distinct", "unseen"):
+        if self._request.key or options.get("mode") not in ("distinct", "unseen"):
             return
         compared = Identity.of(origin, options).compared
         guessed = [old for old in compared if old in new or self._names[old.name] in inferred]
@@ -190,7 +190,7 @@ class Batch:
                 continue
             staged = self.column(old)
             is_plain_text = staged.kind is Kind.TEXT and not self._dialect.has_own_order(staged)
-            if is_plain_text and self.source.formats.notation(staged).meaning == "text":
+            if is_plain_text and self.source.formats.value_format(staged).meaning == "text":
                 raise InputError(
                     f"{origin.label}: {old.name} would be plain text in {self._target.label}, so --order-by would lose "
                     f"the order of its type, {shown(old.native)}. Create the target with that type, or pass "
@@ -199,12 +199,12 @@ class Batch:
 
     def _as_new_column(self, old: Column) -> Conversion:
         """An order column such as 31/01/2026 is stored as a date, so that later loads can compare with it."""
-        is_ordered = old in self._intake.ordered and old not in self._intake.key
+        is_ordered = old in self._request.ordered and old not in self._request.key
         if old.native.startswith("ENUM(") and not (is_ordered or self._origin.table):  # later files may add categories
             return Conversion(Column(old.name, Kind.TEXT, "VARCHAR"), cast(old.ref, "VARCHAR"))
         if not (old.untyped and is_ordered):
             return Conversion(old)
-        formats = self._origin.formats.notation(old).formats
+        formats = self._origin.formats.value_format(old).formats
         if not formats or not formats[0].startswith(("%d", "%m", "%Y", "%y", "%b", "%B")):
             return Conversion(old)
         # Remembered, since a later file may hold only days that could also be months.
@@ -221,7 +221,7 @@ class Batch:
         flags = {omitted(old): omitted(new) for old, new in self._names.items()}
         carried = {POSITION: origin.ordered, FILE: origin.has_files}
         helpers: dict[str, Expr] = {name: column(name) for name, is_present in carried.items() if is_present}
-        helpers |= {flags.get(name, name): value for name, value in self._intake.helpers.items()}
+        helpers |= {flags.get(name, name): value for name, value in self._request.helpers.items()}
         values += [alias(value, name) for name, value in helpers.items()]
         origin.session.step("Staging")
         rows = sql("SELECT $values FROM $rows AS r", values=values, rows=origin.rows())
@@ -229,7 +229,7 @@ class Batch:
         arrived = self._as_source(rows, helpers)
         stored = {self._names[old.name] for old in origin.schema if old.name not in self._unstored}
         needs_checks = any(self._stored_type(col) != col.native for col in arrived.schema if col.name in stored)
-        if self._may_change and (needs_checks or not self._intake.read_once):
+        if self._may_change and (needs_checks or not self._request.read_once):
             rows = self._plan.materialize(rows, "batch")
             arrived.read_from(rows)
             self._may_change = False
@@ -281,7 +281,7 @@ class Batch:
         given = {col.name: col for col in self.columns}
         columns = [given.pop(col.name, col) for col in self._target.schema] + list(given.values())
         have = Schema(columns, self._target.label)
-        for name, native in self._intake.added.items():
+        for name, native in self._request.added.items():
             columns += [] if have.get(name) else [Column(name, kind_of(native), self._dialect.native(native))]
         return Schema(columns, self._target.label)
 

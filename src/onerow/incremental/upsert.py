@@ -38,7 +38,7 @@ def upsert_rows(job: Job) -> Counts:
     if plan.target.exists and not job.settings.facts.get("unique"):
         require_unique_keys(job)
     groups = job.duplicate_groups(job.partial)
-    matcher, keys = groups.stats.matcher, groups.stats.rows - groups.lost
+    matcher, keys = groups.stats.matcher, groups.stats.rows - groups.dropped
 
     tombstones = None
     if TOMBSTONES in job.settings.side_tables:
@@ -79,7 +79,7 @@ def upsert_rows(job: Job) -> Counts:
         updated=counts[ChangeOutcome.UPDATED],
         unchanged=counts[ChangeOutcome.UNCHANGED] + counts[ChangeOutcome.ADVANCED] + counts[ChangeOutcome.ALREADY_GONE],
         stale=counts[ChangeOutcome.STALE],
-        repeated=groups.lost,
+        repeated=groups.dropped,
         deleted=counts[ChangeOutcome.DELETED],
         ties=groups.ties + stored_ties,
         blank_keys=groups.stats.blank_keys,

@@ -81,7 +81,7 @@ def _value(source: Source, column: Column, reference: Expr, option: str) -> Expr
         as_text = not all(re.fullmatch(_WRITTEN_VALUE, other.name) for other in written)
     else:
         as_text = not isinstance(use, _ARITHMETIC + _CALENDAR)
-    if as_text or (value_format := source.formats.notation(column, option)).meaning == "text":
+    if as_text or (value_format := source.formats.value_format(column, option)).meaning == "text":
         # A column of mixed kinds is JSON, whose quotes are no part of what the user sees.
         is_mixed = column.kind is Kind.JSON and isinstance(use, _EQUALITIES + _ORDERINGS + _ON_TEXT)
         return source.formats.text(column) if is_mixed else column.ref

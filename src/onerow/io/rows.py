@@ -59,7 +59,7 @@ class Rows:
 
     def data(self) -> Any:
         """The rows in the caller's own kind of frame, or as an Arrow table if they came from elsewhere."""
-        from onerow.io.files.parquet.scan import ParquetFiles
+        from onerow.io.files.parquet.reader import ParquetFiles
 
         if (own := self.source.engine.own_frame(self.query())) is not None:
             return own

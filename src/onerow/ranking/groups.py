@@ -96,7 +96,7 @@ class DuplicateGroups:
         return ranked - kept, ties
 
     @property
-    def lost(self) -> int:
+    def dropped(self) -> int:
         return self._tally[0]
 
     @property
@@ -106,7 +106,7 @@ class DuplicateGroups:
     def kept(self, names: Sequence[str] = ()) -> Expr:
         """Those columns, or all, of the kept rows."""
         columns: list[Expr] = [*map(column, names or self.names)]
-        if not self.lost:
+        if not self.dropped:
             return sql("SELECT $columns FROM $rows AS r", columns=columns, rows=self._rows)
         if self._by_hash:
             return with_outcome(self.ranked, columns, kept=True)

@@ -111,7 +111,7 @@ def by_candidates(
         Rows(source, schema, groups.kept(schema.names), key=rule.identity.key),
         Rows(source, schema, dropped, key=rule.identity.key),
         groups.ranked,
-        Counts(groups.stats.rows - groups.lost, groups.lost, groups.ties, groups.stats.blank_keys),
+        Counts(groups.stats.rows - groups.dropped, groups.dropped, groups.ties, groups.stats.blank_keys),
         groups.is_dropped,
     )
 

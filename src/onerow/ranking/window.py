@@ -24,7 +24,7 @@ def rank_in_sql(source: Source, rule: Rule, rows: Expr, length: int, *, blanks: 
         raise InputError(
             f"{source.label}: over {MOST_ROWS:,} rows. Take the files in parts, or load them into a table."
         )
-    if not (rule.can_tie or rule.deliveries or rule.order.terms or blanks) and source.ordered:
+    if not (rule.can_tie or rule.batches or rule.order.terms or blanks) and source.ordered:
         return _one_of_equal_rows(source, rule, rows, length)
     query = sql(
         "SELECT $kept, $dropped, count(*) FILTER ($tie), count(*) FILTER ($blank) FROM $classified AS c",

@@ -25,7 +25,7 @@ class Rule:
 
     identity: Identity
     order: Order
-    deliveries: Batches | None = None
+    batches: Batches | None = None
     window: tuple[Column, ...] = ()
     window_values: tuple[Expr, ...] = ()
     within: tuple[Expr, ...] = ()  # rows compete only where these are equal too
@@ -52,7 +52,7 @@ class Rule:
         identity = self.identity
         loose = identity.normalize or identity.blank_keys == "merge"
         rows_can_differ = bool(loose or set(identity.compared) - set(identity.columns))
-        return rows_can_differ and self.deliveries is None and ROW not in (name[:4] for name in self.order.names)
+        return rows_can_differ and self.batches is None and ROW not in (name[:4] for name in self.order.names)
 
     def groups(self, *, blanks: bool = True) -> list[Expr]:
         """Values that are equal for the rows which compete with each other."""
@@ -67,14 +67,14 @@ def classify(rows: Expr, rule: Rule, carried: list[Expr], *, blanks: bool = True
     groups = rule.groups(blanks=blanks)
     outcome = [alias(rule.identity.is_blank() if blanks else False, BLANK)]
     outcome.append(alias(_is_tie(rule, groups) if ties and rule.can_tie else False, TIE))
-    if rule.deliveries is None:
+    if rule.batches is None:
         kept = sql(
             "row_number() OVER (PARTITION BY $groups ORDER BY $best) = 1",
             groups=groups,
             best=rule.order.ranking(),
         )
     else:
-        rows, kept = _by_batch(rows, rule, rule.deliveries, groups)
+        rows, kept = _by_batch(rows, rule, rule.batches, groups)
     return sql("SELECT $columns FROM $rows AS r", columns=[*carried, alias(kept, KEPT), *outcome], rows=rows)
 
 

@@ -8,7 +8,7 @@ def group_sizes(rows: Expr, rule: Rule, *, blanks: bool) -> Expr:
     """For each identity: its parts as p0, p1, ..., its `size`, and how many of its rows are `extra` or `blanks`."""
     parts = [alias(value, f"p{index}") for index, value in enumerate(rule.groups(blanks=blanks))]
     names, blank = [column(part.alias) for part in parts], rule.identity.is_blank()
-    if rule.deliveries is None:
+    if rule.batches is None:
         template = """SELECT $names, count(*) AS size, count(*) - 1 AS extra, $count AS blanks
                       FROM (SELECT $parts, $blank AS blank FROM $rows AS r) AS p GROUP BY $names"""
         return sql(template, names=names, parts=parts, blank=blank, count=count_if(sql("blank")), rows=rows)
@@ -17,7 +17,7 @@ def group_sizes(rows: Expr, rule: Rule, *, blanks: bool) -> Expr:
                         FROM (SELECT $parts, $batch AS batch, $blank AS blank FROM $rows AS r) AS p
                         GROUP BY $names, batch) AS d
                   GROUP BY $names"""
-    batch = next(iter(rule.deliveries.parts), 0)
+    batch = next(iter(rule.batches.parts), 0)
     return sql(template, names=names, parts=parts, batch=batch, blank=blank, count=count_if(sql("blank")), rows=rows)
 
 

@@ -11,7 +11,7 @@ from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, count_if, q
 
 OUTCOME = "_onerow_outcome"
 MATCHED = "_onerow_found"  # TRUE on each stored row and tombstone, so that an outer join shows whether it matched
-HAS_TOMBSTONE = "_onerow_buried"
+HAS_TOMBSTONE = "_onerow_has_tombstone"
 TIED = "_onerow_tied"  # the change is no newer than its stored row
 
 

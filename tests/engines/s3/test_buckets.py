@@ -49,7 +49,7 @@ def test_every_format_goes_out_and_comes_back(s3, name):
     assert not os.listdir()
 
 
-@pytest.mark.parametrize("path", ["exact", "sieve"])
+@pytest.mark.parametrize("path", ["exact", "by hash"])
 def test_a_parquet_folder_gives_the_models_rows(bucket, path, monkeypatch):
     take_path(path, monkeypatch)
     chance = random.Random(1)
@@ -72,7 +72,7 @@ def test_folders_and_patterns_list_as_on_disk(bucket):
 
 
 def test_only_the_needed_columns_and_row_groups_are_fetched(s3, fetched, monkeypatch):
-    take_path("sieve", monkeypatch)
+    take_path("by hash", monkeypatch)
     chance = random.Random(1)
     table = pa.table(
         {"id": [*range(500)] * 8, "at": range(4000), "blob": [chance.randbytes(1000) for _ in range(4000)]}
@@ -87,7 +87,7 @@ def test_only_the_needed_columns_and_row_groups_are_fetched(s3, fetched, monkeyp
 
 
 def test_whole_row_groups_are_copied(s3, monkeypatch):
-    take_path("sieve", monkeypatch)
+    take_path("by hash", monkeypatch)
     monkeypatch.setattr(copy, "LEAST_COPIED_ROWS", 1)
     table = pa.table({"id": range(100)})
     onerow.dedupe(s3.put("a.parquet", parquet(table, row_group_size=50)), key="id", output="out.parquet")

@@ -13,7 +13,7 @@ from onerow.sqlgen.trees import array, call, sql
 _PADDED_TO = 256
 
 
-def mend_short_pages(paths: Iterable[Path], session: Session) -> None:
+def repair_short_pages(paths: Iterable[Path], session: Session) -> None:
     """Rewrite with Arrow each of DuckDB's files that has a row group of under 256 rows."""
     if not (paths := list(paths)):
         return

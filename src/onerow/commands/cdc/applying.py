@@ -4,7 +4,7 @@ from collections import Counter
 
 from onerow.commands.cdc import moves
 from onerow.commands.cdc.changes import ARRIVAL, DELETE, OPERATION, PUT, has
-from onerow.commands.cdc.event_store import NEW, ORIGIN, ROW, TRUNCATED, Journal
+from onerow.commands.cdc.event_store import NEW, ORIGIN, ROW, TRUNCATED, EventStore
 from onerow.commands.cdc.key_updates import update_changed_keys
 from onerow.core.errors import listed
 from onerow.incremental.scd2.table import define_history, insert_versions
@@ -15,7 +15,7 @@ from onerow.rules.upsert import MATCHED, OUTCOME, ChangeClassifier, ChangeOutcom
 from onerow.sqlgen.trees import Expr, Part, alias, all_of, any_of, column, count_if, sql
 
 
-def apply_to_table(store: Journal) -> Counter[str]:
+def apply_to_table(store: EventStore) -> Counter[str]:
     plan, batch = store.plan, store.batch
     rows = store.among(batch.stored(plan.target, store.columns), store.keys)
     events = store.with_truncates(moves.with_move_log(_earlier_events(store, rows), store))
@@ -38,7 +38,7 @@ def apply_to_table(store: Journal) -> Counter[str]:
     return counts
 
 
-def apply_to_history(store: Journal) -> Counter[str]:
+def apply_to_history(store: EventStore) -> Counter[str]:
     """The versions of the batch's keys are built again from all their events."""
     plan, batch = store.plan, store.batch
     earlier = store.stored_events(store.among(store.stored, store.keys), store.columns)
@@ -60,7 +60,7 @@ def apply_to_history(store: Journal) -> Counter[str]:
     return counts
 
 
-def _warn_of_unknown_values(rows: Expr, store: Journal) -> None:
+def _warn_of_unknown_values(rows: Expr, store: EventStore) -> None:
     if not store.partial:
         return
     counts = [count_if(column(omitted(name))) for name in store.partial]
@@ -69,12 +69,12 @@ def _warn_of_unknown_values(rows: Expr, store: Journal) -> None:
         store.plan.target.session.warn(f"Some new rows are NULL in {listed(names)}: no event so far gives a value.")
 
 
-def _completed(events: Expr, store: Journal) -> Expr:
+def _completed(events: Expr, store: EventStore) -> Expr:
     order = store.order(newest_first=True)
     return completed(events, store.names, store.partial, parts=store.matcher.parts(), newest_first=order)
 
 
-def _earlier_events(store: Journal, rows: Expr) -> list[Expr]:
+def _earlier_events(store: EventStore, rows: Expr) -> list[Expr]:
     """Only the events whose values a row still has are stored, so their values are read from the row."""
     if store.is_first:
         return []
@@ -95,7 +95,7 @@ def _earlier_events(store: Journal, rows: Expr) -> list[Expr]:
     return events
 
 
-def _needed(events: Expr, store: Journal) -> Expr:
+def _needed(events: Expr, store: EventStore) -> Expr:
     """Each key's newest event, and for each column that it omits the newest that gives it.
 
     The newest put of a key change is needed too, since the delete of its old key may be yet to come.
@@ -117,7 +117,7 @@ def _needed(events: Expr, store: Journal) -> Expr:
     )
 
 
-def _one_event_per_time(events: Expr, store: Journal) -> Expr:
+def _one_event_per_time(events: Expr, store: EventStore) -> Expr:
     """Makes a key's times never fall. Of its events at one time, keeps the last, and the put that it deletes."""
     window = "OVER (PARTITION BY $parts ORDER BY $order"
     template = f"""
@@ -139,7 +139,7 @@ def _one_event_per_time(events: Expr, store: Journal) -> Expr:
     )
 
 
-def _classified(newest: Expr, rows: Expr, store: Journal) -> Expr:
+def _classified(newest: Expr, rows: Expr, store: EventStore) -> Expr:
     """Each key's newest event, with what it does to the key's stored row. Log positions have already decided it."""
     compared = store.matcher.identity.compared if store.history else store.columns
     classifier = ChangeClassifier(store.matcher, store.columns, [col for col in compared if col not in store.batch.key])
@@ -150,7 +150,7 @@ def _classified(newest: Expr, rows: Expr, store: Journal) -> Expr:
     return classifier.classify(newest, stored, None, carried)
 
 
-def _counts(classified: Expr, store: Journal) -> tuple[Counter[str], Counter[ChangeOutcome]]:
+def _counts(classified: Expr, store: EventStore) -> tuple[Counter[str], Counter[ChangeOutcome]]:
     """The counts to report, and the number of keys with each outcome.
 
     One of a key's events in the batch is reported under the key's outcome, and the rest as repeated.

@@ -12,7 +12,7 @@ from onerow.backends.table import open_target
 from onerow.commands.cdc import memory, positions
 from onerow.commands.cdc.applying import apply_to_history, apply_to_table
 from onerow.commands.cdc.changes import Changes
-from onerow.commands.cdc.event_store import Journal
+from onerow.commands.cdc.event_store import EventStore
 from onerow.commands.cdc.reading import Log
 from onerow.commands.cdc.rejects import write_rejects
 from onerow.core.errors import EngineError
@@ -115,7 +115,7 @@ def _apply(changes: Changes, plan: Plan, options: CdcOptions) -> Counter[str]:
     if changes.positioned is False:
         target.session.warn("The log has no positions, so its events are applied in the order that they arrive.")
     changes = positions.comparable(changes, plan, settings)
-    store = Journal(changes, plan, settings, history=request.history)
+    store = EventStore(changes, plan, settings, history=request.history)
     if target.exists and not (request.history or store.table.exists):
         key_alone = Settings(target, plan.state, "cdc", {"key": settings.options["key"]})
         require_unique_keys(Job(plan, store.batch, key_alone))

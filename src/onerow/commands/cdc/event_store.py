@@ -11,7 +11,7 @@ from onerow.backends.table import Table
 from onerow.commands.cdc.changes import ARRIVAL, DELETE, MOVED, OPERATION, PUT, TRUNCATE, Changes, has
 from onerow.incremental.scd2.table import source_columns
 from onerow.incremental.settings import CHANGES, Settings
-from onerow.incremental.staging import Batch, Intake
+from onerow.incremental.staging import Batch, StagingRequest
 from onerow.io.sources import Source
 from onerow.rules.identity import Identity
 from onerow.rules.timeline import DELETED, HISTORY_COLUMNS, TIME, VALID_FROM, VALID_TO, Matcher, omitted
@@ -25,7 +25,7 @@ ORIGIN = "_onerow_origin"
 ROW, STORED, NEW, TRUNCATED = range(4)  # an event's origin; a ROW of the target counts as its key's oldest event
 
 
-class Journal:
+class EventStore:
     """An event has the log's `columns`, the `marks`, DELETED, ORIGIN, and a flag for each `partial` column."""
 
     def __init__(self, changes: Changes, plan: Plan, settings: Settings, *, history: bool) -> None:
@@ -68,7 +68,7 @@ class Journal:
         added = HISTORY_COLUMNS | dict.fromkeys((VALID_FROM, VALID_TO), changes.bound) if self.history else {}
         ordered = tuple(col for col in changes.schema if col.name in changes.uncompared)
         origin = Source(session, session.local, changes.schema, changes.relation)
-        return Batch(origin, self.plan, settings, Intake(changes.key, ordered, helpers=helpers, added=added))
+        return Batch(origin, self.plan, settings, StagingRequest(changes.key, ordered, helpers=helpers, added=added))
 
     def _extended(self, fact: Literal["columns", "partial", "nullable"], more: Sequence[str]) -> list[str]:
         self._facts[fact] = names = list(dict.fromkeys([*self._facts.get(fact, ()), *more]))

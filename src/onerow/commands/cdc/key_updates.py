@@ -3,7 +3,7 @@
 from collections import Counter
 
 from onerow.commands.cdc.changes import DELETE, MOVED, OPERATION, has
-from onerow.commands.cdc.event_store import Journal
+from onerow.commands.cdc.event_store import EventStore
 from onerow.core.errors import InputError
 from onerow.ranking import evidence
 from onerow.rules.upsert import OUTCOME, ChangeOutcome, having
@@ -12,7 +12,7 @@ from onerow.sqlgen.trees import Expr, alias, all_of, column, sql, union_all
 
 
 def update_changed_keys(
-    classified: Expr, outcomes: Counter[ChangeOutcome], stored: Expr, store: Journal
+    classified: Expr, outcomes: Counter[ChangeOutcome], stored: Expr, store: EventStore
 ) -> tuple[Expr, Counter[ChangeOutcome]]:
     """Plan that UPDATE. Returns the changes that are left: each new key is now an update, and its old key is gone."""
     engine, key, matcher = store.engine, store.batch.key, store.matcher

@@ -7,7 +7,7 @@ stores every event of just the keys in such a change, with their values, in its 
 from collections.abc import Sequence
 
 from onerow.commands.cdc.changes import DELETE, MOVED, OPERATION, has
-from onerow.commands.cdc.event_store import MOVES, NEW, ORIGIN, ROW, STORED, Journal
+from onerow.commands.cdc.event_store import MOVES, NEW, ORIGIN, ROW, STORED, EventStore
 from onerow.core.errors import InputError
 from onerow.ranking import evidence
 from onerow.rules.timeline import DELETED, completed, omitted
@@ -16,7 +16,7 @@ from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, sql, union_
 _NEXT = "_onerow_next"
 
 
-def with_move_log(earlier: Sequence[Expr], store: Journal) -> Sequence[Expr]:
+def with_move_log(earlier: Sequence[Expr], store: EventStore) -> Sequence[Expr]:
     """Earlier events, with the full record in place of them for each key that the move log has."""
     if store.move_log is None:
         return earlier
@@ -24,7 +24,7 @@ def with_move_log(earlier: Sequence[Expr], store: Journal) -> Sequence[Expr]:
     return [*(store.not_among(events, logged) for events in earlier), logged]
 
 
-def with_moved_values(events: Expr, store: Journal) -> Expr:
+def with_moved_values(events: Expr, store: EventStore) -> Expr:
     """Each round resolves the key changes whose old key waits for no other, so a chain takes one round per link."""
     if not store.moves_values:
         return events
@@ -43,7 +43,7 @@ def with_moved_values(events: Expr, store: Journal) -> Expr:
     return union_all([others, sql("SELECT * FROM $involved", involved=involved)])
 
 
-def _update_move_log(events: Expr, with_replays: Expr, store: Journal) -> None:
+def _update_move_log(events: Expr, with_replays: Expr, store: EventStore) -> None:
     omits = any_of(column(omitted(name)) for name in store.partial)
     puts = _where(events, column(MOVED), omits)
     deletes = _at_positions(_where(events, has(OPERATION, DELETE), has(ORIGIN, STORED, NEW)), puts, store)
@@ -59,7 +59,7 @@ def _update_move_log(events: Expr, with_replays: Expr, store: Journal) -> None:
     store.write(MOVES, [*store.columns, *store.marks], logged)
 
 
-def _require_old_values(puts: Expr, deletes: Expr, events: Expr, omits: Expr, store: Journal) -> None:
+def _require_old_values(puts: Expr, deletes: Expr, events: Expr, omits: Expr, store: EventStore) -> None:
     """Refuse a key change that needs values which an earlier run has overwritten or deleted."""
     stored = _where(events, has(ORIGIN, STORED))
     if store.move_log is not None:
@@ -83,7 +83,7 @@ def _where(events: Expr, *conditions: Expr) -> Expr:
     return sql("SELECT * FROM $events AS e WHERE $wanted", events=events, wanted=all_of(conditions))
 
 
-def _at_positions(events: Expr, others: Expr, store: Journal) -> Expr:
+def _at_positions(events: Expr, others: Expr, store: EventStore) -> Expr:
     template = "SELECT * FROM $events AS e WHERE EXISTS (SELECT 1 FROM $others AS o WHERE $same)"
     return sql(template, events=events, others=others, same=store.same_position("e", "o"))
 
@@ -92,7 +92,7 @@ def _moved(events: Expr) -> Expr:
     return _where(events, column(MOVED))
 
 
-def _round(events: Expr, store: Journal) -> Expr:
+def _round(events: Expr, store: EventStore) -> Expr:
     values: dict[str, Expr] = {name: column(name, "e") for name in store.names}
     for name in store.partial:
         takes = sql(
@@ -114,7 +114,7 @@ def _round(events: Expr, store: Journal) -> Expr:
     )
 
 
-def _rows_before_deletes(events: Expr, store: Journal) -> Expr:
+def _rows_before_deletes(events: Expr, store: EventStore) -> Expr:
     """For each position at which just one row is deleted, that row."""
     parts, order = store.matcher.parts(), store.order(newest_first=False)
     whole = completed(events, store.names, store.partial, parts=parts, newest_first=store.order(newest_first=True))

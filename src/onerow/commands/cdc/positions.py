@@ -8,7 +8,7 @@ from typing import Any
 from onerow.backends.base import Engine
 from onerow.backends.plan import Plan
 from onerow.commands.cdc.changes import ARRIVAL, EPOCH, OPERATION, PUT, SNAPSHOT, Changes, first_of, has, position_names
-from onerow.commands.cdc.event_store import NEW, ORIGIN, TRUNCATED, Journal
+from onerow.commands.cdc.event_store import NEW, ORIGIN, TRUNCATED, EventStore
 from onerow.commands.cdc.formats.debezium import ORACLE_SCN, POSTGRES_LSN
 from onerow.core.errors import InputError, counted, listed, shown
 from onerow.incremental.scd2.table import utc
@@ -92,7 +92,7 @@ def _widths_differ(name: str, changes: Changes, plan: Plan, settings: Settings) 
     return len({row for engine, rows in sides for row in engine.fetch(sql(template, part=column(name), rows=rows))}) > 1
 
 
-def require_no_restart(changes: Changes, store: Journal, settings: Settings) -> None:
+def require_no_restart(changes: Changes, store: EventStore, settings: Settings) -> None:
     """Refuse an event that would lose to another of its key, though it arrived later and is dated later."""
     if changes.positioned is False or not changes.source_clock or changes.bound != "TIMESTAMP":
         return
@@ -153,7 +153,7 @@ def _timing(changes: Changes, local: Engine) -> tuple[Any, ...]:
     return local.one(sql(template, time=column(TIME), place=place, rows=changes.relation, now=now, length=length))
 
 
-def warn_of_keys_missing_from_snapshot(changes: Changes, store: Journal) -> None:
+def warn_of_keys_missing_from_snapshot(changes: Changes, store: EventStore) -> None:
     """They are not deleted, since a snapshot may be filtered, or may go on in the next batch."""
     session, parts = store.plan.target.session, [*map(column, changes.positions)]
     template = "SELECT $parts FROM $rows AS r WHERE $is_snapshot ORDER BY ALL DESC LIMIT 1"
@@ -176,6 +176,6 @@ def warn_of_keys_missing_from_snapshot(changes: Changes, store: Journal) -> None
             )
 
 
-def _events(store: Journal, keys: Expr | None) -> Expr:
+def _events(store: EventStore, keys: Expr | None) -> Expr:
     """The batch's events, and the stored events of some keys."""
     return store.with_truncates([store.stored_events(store.among(store.stored, keys), store.batch.key)])

@@ -41,7 +41,7 @@ class Log:
         """The files to read, or None for whatever there is. With no positions, only its file shows a replay."""
         files = self.loaded_files.files
         skips = self.loaded_files.is_folder or not self._settings.facts.get("positioned")
-        tracked = skips and files and all(file.is_lasting for file in files)
+        tracked = skips and files and all(file.is_rereadable for file in files)
         if not tracked:
             return None
         pending = self.loaded_files.pending(state)

@@ -13,7 +13,7 @@ from onerow.core.errors import InputError
 from onerow.core.inputs import InputFiles
 from onerow.core.locations import table_location
 from onerow.core.options import Place
-from onerow.io.destinations.base import deliver, open_destination
+from onerow.io.destinations.base import open_destination, write_all
 from onerow.io.files.file_set import EmptyFilesError
 from onerow.io.files.listing import list_files
 from onerow.io.rows import Rows
@@ -34,7 +34,7 @@ def write_rejects(rejected: Sequence[Rejected], place: Place, session: Session) 
     rows = engine.stage(pa.table([*map(list, columns)], names=_NAMES).to_reader())
     schema = Schema(engine.describe(sql("SELECT * FROM $rows", rows=rows)), "the rejected events")
     source = Source(session, engine, schema, rows)
-    deliver([(open_destination(place, source, {"overwrite": True}), Rows(source, schema, rows))])
+    write_all([(open_destination(place, source, {"overwrite": True}), Rows(source, schema, rows))])
 
 
 def _earlier(place: Place, session: Session) -> list[Rejected]:
@@ -55,6 +55,6 @@ def _exists(place: Place, session: Session) -> bool:
     if location := table_location(place, connected=False):
         return open_table(location, session, write=False).exists
     try:
-        return all(file.is_lasting for file in list_files(os.fspath(place)).files)
+        return all(file.is_rereadable for file in list_files(os.fspath(place)).files)
     except InputError:
         return False

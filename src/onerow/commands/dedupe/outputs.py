@@ -6,7 +6,7 @@ from itertools import combinations
 from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
 from onerow.core.errors import InputError
 from onerow.core.options import flag
-from onerow.io.destinations.base import Destination, deliver, open_destination
+from onerow.io.destinations.base import Destination, open_destination, write_all
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
 from onerow.ranking.result import Ranking
@@ -45,10 +45,10 @@ class Outputs:
 
     def write(self, ranking: Ranking, kept: Rows | None = None) -> None:
         rows = {"removed": ranking.dropped, "map": self._id_map(ranking), "output": kept or ranking.kept}
-        deliver([(destination, rows[option]) for option, destination in self._destinations.items()])
+        write_all([(destination, rows[option]) for option, destination in self._destinations.items()])
         self._written = True
 
-    def write_losers(self, ranking: Ranking, result: DedupeResult) -> None:
+    def write_dropped(self, ranking: Ranking, result: DedupeResult) -> None:
         """For a run in place. A second run drops nothing, and must not overwrite what the first one wrote."""
         if result.removed:
             self.name_in(result)

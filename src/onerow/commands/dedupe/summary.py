@@ -36,7 +36,7 @@ def summarize(source: Source, rule: Rule, counts: Counts, options: DedupeOptions
         key=[part.name for part in rule.identity.key],
         order_by=list(rule.order.names),
         keep=options.get("keep", "last"),
-        batch_col=rule.deliveries.name if rule.deliveries else None,
+        batch_col=rule.batches.name if rule.batches else None,
         window=[part.name for part in rule.window],
         source=source.label,
         in_place=bool(options.get("in_place")),
@@ -55,7 +55,7 @@ def _add_warnings(source: Source, rule: Rule, result: DedupeResult) -> None:
         blank = f"{counted(result.blank_keys, 'row has', 'rows have')} a blank key"
         merged = rule.identity.blank_keys == "merge"
         warn(f"{blank}, and {'counted as one key' if merged else 'only exact copies among them were removed'}.")
-    if result.removed and not rule.deliveries and "collect" not in source.session.options:
+    if result.removed and not rule.batches and "collect" not in source.session.options:
         from onerow.commands.dedupe.real_repeats import real_repeats_warning
 
         if warning := real_repeats_warning(
@@ -74,7 +74,7 @@ def _add_warnings(source: Source, rule: Rule, result: DedupeResult) -> None:
 
 def _spelling_variants(source: Source, rule: Rule, result: DedupeResult) -> int:
     identity = rule.identity
-    if identity.normalize or rule.deliveries or not any(part.kind is Kind.TEXT for part in identity.key):
+    if identity.normalize or rule.batches or not any(part.kind is Kind.TEXT for part in identity.key):
         return 0
     loose = replace(rule, identity=replace(identity, normalize=frozenset(NORMALIZATIONS)))
     _, extra, _ = source.engine.one(

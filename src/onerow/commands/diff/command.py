@@ -10,7 +10,7 @@ from onerow.commands.diff.sides import MatchOptions, count_blank_keys, on_one_en
 from onerow.core.errors import InputError
 from onerow.core.options import OutputOptions, SourceOptions, validated
 from onerow.core.results import Result
-from onerow.io.destinations.base import Destination, deliver, open_destination
+from onerow.io.destinations.base import Destination, open_destination, write_all
 from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
 from onerow.ranking.evidence import SAMPLES
@@ -121,7 +121,7 @@ def _diff(old: Source, new: Source, options: DiffOptions) -> DiffResult:
         schema = Schema(engine.describe(listing), new.label)
         rows = Rows(Source(new.session, engine, schema, listing, frame=new.frame or old.frame), schema, listing)
         if output:
-            deliver([(output, rows)])
+            write_all([(output, rows)])
         else:
             result.data = rows.data()
     return result

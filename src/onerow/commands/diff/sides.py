@@ -78,10 +78,10 @@ def side_of(
     if duplicates.ties:
         source.session.warn(f"{source.label}: {evidence.tie_warning(view, rule, duplicates.ties)}")
     rows = duplicates.kept([col.name for col in carried])
-    if duplicates.lost and options.get("sql"):  # a printed statement must run by itself
+    if duplicates.dropped and options.get("sql"):  # a printed statement must run by itself
         rows = with_outcome(classify(view.rows(), rule, carried, blanks=blanks), carried, kept=True)
     has_nulls = blanks or bool(duplicates.stats.matcher.nullable)
-    counts = Counts(duplicates.stats.rows, duplicates.lost, duplicates.ties)
+    counts = Counts(duplicates.stats.rows, duplicates.dropped, duplicates.ties)
     return Side(rows, rule.identity, has_nulls, originals), counts
 
 

@@ -106,7 +106,7 @@ def _moment(source: Source, own: Column) -> Expr:
 def _value_format(source: Source, own: Column, plain: ValueFormat) -> ValueFormat:
     """The column's format. A stray value among `plain` ones is only a change, but an ambiguous format is an error."""
     try:
-        return source.formats.notation(own, "diff")
+        return source.formats.value_format(own, "diff")
     except InputError:
         value = plain.sort_values(source.formats.text(own), source.engine.dialect)[0]
         query = sql("SELECT 1 FROM $rows AS r WHERE $value IS NOT NULL LIMIT 1", rows=source.rows(), value=value)

@@ -8,7 +8,7 @@ from onerow.backends.session import Session
 from onerow.core.errors import InputError
 from onerow.core.options import BatchOptions, KeyOptions, OutputOptions, PlanOptions, SourceOptions, validated
 from onerow.core.results import Result
-from onerow.io.destinations.base import deliver, open_destination
+from onerow.io.destinations.base import open_destination, write_all
 from onerow.io.mask import Mask
 from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
@@ -82,7 +82,7 @@ def fingerprint(source: object, /, **options: Unpack[FingerprintOptions]) -> Fin
         if options.get("sql"):
             result.statements = [opened.engine.dialect.render(rows.query(), pretty=True)]
         elif output and not result.dry_run:
-            deliver([(output, rows)])
+            write_all([(output, rows)])
         elif not result.dry_run:
             mask = Mask.of_frame(opened)
             result.data = rows.in_frame(mask, [added.name]) if mask else rows.data()

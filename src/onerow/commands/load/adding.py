@@ -26,7 +26,7 @@ def distinct(job: Job) -> Counts:
         stored=job.batch.stored(job.plan.target, near=matcher.exact),
         same=matcher.joins("b", "t"),
     )
-    counts = _add(job, new, groups.stats.rows, groups.lost)
+    counts = _add(job, new, groups.stats.rows, groups.dropped)
     counts.ties, counts.blank_keys = groups.ties, groups.stats.blank_keys
     return counts
 

@@ -12,11 +12,11 @@ from onerow.commands.load import adding, replacing, windows
 from onerow.core.errors import InputError, listed
 from onerow.core.options import Names, PlanOptions, SourceOptions, flag, share, validated
 from onerow.incremental import upsert
-from onerow.incremental.arrival import LoadRun, LoadRunResult
 from onerow.incremental.file_order import ByPosition, with_outranking_files
 from onerow.incremental.job import Counts, Job, empty_source
+from onerow.incremental.load_run import LoadRun, LoadRunResult
 from onerow.incremental.settings import TOMBSTONES, Settings, TargetOptions
-from onerow.incremental.staging import Batch, Intake
+from onerow.incremental.staging import Batch, StagingRequest
 from onerow.io.conditions import condition
 from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
@@ -100,7 +100,7 @@ def load(source: object, target: object, /, **options: Unpack[LoadOptions]) -> L
                 new = files.pending(state, refuse_changed=mode == "append")
             elif files.is_folder and mode == "replace":  # all are recorded, so that a later append skips them
                 new = files.pending(None)
-            elif by_position and by_position.name == EACH_FILE and any(file.is_lasting for file in files.files):
+            elif by_position and by_position.name == EACH_FILE and any(file.is_rereadable for file in files.files):
                 new = files.pending(None)  # recorded, so that a later run knows whether its file is late
             else:
                 return None
@@ -156,7 +156,7 @@ def _job(origin: Source, plan: Plan, settings: Settings, mode: str) -> Job:
         for option, native in _ADDED_COLUMNS.items()
         if option in options
     }
-    intake = Intake(
+    request = StagingRequest(
         key=schema.pick(options.get("key"), "--key"),
         ordered=tuple(filter(None, map(schema.get, in_order))),
         helpers=_omitted_flags(origin) if mode in ("upsert", *_REPLACING) else {},
@@ -165,8 +165,8 @@ def _job(origin: Source, plan: Plan, settings: Settings, mode: str) -> Job:
     if mode == "upsert":
         deleted = condition(origin, options["delete_when"], "--delete-when") if options.get("delete_when") else False
         is_deleted = sql("CASE WHEN $deleted THEN TRUE ELSE FALSE END", deleted=deleted)
-        intake = replace(intake, helpers={DELETED: is_deleted, **intake.helpers})
-    batch = Batch(origin, plan, settings, intake)
+        request = replace(request, helpers={DELETED: is_deleted, **request.helpers})
+    batch = Batch(origin, plan, settings, request)
     _check_against_earlier_loads(batch, plan, settings, mode)
     batch.define(plan.target)
     return Job(plan, batch, settings)

@@ -12,7 +12,7 @@ from onerow.core.errors import InputError
 from onerow.core.options import OutputOptions, PlanOptions, SourceOptions, flag, validated
 from onerow.core.results import Result
 from onerow.incremental.scd2.table import source_columns, utc
-from onerow.io.destinations.base import deliver, open_destination
+from onerow.io.destinations.base import open_destination, write_all
 from onerow.io.mask import Mask
 from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
@@ -72,7 +72,7 @@ def read(target: object, /, **options: Unpack[ReadOptions]) -> ReadResult:
         if options.get("sql"):
             result.statements = [source.engine.dialect.render(rows.query(), pretty=True)]
         elif writes(options) and output:
-            deliver([(output, rows)])
+            write_all([(output, rows)])
         elif writes(options):
             mask = None if views else Mask.of_frame(source)
             result.data = rows.in_frame(mask) if mask else rows.data()

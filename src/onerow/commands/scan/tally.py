@@ -110,8 +110,8 @@ def _compared(model: Model, rule: Rule) -> Expr:
 def _ranked(model: Model, rule: Rule, rows: Expr) -> Expr:
     source, groups = model.sample.source, rule.groups(blanks=_has_blanks(model))
     # Under a rule that keeps batches whole, the order alone may leave one batch's rows apart.
-    best = [*rule.order.merit(), *(rule.deliveries.recency if rule.deliveries else ()), *rule.order.ranking()]
-    window = {"groups": groups, "best": best if rule.deliveries else rule.order.ranking()}
+    best = [*rule.order.merit(), *(rule.batches.recency if rule.batches else ()), *rule.order.ranking()]
+    window = {"groups": groups, "best": best if rule.batches else rule.order.ranking()}
 
     def as_above(value: Expr) -> Expr:
         above = sql("lag($value) OVER (PARTITION BY $groups ORDER BY $best)", value=value, **window)

@@ -10,13 +10,13 @@ from onerow.backends.state import State
 from onerow.commands.snapshot import times as snapshot_times
 from onerow.core.errors import InputError
 from onerow.core.options import KeyOptions, Names, OrderOptions, PlanOptions, SourceOptions, validated
-from onerow.incremental.arrival import LoadRun, LoadRunResult
 from onerow.incremental.job import Job, empty_source
+from onerow.incremental.load_run import LoadRun, LoadRunResult
 from onerow.incremental.scd2.snapshot_log import SnapshotFiles, stored_snapshots
 from onerow.incremental.scd2.snapshots import SnapshotCounts, SnapshotLoader
 from onerow.incremental.scd2.table import define_history, utc
 from onerow.incremental.settings import Settings
-from onerow.incremental.staging import Batch, Intake
+from onerow.incremental.staging import Batch, StagingRequest
 from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
 from onerow.rules.identity import row_labels
@@ -114,8 +114,10 @@ def _load(
         raise InputError(
             f"--key cannot include {clash[0]}, which is ignored or tells snapshots apart. Take it out of the key."
         )
-    intake = Intake(key, unstored=unstored, helpers={TIME: time}, added=HISTORY_COLUMNS, read_once=bool(stated))
-    batch = Batch(origin, plan, settings, intake)
+    request = StagingRequest(
+        key, unstored=unstored, helpers={TIME: time}, added=HISTORY_COLUMNS, read_once=bool(stated)
+    )
+    batch = Batch(origin, plan, settings, request)
     settings.require_same_key([part.name for part in batch.key])
     define_history(plan, batch)
 

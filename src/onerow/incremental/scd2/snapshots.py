@@ -74,14 +74,14 @@ class SnapshotLoader:
     def _deduplicated(self) -> Expr:
         """One row for each key and time."""
         job, counts = self._job, self._counts
-        job.batch.steady()
+        job.batch.materialize()
         if not self._engine.fetch(sql("SELECT 1 FROM $rows AS r LIMIT 1", rows=self._source.rows())):
             if not self._times:
                 job.guard_shrinking(0, 0)
             return self._source.rows()
         rule = Rule(replace(self._identity, compared=job.batch.columns), job.order, within=(column(TIME),))
         groups = DuplicateGroups(self._source, rule, self._source.rows(), self._plan.materialize)
-        counts.rows_in, counts.blank_keys, counts.repeated = groups.stats.rows, groups.stats.blank_keys, groups.lost
+        counts.rows_in, counts.blank_keys, counts.repeated = groups.stats.rows, groups.stats.blank_keys, groups.dropped
         self._matcher = replace(groups.stats.matcher, identity=self._identity)
         job.settings.facts["null_keys"] = bool(self._matcher.nullable)
         job.check_ties(rule, groups.ties, by_position=False)

@@ -18,7 +18,7 @@ def source_columns(schema: Schema) -> Schema:
 
 
 def define_history(plan: Plan, batch: Batch) -> None:
-    """Create or evolve the table and its view. The batch's intake must add HISTORY_COLUMNS."""
+    """Create or evolve the table and its view. The batch's staging must add HISTORY_COLUMNS."""
     target, dialect = plan.target, plan.engine.dialect
     if target.exists and not plan.state.get(SETTINGS):
         raise InputError(f"{target.label}: onerow did not make this table as a history. Name a new table.")

@@ -36,7 +36,7 @@ def stamp(path: Path) -> Stamp:
     return [status.st_size, status.st_mtime_ns, status.st_ino] if status else None
 
 
-class Journal:
+class FileJournal:
     """The runs of a file, a folder, or the folder that a pattern searches."""
 
     def __init__(self, place: str, *, write: bool) -> None:

@@ -12,7 +12,7 @@ from onerow.core.locations import in_bucket, table_location
 from onerow.core.options import PlanOptions
 
 if TYPE_CHECKING:
-    from onerow.incremental.undo.file_journal import Journal
+    from onerow.incremental.undo.file_journal import FileJournal
     from onerow.incremental.undo.table import TableHistory
 
 
@@ -34,7 +34,7 @@ def table_beside(table: Table, path: Sequence[str]) -> Table:
     return Table(table.session, table.database, stored, label)
 
 
-def history_of(place: object, session: Session, *, write: bool) -> "TableHistory | Journal":
+def history_of(place: object, session: Session, *, write: bool) -> "TableHistory | FileJournal":
     if table := stored_table(place, session, write=write):
         from onerow.incremental.undo.table import TableHistory
 
@@ -43,9 +43,9 @@ def history_of(place: object, session: Session, *, write: bool) -> "TableHistory
         raise InputError(f"A {type(place).__name__} has no runs. Name a table, a file or a folder.")
     if in_bucket(os.fspath(place)):
         raise InputError("Objects in a bucket are never changed in place, so they have no runs.")
-    from onerow.incremental.undo.file_journal import Journal
+    from onerow.incremental.undo.file_journal import FileJournal
 
-    return Journal(os.fspath(place), write=write)
+    return FileJournal(os.fspath(place), write=write)
 
 
 class TargetOptions(PlanOptions, total=False):

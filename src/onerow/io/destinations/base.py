@@ -41,7 +41,7 @@ class Destination(ABC):
         return self.label == other.label
 
 
-def deliver(outputs: Sequence[tuple[Destination, Rows]]) -> None:
+def write_all(outputs: Sequence[tuple[Destination, Rows]]) -> None:
     """Write to several destinations, in order. None changes until all are prepared and the source is seen unchanged."""
     for destination, rows in outputs:
         with _naming_errors(destination):

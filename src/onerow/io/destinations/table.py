@@ -6,7 +6,7 @@ from onerow.core.errors import InputError
 from onerow.core.locations import TableLocation, table_location
 from onerow.core.options import OutputOptions
 from onerow.io.destinations.base import Destination
-from onerow.io.files.parquet.scan import require_portable
+from onerow.io.files.parquet.reader import require_portable
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
 from onerow.sqlgen.changes import Delete, DropTable, Insert, ReplaceTable

@@ -35,7 +35,7 @@ class DataFile:
     stored: "StoredObject | None" = None  # in a bucket; `path` then gives only its name
 
     @property
-    def is_lasting(self) -> bool:
+    def is_rereadable(self) -> bool:
         """Whether it can be read a second time. A pipe cannot."""
         return bool(self.stored or (self.path and self.path.is_file()))
 
@@ -84,7 +84,7 @@ class FileSet(ABC):
         as_given.paths = []
         for index, file in enumerate(self.files):
             is_readable = file.format.compression in (None, ".gz", ".zst") and self._is_as_given(index)
-            if file.path and file.is_lasting and is_readable:
+            if file.path and file.is_rereadable and is_readable:
                 as_given.paths.append(file.path)
             else:
                 as_given.paths.append(self.paths[index])

@@ -51,7 +51,7 @@ def open_files(place: str, session: Session, only: list[DataFile] | None = None)
         listing.warn_of_skipped(session)
         only = listing.files
     family = only[0].format.family
-    reader: type[FileSet] = getattr(import_module(f"onerow.io.files.{family}.scan"), _READERS[family])
+    reader: type[FileSet] = getattr(import_module(f"onerow.io.files.{family}.reader"), _READERS[family])
     return reader("standard input" if place == PIPE else place, only, session)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from onerow.core.formats import Format
 from onerow.core.options import FormatName
-from onerow.io.files.parquet.scan import require_portable
+from onerow.io.files.parquet.reader import require_portable
 from onerow.io.rows import Rows
 from onerow.sqlgen.schema import Column
 

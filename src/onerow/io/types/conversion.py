@@ -154,7 +154,7 @@ def _parsed_text(source: Source, column: Column, target: Column) -> Expr | None:
     """Text as the numbers or the times that the target holds, if the column is written in such a format."""
     if target.kind not in NUMBERS | MOMENTS:
         return None
-    value_format = source.formats.notation(column, "--types")
+    value_format = source.formats.value_format(column, "--types")
     if value_format.meaning != ("number" if target.kind in NUMBERS else "time"):
         return None
     if value_format.style is Style.FLOAT and target.kind is not Kind.FLOAT:

@@ -58,7 +58,7 @@ class FormatDetector:
             return [column.ref]
         if column.kind not in (Kind.TEXT, Kind.JSON):
             return [self._dialect.sortable(column.ref, column)]
-        value_format = self.notation(column, option)
+        value_format = self.value_format(column, option)
         if value_format.style is Style.FLOAT and option == "--order-by":
             self._refuse_false_ties(column, value_format)
         return value_format.sort_values(self.text(column), self._dialect)
@@ -69,7 +69,7 @@ class FormatDetector:
         times = (value_format for value_format in self._candidates(sample) if value_format.meaning == "time")
         if column.literal or not any(value_format.fits(value) for value_format in times for value in sample):
             return None
-        return self.sort_values(column, option)[0] if self.notation(column, option).meaning == "time" else None
+        return self.sort_values(column, option)[0] if self.value_format(column, option).meaning == "time" else None
 
     def holds_random_ids(self, column: Column) -> bool:
         if column.kind is not Kind.TEXT or column.literal:
@@ -93,7 +93,7 @@ class FormatDetector:
     @cached_property
     def has_semicolons(self) -> bool:
         """Whether the source is CSV with semicolons, as spreadsheets save it where decimals have commas."""
-        from onerow.io.files.csv.scan import CsvFiles
+        from onerow.io.files.csv.reader import CsvFiles
 
         files = self._source.files
         return isinstance(files, CsvFiles) and all(layout.delimiter == ";" for _, layout in files.originals)
@@ -118,7 +118,7 @@ class FormatDetector:
             return None
         return next(iter(self._values(column, sql("$text LIKE '%.%'", text=self.text(column)))), None)
 
-    def notation(self, column: Column, option: str = "--order-by") -> ValueFormat:
+    def value_format(self, column: Column, option: str = "--order-by") -> ValueFormat:
         if column.literal:
             return ValueFormat(Style.TEXT)
         if column.name not in self.known:

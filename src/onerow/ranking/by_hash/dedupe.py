@@ -29,7 +29,7 @@ _PACKED_SCRAMBLER = np.uint64((SCRAMBLER << (64 - buckets.HASH_BITS)) % 2**64)
 
 def dedupe_by_hash(source: Source, rule: Rule, guessed: Set[str] = frozenset()) -> Masks | None:
     """None where SQL must decide on every row, or if the format that was `guessed` for some column stays unproved."""
-    if rule.deliveries:
+    if rule.batches:
         return None
     ranker = _HashRanker(source, rule)
     return ranker.run() if guessed <= ranker.parsed_columns else None

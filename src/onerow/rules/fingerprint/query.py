@@ -44,7 +44,7 @@ class Fingerprinting:
         rule = self.rule
         return sql(
             "row_number() OVER (PARTITION BY $same ORDER BY $order)",
-            same=[*rule.groups(blanks=self.blanks), *(rule.deliveries.parts if rule.deliveries else ())],
+            same=[*rule.groups(blanks=self.blanks), *(rule.batches.parts if rule.batches else ())],
             order=[sorted_by(term.value, descending=False) for term in rule.order.tiebreak],
         )
 

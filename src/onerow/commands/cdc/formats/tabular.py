@@ -24,7 +24,7 @@ from onerow.commands.cdc.changes import (
 from onerow.commands.cdc.formats.envelope import lsn_number
 from onerow.commands.cdc.formats.presets import PRESETS, Preset
 from onerow.core.errors import InputError
-from onerow.io.files.json.scan import RECORD, JsonFiles
+from onerow.io.files.json.reader import RECORD, JsonFiles
 from onerow.io.sources import Source
 from onerow.rules.identity import Identity
 from onerow.rules.timeline import TIME

@@ -14,9 +14,9 @@ from onerow.core.arrays import Array
 from onerow.core.errors import InputError
 from onerow.core.options import flag
 from onerow.core.table_formats import require_plain_files
-from onerow.incremental.undo.file_journal import Journal, Stamp, require_no_writer, stamp
+from onerow.incremental.undo.file_journal import FileJournal, Stamp, require_no_writer, stamp
 from onerow.io.files.listing import PIPE, list_files
-from onerow.io.files.parquet.scan import ParquetFiles
+from onerow.io.files.parquet.reader import ParquetFiles
 from onerow.io.sources import Source, open_source
 from onerow.ranking.result import Ranking
 from onerow.ranking.strategy import rank
@@ -33,7 +33,7 @@ def dedupe_files(place: object, session: Session, options: DedupeOptions) -> Ded
     for option in (option for option in _FOR_TABLES if options.get(option)):
         raise InputError(f"{label}: with --in-place, {flag(option)} needs a table. Drop it, or write a copy with -o.")
     _stamps(label, options)  # so that a refusal leaves no journal behind
-    journal = Journal(label, write=writes(options))
+    journal = FileJournal(label, write=writes(options))
     with journal.locked():
         if recovered := journal.recover():
             session.warn(f"Finished run {recovered}, which had been interrupted.")
@@ -43,13 +43,13 @@ def dedupe_files(place: object, session: Session, options: DedupeOptions) -> Ded
         result, changing = reported(ranking, options), _files_to_rewrite(ranking)
         result.files_rewritten = len(changing)
         if result.dry_run or not changing:
-            outputs.write_losers(ranking, result)
+            outputs.write_dropped(ranking, result)
             return result
         try:
             paths = _draft(source, changing, journal)
             require_no_writer(paths)
             session.inputs.require_unchanged()
-            outputs.write_losers(ranking, result)
+            outputs.write_dropped(ranking, result)
         except BaseException:
             journal.discard_drafts()
             raise
@@ -103,7 +103,7 @@ def _paths(source: Source) -> list[Path]:
     return [file.path.resolve() for file in source.files.files if file.path]  # a link is written through
 
 
-def _draft(source: Source, changing: dict[int, Array], journal: Journal) -> list[Path]:
+def _draft(source: Source, changing: dict[int, Array], journal: FileJournal) -> list[Path]:
     assert source.files is not None
     paths = _paths(source)
     for number, (index, kept) in enumerate(changing.items()):

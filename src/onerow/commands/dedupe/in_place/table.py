@@ -64,12 +64,12 @@ class _InPlaceRun:
         ranking, result = self._decide(self._table, materialize)
         result.repointed = sum(children.count for children in self._children(ranking, materialize))
         result.filled = self._merged(ranking, materialize)[2]
-        self._outputs.write_losers(ranking, result)
+        self._outputs.write_dropped(ranking, result)
         return result
 
     def run(self) -> DedupeResult:
         if self._write and self._writes_another_file():
-            self._outputs.write_losers(*self._decide(self._table, self._table.engine.materialize))
+            self._outputs.write_dropped(*self._decide(self._table, self._table.engine.materialize))
         for _ in range(_MOST_ROUNDS):
             if result := self._round():
                 break
@@ -118,7 +118,7 @@ class _InPlaceRun:
         if result.filled:  # after the deletion, which frees a value that must be unique
             undo_log.edit(plan.target, survivors, result.filled, changed)
             undo_log.counts["filled"] += result.filled
-        self._outputs.write_losers(ranking, result)
+        self._outputs.write_dropped(ranking, result)
 
     def _record(self, undo_log: UndoLog, result: DedupeResult, *, finished: bool) -> None:
         run = undo_log.record("dedupe", finished=finished)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from onerow.core.arrays import joined_bytes, to_arrow
 from onerow.core.parallel import in_order, workers_within
-from onerow.io.files.csv.scan import CsvFiles
+from onerow.io.files.csv.reader import CsvFiles
 from onerow.io.mask import Mask
 
 CHUNK_BYTES = 2 << 20

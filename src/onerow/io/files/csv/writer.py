@@ -6,7 +6,7 @@ from pathlib import Path
 from onerow.backends.transfer import as_text
 from onerow.core.formats import DELIMITERS
 from onerow.core.options import FormatName
-from onerow.io.files.csv.scan import CsvFiles
+from onerow.io.files.csv.reader import CsvFiles
 from onerow.io.files.export import Export, copyable_files
 from onerow.io.rows import Rows
 from onerow.sqlgen import json_numbers

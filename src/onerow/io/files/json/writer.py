@@ -8,7 +8,7 @@ from pathlib import Path
 from onerow.backends.transfer import refusing_rounded_json
 from onerow.core.options import FormatName
 from onerow.io.files.export import Export, copyable_files
-from onerow.io.files.json.scan import RECORD
+from onerow.io.files.json.reader import RECORD
 from onerow.io.rows import Rows
 from onerow.sqlgen import json_numbers
 from onerow.sqlgen.schema import Column, Kind

@@ -20,7 +20,7 @@ from onerow.sqlgen.schema import Schema, folded
 from onerow.sqlgen.trees import Expr
 
 if TYPE_CHECKING:
-    from onerow.io.files.parquet.scan import ParquetFiles
+    from onerow.io.files.parquet.reader import ParquetFiles
     from onerow.io.mask import Mask
 
 _PARTITION_TYPES = {"BIGINT": pa.int64(), "DATE": pa.date32(), "VARCHAR": pa.string()}

@@ -11,7 +11,7 @@ import pyarrow as pa
 from onerow.core.arrays import Array, coalesced, rows_where
 from onerow.core.parallel import in_order, workers_within
 from onerow.io.files.parquet.encode import Encoder, StoredGroups
-from onerow.io.files.parquet.scan import ParquetFiles
+from onerow.io.files.parquet.reader import ParquetFiles
 from onerow.io.files.parquet.splice import RowGroup
 from onerow.io.mask import Mask
 from onerow.io.rows import Rows

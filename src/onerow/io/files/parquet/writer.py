@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from onerow.backends.duckdb.dialect import holds, with_replaced
-from onerow.backends.duckdb.parquet_repair import mend_short_pages
+from onerow.backends.duckdb.parquet_repair import repair_short_pages
 from onerow.backends.transfer import cast_or_refused, refused_if
 from onerow.core.errors import InputError
 from onerow.core.options import FormatName
 from onerow.io.files.export import Export, copyable_files
-from onerow.io.files.parquet.scan import ParquetFiles
+from onerow.io.files.parquet.reader import ParquetFiles
 from onerow.io.rows import Rows
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, call, cast
@@ -30,7 +30,7 @@ def write(rows: Rows, format: FormatName, path: Path, by: Sequence[Column] = ())
         source.frame.write_parquet(rows.mask, rows.schema.names, path)
     elif not (isinstance(files, ParquetFiles) and _write_like_source(rows, files, path, by)):
         export = Export(rows, rows.structured(rows.typed()))
-        mend_short_pages(export.write(format, path, by, _storable, FORMAT="parquet"), source.session)
+        repair_short_pages(export.write(format, path, by, _storable, FORMAT="parquet"), source.session)
 
 
 def _write_like_source(rows: Rows, files: ParquetFiles, path: Path, by: Sequence[Column]) -> bool:

@@ -12,7 +12,7 @@ from onerow.backends.transfer import as_text
 from onerow.core.errors import InputError
 from onerow.core.optional import library
 from onerow.core.options import FormatName
-from onerow.io.files.xlsx.scan import DATE_MARK, Workbooks
+from onerow.io.files.xlsx.reader import DATE_MARK, Workbooks
 from onerow.io.rows import Rows
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
 from onerow.sqlgen.trees import Expr, cast, sql
