@@ -10,7 +10,6 @@ from sqlglot import exp
 from onerow.backends.apply import new_schema, statements_of
 from onerow.backends.state import State
 from onerow.backends.table import Table
-from onerow.core.options import PlanOptions
 from onerow.sqlgen import statements
 from onerow.sqlgen.changes import ChangeSet, CreateIndex, CreateTable, Delete
 from onerow.sqlgen.dialect import Layout
@@ -73,10 +72,6 @@ class Plan:
         self.target.session.step("Writing")
         self.target.session.inputs.require_unchanged()
         self.target.database.apply(self.target, self.changes, self.state)
-
-
-def writes(options: PlanOptions) -> bool:
-    return not (options.get("dry_run") or options.get("sql"))
 
 
 @contextmanager

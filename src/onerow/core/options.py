@@ -100,6 +100,10 @@ _KINDS = {
 }
 
 
+def writes(options: PlanOptions) -> bool:
+    return not (options.get("dry_run") or options.get("sql"))
+
+
 def flag(option: str) -> str:
     return "--" + option.rstrip("_").replace("_", "-")
 

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from onerow.backends.plan import Plan, planning, writes
+from onerow.backends.plan import Plan, planning
 from onerow.backends.session import Session
 from onerow.backends.state import State
 from onerow.backends.table import open_target
 from onerow.core.errors import InputError
+from onerow.core.options import writes
 from onerow.core.results import Result
 from onerow.incremental.loaded_files import LoadedFiles
 from onerow.incremental.settings import Settings

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Literal, Unpack
 
-from onerow.backends.plan import Plan, planning, writes
+from onerow.backends.plan import Plan, planning
 from onerow.backends.session import Session
 from onerow.backends.state import State
 from onerow.backends.table import open_target
@@ -16,7 +16,7 @@ from onerow.commands.cdc.event_store import EventStore
 from onerow.commands.cdc.reading import Log
 from onerow.commands.cdc.rejects import write_rejects
 from onerow.core.errors import EngineError
-from onerow.core.options import Names, Place, PlanOptions, SourceOptions, validated
+from onerow.core.options import Names, Place, PlanOptions, SourceOptions, validated, writes
 from onerow.core.results import Result
 from onerow.incremental.job import Job
 from onerow.incremental.settings import Settings

@@ -3,14 +3,13 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
-from onerow.backends.plan import writes
 from onerow.backends.session import Session
 from onerow.commands.dedupe.outputs import Outputs
 from onerow.commands.dedupe.request import DedupeOptions as DedupeOptions
 from onerow.commands.dedupe.request import DedupeResult as DedupeResult
 from onerow.commands.dedupe.request import merge_of, require_coherent
 from onerow.commands.dedupe.summary import reported, summarize
-from onerow.core.options import validated
+from onerow.core.options import validated, writes
 from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
 from onerow.ranking.result import Counts, Ranking

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Unpack
 
-from onerow.backends.plan import writes
 from onerow.backends.session import Session
 from onerow.commands.diff.sides import MatchOptions, count_blank_keys, on_one_engine, paired, side_of
 from onerow.core.errors import InputError
-from onerow.core.options import OutputOptions, SourceOptions, validated
+from onerow.core.options import OutputOptions, SourceOptions, validated, writes
 from onerow.core.results import Result
 from onerow.io.destinations.base import Destination, open_destination, write_all
 from onerow.io.rows import Rows

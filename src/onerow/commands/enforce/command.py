@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Unpack
 
-from onerow.backends.plan import planning, writes
+from onerow.backends.plan import planning
 from onerow.core.errors import InputError, counted, listed
-from onerow.core.options import KeyOptions, validated
+from onerow.core.options import KeyOptions, validated, writes
 from onerow.core.results import Result
 from onerow.incremental.undo.log import UndoLog
 from onerow.incremental.undo.targets import TargetOptions, session_for, stored_table

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated, Unpack
 
-from onerow.backends.plan import writes
 from onerow.backends.session import Session
 from onerow.core.errors import InputError
-from onerow.core.options import BatchOptions, KeyOptions, OutputOptions, PlanOptions, SourceOptions, validated
+from onerow.core.options import BatchOptions, KeyOptions, OutputOptions, PlanOptions, SourceOptions, validated, writes
 from onerow.core.results import Result
 from onerow.io.destinations.base import open_destination, write_all
 from onerow.io.mask import Mask

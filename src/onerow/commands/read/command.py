@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Any, Unpack
 
-from onerow.backends.plan import writes
 from onerow.backends.session import Session
 from onerow.backends.state import SETTINGS, State
 from onerow.core.errors import InputError
-from onerow.core.options import OutputOptions, PlanOptions, SourceOptions, flag, validated
+from onerow.core.options import OutputOptions, PlanOptions, SourceOptions, flag, validated, writes
 from onerow.core.results import Result
 from onerow.incremental.scd2.table import source_columns, utc
 from onerow.io.destinations.base import open_destination, write_all

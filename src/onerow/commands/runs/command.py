@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Unpack
 
-from onerow.backends.plan import writes
-from onerow.core.options import validated
+from onerow.core.options import validated, writes
 from onerow.core.results import Result
 from onerow.incremental.undo.runs import Run
 from onerow.incremental.undo.targets import TargetOptions, history_of, session_for

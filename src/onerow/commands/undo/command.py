@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Annotated, Unpack
 
-from onerow.backends.plan import writes
 from onerow.core.errors import InputError
-from onerow.core.options import validated
+from onerow.core.options import validated, writes
 from onerow.core.results import Result
 from onerow.incremental.undo.targets import TargetOptions, history_of, session_for
 

@@ -4,7 +4,6 @@ import os
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-from onerow.backends.plan import writes
 from onerow.backends.session import Session
 from onerow.commands.dedupe.in_place.rewrite import rewrite
 from onerow.commands.dedupe.outputs import Outputs
@@ -12,7 +11,7 @@ from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
 from onerow.commands.dedupe.summary import reported
 from onerow.core.arrays import Array
 from onerow.core.errors import InputError
-from onerow.core.options import flag
+from onerow.core.options import flag, writes
 from onerow.core.table_formats import require_plain_files
 from onerow.incremental.undo.file_journal import FileJournal, Stamp, require_no_writer, stamp
 from onerow.io.files.listing import PIPE, list_files

@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import replace
 
-from onerow.backends.plan import planning, writes
+from onerow.backends.plan import planning
 from onerow.backends.state import SETTINGS, State
 from onerow.backends.table import Table
 from onerow.commands.dedupe.in_place.children import Children, children_of
@@ -12,6 +12,7 @@ from onerow.commands.dedupe.request import DedupeOptions, DedupeResult, merge_of
 from onerow.commands.dedupe.summary import reported
 from onerow.core.errors import InputError
 from onerow.core.locations import table_location
+from onerow.core.options import writes
 from onerow.incremental.undo.log import UndoLog, editor_of
 from onerow.incremental.undo.unique_index import UniqueIndex
 from onerow.io.sources import Source, open_source
