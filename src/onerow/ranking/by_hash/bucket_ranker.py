@@ -31,7 +31,7 @@ class BucketRanker:
     """Rows in the order of their positions. Two rows have one key if their `hashes` and their `keys` are equal."""
 
     hashes: Array
-    keys: list[pa.Array] | None  # None if they are too wide to carry
+    keys: list[pa.Array] | None  # None if they are not carried; then no row is dropped here
     ranks: Array | None  # a higher rank is never a worse row
 
     def rank(self, later_wins: bool | None) -> RankedBucket:

@@ -15,7 +15,7 @@ from onerow.io.mask import MOST_ROWS, Mask
 from onerow.io.sources import Source
 from onerow.ranking.by_hash import buckets
 from onerow.ranking.by_hash.bucket_ranker import SCRAMBLER, BucketRanker, RowState
-from onerow.ranking.by_hash.narrow import narrow_key, narrow_rank
+from onerow.ranking.by_hash.narrow import NarrowKey, narrow_key, narrow_rank
 from onerow.ranking.by_hash.ties import TieBreaks, differing_winners
 from onerow.ranking.evidence import count_blank_keys
 from onerow.ranking.window import Masks, rank_in_sql
@@ -24,6 +24,7 @@ from onerow.sqlgen.schema import Kind
 from onerow.sqlgen.trees import POSITION, Expr, alias, all_of, cast, column, sql
 
 DEFAULT_BUDGET = 2_000_000_000
+SAMPLED_FROM = 1_000_000  # rows; the keys of fewer are cheap to carry
 _PACKED_SCRAMBLER = np.uint64((SCRAMBLER << (64 - buckets.HASH_BITS)) % 2**64)
 
 
@@ -31,8 +32,19 @@ def dedupe_by_hash(source: Source, rule: Rule, guessed: Set[str] = frozenset()) 
     """None where SQL must decide on every row, or if the format that was `guessed` for some column stays unproved."""
     if rule.batches:
         return None
-    ranker = _HashRanker(source, rule)
+    ranker = _HashRanker(source, rule, may_reread=not guessed)
     return ranker.run() if guessed <= ranker.parsed_columns else None
+
+
+def _few_keys_repeat(source: Source, hashed: Expr) -> bool:
+    """Whether under a tenth of the rows seem to repeat a key, judging by the first rows."""
+    count = source.files.row_count if source.files else source.frame and source.frame.table.num_rows
+    if not count or count < SAMPLED_FROM:
+        return False
+    size = int(30 * count**0.5)  # at a tenth, this many rows hold about 90 pairs
+    template = "SELECT count(*) - count(DISTINCT h) FROM (SELECT $hashed AS h FROM $rows AS r LIMIT $size) AS s"
+    (pairs,) = source.engine.one(sql(template, hashed=hashed, rows=source.relation, size=size))
+    return bool(pairs * (count / size) ** 2 < count / 10)
 
 
 def _position_winner(source: Source, rule: Rule, exact_rank: bool) -> bool | None:
@@ -59,10 +71,14 @@ class _Batch(NamedTuple):
 
 
 class _HashRanker:
-    def __init__(self, source: Source, rule: Rule) -> None:
+    def __init__(self, source: Source, rule: Rule, *, may_reread: bool) -> None:
         self._source, self._rule, self._session = source, rule, source.session
         self._budget = self._session.memory_limit // 4 if self._session.memory_limit else DEFAULT_BUDGET
         self._key = narrow_key(source, rule.identity, buckets.HASH_BITS)
+        # Where few keys repeat, reading those keys again takes less time and memory than carrying every key.
+        self._rereads_keys = bool(self._key.proofs) and may_reread and _few_keys_repeat(source, self._key.word)
+        if self._rereads_keys:
+            self._key = NarrowKey(self._key.word, None)
         first = (rule.order.terms + rule.order.tiebreak)[0]
         ranked = first.value != column(POSITION) and self._key.proofs is not None
         self._rank, exact = narrow_rank(source, first) if ranked else (None, False)
@@ -196,7 +212,8 @@ class _HashRanker:
             rows=Mask.of(needs_sql).applied_to(source, sparse=True),
             input=all_of([source.selection]),
         )
-        rest = rank_in_sql(source, self._rule, rows, len(states), blanks=has_blanks)
+        rest = dedupe_by_hash(source.part(rows), self._rule) if self._rereads_keys else None
+        rest = rest or rank_in_sql(source, self._rule, rows, len(states), blanks=has_blanks)
         return Masks(
             Mask.of(kept | rest.kept.flags(len(kept))),
             Mask.of(dropped | rest.dropped.flags(len(dropped))),

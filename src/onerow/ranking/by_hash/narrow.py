@@ -20,7 +20,7 @@ class NarrowKey:
     """Rows have one key if their `word` and all their `proofs` are equal."""
 
     word: Expr  # unsigned, 64 bits
-    proofs: list[Expr] | None  # None where they would be too wide to carry
+    proofs: list[Expr] | None  # None where they are not carried
 
     @property
     def is_packed(self) -> bool:

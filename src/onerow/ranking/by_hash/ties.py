@@ -11,6 +11,7 @@ from onerow.rules.classify import Rule
 from onerow.sqlgen.trees import POSITION, Expr, alias, call, column, sql
 
 TieBreaks: TypeAlias = tuple[Array, Array]  # the positions that were dropped, and for each the one that was kept
+_MANY_TIED = 0.1  # of all rows
 
 
 def differing_winners(source: Source, rule: Rule, tie_breaks: list[TieBreaks], length: int) -> Array:
@@ -23,12 +24,14 @@ def differing_winners(source: Source, rule: Rule, tie_breaks: list[TieBreaks], l
     is_winner, tied = np.zeros(length, bool), np.zeros(length, bool)
     for losers, winners in tie_breaks:
         tied[losers] = tied[winners] = is_winner[winners] = True
-    # Different hashes prove that rows differ, in little memory. Equal hashes prove nothing, so values are compared.
-    differs, hashes = np.zeros(length, bool), _hashes(source, contents, tied)
-    for losers, winners in tie_breaks:
-        differs[winners[hashes[losers] != hashes[winners]]] = True
-        tied[losers] = ~differs[winners]
-    del hashes
+    differs = np.zeros(length, bool)
+    # Comparing values holds the rows in memory. Where many tie, a first pass rules out those whose hashes differ.
+    if np.count_nonzero(tied) > _MANY_TIED * length:
+        hashes = _hashes(source, contents, tied)
+        for losers, winners in tie_breaks:
+            differs[winners[hashes[losers] != hashes[winners]]] = True
+            tied[losers] = ~differs[winners]
+        del hashes
     if (undecided := tied & ~differs).any():
         differs[_ends_of_differing(source, rule, contents, undecided)] = True
     return np.flatnonzero(differs & is_winner)
