@@ -1,6 +1,8 @@
 """What every command returns."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
+from importlib import import_module
 from typing import Any
 
 
@@ -19,6 +21,11 @@ class Result:
     def __bool__(self) -> bool:
         """False where the command line would fail: a check that does not pass, or a diff that finds a difference."""
         return self.exit_code == 0
+
+    def lines(self) -> Iterable[str]:
+        """The report for a terminal. A result overrides this, or has a long report in report.py beside it."""
+        report: Iterable[str] = import_module(type(self).__module__.rpartition(".")[0] + ".report").lines(self)
+        return report
 
     def _repr_html_(self) -> str:
         from onerow.core.notebook import as_html
