@@ -14,8 +14,6 @@ import onerow
 from onerow.backends.warehouse.client import Address
 from tests.support.databases import Database
 
-WHOLE_SUITE = True
-
 
 class Warehouse(Database):
     """Takes the tests' SQL, which is PostgreSQL's, and runs it through the vendor's driver."""
