@@ -8,6 +8,7 @@ import pytest
 
 import onerow
 from onerow.core.errors import InputError
+from tests.support.compare import bag
 
 DAY = 86_400_000
 NEW_YEAR = 1_767_225_600_000
@@ -137,6 +138,50 @@ def test_other_restarts_and_reloads(duck, apply, old, new, options):
     apply(duck.at("t"), old, **options)
     with_suggested_restart(lambda **more: apply(duck.at("t"), new, **options, **more))
     assert values(duck) == {1: "b"}
+
+
+ROWS = {"format": "rows", "op_col": "op", "order_by": "n"}
+UNDATED = "op,id,n,v I,1,1,a I,2,2,b U,1,3,c"
+
+
+def undated(op, value, key, lsn):
+    return whole(op, value, key=key) | {"source": {"lsn": lsn}}
+
+
+@pytest.mark.parametrize("history", [False, True])
+@pytest.mark.parametrize(
+    ("old", "new", "options"),
+    [
+        (UNDATED, "op,id,n,v U,1,1,x U,2,2,y", ROWS),
+        (
+            [undated("c", "b", 2, 2) | {"ts_ms": 1}, undated("c", "c", 1, 3) | {"ts_ms": 2}],
+            [undated("u", "x", 1, 1) | {"ts_ms": 3}, undated("d", None, 2, 2) | {"ts_ms": 4}],
+            {},
+        ),
+    ],
+)
+def test_a_restart_with_no_times_is_refused_where_the_events_show_it(db, apply, old, new, options, history):
+    apply(db.at("t"), old, history=history, **options)
+    before = db.rows("t")
+    with pytest.raises(InputError, match=r"events of id 1 come before .* differs from what was applied"):
+        apply(db.at("t"), new, **options)
+    assert bag(db.rows("t")) == bag(before)
+
+
+@pytest.mark.parametrize("history", [False, True])
+def test_replays_ties_and_late_events_with_no_times_are_no_restart(duck, apply, history):
+    log = UNDATED + " U,2,2,tied"
+    assert apply(duck.at("t"), log, log, history=history, **ROWS).warnings == []
+    assert apply(duck.at("t"), "op,id,n,v U,1,3,corrected", **ROWS).warnings == []
+    (warning,) = apply(duck.at("t"), "op,id,n,v U,1,2,late I,3,1,new", **ROWS).warnings
+    assert "events of id 1 come before those already applied" in warning
+    assert values(duck, "t_current" if history else "t") == {1: "corrected", 2: "tied", 3: "new"}
+
+
+@pytest.mark.parametrize("history", [False, True])
+def test_a_value_that_no_event_gives_draws_a_warning(duck, apply, history):
+    result = apply(duck.at("t"), [whole("u", "__debezium_unavailable_value", lsn=1)], history=history)
+    assert result.warnings == ["Some new rows are NULL in v: no event so far gives a value."]
 
 
 def test_a_clock_that_runs_backwards_is_no_restart(duck, apply):

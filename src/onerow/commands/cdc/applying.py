@@ -17,7 +17,7 @@ from onerow.sqlgen.trees import Expr, Part, alias, all_of, any_of, column, count
 
 def apply_to_table(store: EventStore) -> Counter[str]:
     plan, batch = store.plan, store.batch
-    rows = store.among(batch.stored(plan.target, store.columns), store.keys)
+    rows = store.target_rows()
     events = store.with_truncates(moves.with_move_log(_earlier_events(store, rows), store))
     needed = plan.materialize(_needed(moves.with_moved_values(events, store), store), "needed")
     newest = store.newest(_completed(needed, store), store.matcher.parts()) if store.partial else needed
@@ -41,8 +41,7 @@ def apply_to_table(store: EventStore) -> Counter[str]:
 def apply_to_history(store: EventStore) -> Counter[str]:
     """The versions of the batch's keys are built again from all their events."""
     plan, batch = store.plan, store.batch
-    earlier = store.stored_events(store.among(store.stored, store.keys), store.columns)
-    events = plan.materialize(store.without_replays(store.with_truncates([earlier])), "events")
+    events = plan.materialize(store.without_replays(store.with_truncates([store.earlier_events()])), "events")
     whole = _completed(moves.with_moved_values(events, store), store)
     timeline = plan.materialize(_one_event_per_time(whole, store), "timeline")
     names = [col.name for col in store.columns]
@@ -50,7 +49,10 @@ def apply_to_history(store: EventStore) -> Counter[str]:
     stored = store.among(batch.stored(plan.target), store.keys)
     current = sql("SELECT * FROM $stored AS s WHERE $current", stored=stored, current=is_current())
     newest = sql("SELECT * FROM $timeline AS e WHERE _onerow_is_last", timeline=timeline)
-    counts, _ = _counts(_classified(newest, current, store), store)
+    classified = _classified(newest, current, store)
+    counts, outcomes = _counts(classified, store)
+    if outcomes[ChangeOutcome.INSERTED]:
+        _warn_of_unknown_values(having(classified, ChangeOutcome.INSERTED), store)
     before, after = plan.engine.count(stored), plan.engine.count(history)
     counts["versions"] = after - before
     define_history(plan, batch)
@@ -75,20 +77,9 @@ def _completed(events: Expr, store: EventStore) -> Expr:
 
 
 def _earlier_events(store: EventStore, rows: Expr) -> list[Expr]:
-    """Only the events whose values a row still has are stored, so their values are read from the row."""
     if store.is_first:
         return []
-    key = store.batch.key
-    selected = [column(col.name, "j" if col in key else "t") for col in store.columns]
-    joined = sql(
-        "SELECT $selected FROM $marks AS j LEFT JOIN $rows AS t ON $same WHERE $usable",
-        selected=selected + [column(col.name, "j") for col in store.marks],
-        marks=store.among(store.stored, store.keys),
-        rows=sql("SELECT *, TRUE AS _onerow_found FROM $rows AS t", rows=rows),
-        same=store.matcher.joins("j", "t"),
-        usable=any_of([has(OPERATION, DELETE, table="j"), column("_onerow_found", "t")]),
-    )
-    events = [store.stored_events(joined, store.columns)]
+    events = [store.earlier_events()]
     if store.partial or store.truncates:
         values: dict[str, Part] = {col.name: col.ref for col in store.columns}
         events.append(store.events(rows, ROW, values | {OPERATION: PUT}))

@@ -17,7 +17,7 @@ from onerow.rules.identity import Identity
 from onerow.rules.timeline import DELETED, HISTORY_COLUMNS, TIME, VALID_FROM, VALID_TO, Matcher, omitted
 from onerow.sqlgen.changes import Delete, Insert
 from onerow.sqlgen.schema import Column, Kind
-from onerow.sqlgen.trees import Expr, Part, alias, all_of, cast, column, count_if, sql, union_all
+from onerow.sqlgen.trees import Expr, Part, alias, all_of, any_of, cast, column, count_if, sql, union_all
 
 MOVES = "moves"  # the role of the move log
 GIVEN = "_onerow_given"  # a 1 or a 0 for each of the log's columns, in the order that they first appeared
@@ -34,6 +34,7 @@ class EventStore:
         self.side_tables, self._revised = settings.side_tables, changes.revised
         self.positions = changes.positions
         self.is_first = not plan.target.exists
+        self.read_before = self._facts.get("events", 0)  # by earlier runs
         self.batch = batch = self._staged(changes, settings)
         settings.require_intact(batch.columns, self._facts.get("columns", ()))
         tests = [sql("TRUE"), has(OPERATION, PUT), has(OPERATION, TRUNCATE), column(MOVED)]
@@ -52,11 +53,11 @@ class EventStore:
         self.matcher = Matcher(Identity(self.engine.dialect, batch.key, compared), False, frozenset(nullable))
         self._facts["truncated"] = self._facts.get("truncated", False) or self.truncates > 0
         self._facts["moved"] = self._facts.get("moved", False) or self.moves > 0
-        self._facts["events"] = self._facts.get("events", 0) + changes.events
+        self._facts["events"] = self.read_before + changes.events
 
     def _staged(self, changes: Changes, settings: Settings) -> Batch:
         session = self.plan.target.session
-        arrival = sql("$arrival + $before + 1", arrival=column(ARRIVAL), before=self._facts.get("events", 0))
+        arrival = sql("$arrival + $before + 1", arrival=column(ARRIVAL), before=self.read_before)
         helpers: dict[str, Expr] = {name: column(name) for name in [OPERATION, TIME, MOVED, *self.positions]}
         if not changes.scheme.startswith("order by"):
             helpers[self.positions[-1]] = sql(
@@ -118,9 +119,9 @@ class EventStore:
     def same_position(self, left: str, right: str, prefix: str = "") -> Expr:
         return all_of(sql("$a = $b", a=column(name, left), b=column(prefix + name, right)) for name in self.positions)
 
-    def followed_by(self, events: Expr, others: Expr) -> Expr:
-        """The `events`, once for each of the `others` that has the same key and the same or a later position."""
-        later = sql("TRUE")
+    def followed_by(self, events: Expr, others: Expr, *, strictly: bool = False) -> Expr:
+        """The `events`, once for each of the `others` that has the same key and a later position, or else the same."""
+        later = sql("FALSE" if strictly else "TRUE")
         for col in reversed(self._marks_named(self.positions)):
             ours, theirs = (self.engine.dialect.comparable(column(col.name, side), col) for side in "eo")
             later = sql("$theirs > $ours OR ($theirs = $ours AND $rest)", ours=ours, theirs=theirs, rest=later)
@@ -162,6 +163,25 @@ class EventStore:
         rows, revised = self.batch.stored(table, columns), self._revised
         values = [alias(cast(revised[c.name], c.native), c.name) if c.name in revised else c.ref for c in columns]
         return sql("SELECT $values FROM $rows AS s", values=values, rows=rows) if revised else rows
+
+    def target_rows(self) -> Expr:
+        """The target's rows of the batch's keys."""
+        return self.among(self.batch.stored(self.plan.target, self.columns), self.keys)
+
+    def earlier_events(self) -> Expr:
+        """The stored events of the batch's keys. A table of current rows keeps their values in its rows."""
+        stored = self.among(self.stored, self.keys)
+        if not self.history:
+            values = [column(col.name, "j" if col in self.batch.key else "t") for col in self.columns]
+            stored = sql(
+                "SELECT $values FROM $stored AS j LEFT JOIN $rows AS t ON $same WHERE $usable",
+                values=values + [column(col.name, "j") for col in self.marks],
+                stored=stored,
+                rows=sql("SELECT *, TRUE AS _onerow_found FROM $rows AS t", rows=self.target_rows()),
+                same=self.matcher.joins("j", "t"),
+                usable=any_of([has(OPERATION, DELETE, table="j"), column("_onerow_found", "t")]),
+            )
+        return self.stored_events(stored, self.columns)
 
     def stored_events(self, rows: Expr, columns: Sequence[Column]) -> Expr:
         values: dict[str, Part] = {col.name: col.ref for col in (*columns, *self.marks)}

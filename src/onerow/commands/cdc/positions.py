@@ -13,7 +13,8 @@ from onerow.commands.cdc.formats.debezium import ORACLE_SCN, POSTGRES_LSN
 from onerow.core.errors import InputError, counted, listed, shown
 from onerow.incremental.scd2.table import utc
 from onerow.incremental.settings import CHANGES, Settings
-from onerow.rules.timeline import TIME
+from onerow.ranking import evidence
+from onerow.rules.timeline import TIME, omitted
 from onerow.rules.value_formats import Style, ValueFormat
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, call, cast, column, sql
@@ -93,15 +94,71 @@ def _widths_differ(name: str, changes: Changes, plan: Plan, settings: Settings) 
 
 
 def require_no_restart(changes: Changes, store: EventStore, settings: Settings) -> None:
-    """Refuse an event that would lose to another of its key, though it arrived later and is dated later."""
-    if changes.positioned is False or not changes.source_clock or changes.bound != "TIMESTAMP":
+    """Times show a restart best. Where this batch or the earlier ones have none, the events' contents may."""
+    if changes.positioned is False:
         return
-    facts, dialect = settings.facts, store.engine.dialect
-    latest, goes_back = _timing(changes, store.plan.target.session.local)
+    facts, latest = settings.facts, None
     before = facts.get("latest")
-    facts["latest"] = max(filter(None, [before, latest]), default=None)
-    if store.is_first and not goes_back:
+    if changes.source_clock and changes.bound == "TIMESTAMP":
+        latest, goes_back = _timing(changes, store.plan.target.session.local)
+        facts["latest"] = max(filter(None, [before, latest]), default=None)
+        if goes_back or not store.is_first:
+            _compare_times(changes, store, settings, before)
+    are_times = changes.scheme.startswith("order by time")  # which do not restart
+    if store.read_before and not (are_times or (latest and before)):
+        _compare_contents(store)
+
+
+def _compare_contents(store: EventStore) -> None:
+    """Events before those already applied may be late, replayed, or from a restarted log.
+
+    Where the batch comes to a position that a key already has, a replay repeats its event and a restart does not.
+    """
+    engine, matcher, source = store.engine, store.matcher, store.batch.source
+    template = "SELECT * FROM $events AS e WHERE abs($arrival) <= $last"
+    applied = sql(template, events=_events(store, store.keys), arrival=column(ARRIVAL), last=store.read_before)
+    late = store.followed_by(store.incoming, applied, strictly=True)
+    if not engine.count(late):
         return
+    stored = store.earlier_events()
+    if not store.history:  # a row has the values of its newest event only
+        stored = store.newest(stored, matcher.parts())
+    differences = [sql("$ours <> $theirs", ours=column(OPERATION, "s"), theirs=column(OPERATION, "e"))]
+    for col in store.columns:
+        flags = [column(omitted(col.name), side) for side in "se" if col.name in store.partial]
+        both_give = sql("NOT $omits", omits=any_of(flags))
+        differences.append(all_of([has(OPERATION, PUT, table="e"), both_give, matcher.differ([col], "s", "e")]))
+    template = """SELECT count(*), coalesce(sum(differs), 0) FROM (
+                    SELECT min(CASE WHEN $differs THEN 1 ELSE 0 END) AS differs
+                    FROM $stored AS s JOIN $incoming AS e ON $same GROUP BY $event) AS c"""
+    query = sql(
+        template,
+        differs=any_of(differences),
+        stored=stored,
+        incoming=store.incoming,
+        same=all_of([matcher.joins("s", "e"), store.same_position("s", "e")]),
+        event=[*matcher.parts("s"), column(ARRIVAL, "s")],
+    )
+    met, differing = map(int, engine.one(query))
+    if 2 * differing < met:  # a replay, in which a few events were corrected, or a few rows of the table edited
+        return
+    keys = evidence.sample_keys(source, matcher.identity, store.newest(late, matcher.parts()), sql("TRUE"))
+    problem = f"{source.label}: events of {keys} come before those already applied"
+    way_out = "raise the new positions above the old ones, or apply the new log to a new table"
+    if differing:
+        raise InputError(
+            f"{problem}, and the log differs from what was applied at {counted(differing, 'position')}. That happens "
+            f"when positions restart (a new server, a reset log). To apply these events, {way_out}."
+        )
+    source.session.warn(
+        f"{problem}, and were taken to be late or replayed. The log has no times from its source to confirm that. "
+        f"If its positions have restarted, {way_out}."
+    )
+
+
+def _compare_times(changes: Changes, store: EventStore, settings: Settings, before: str | None) -> None:
+    """Refuse an event that would lose to another of its key, though it arrived later and is dated later."""
+    facts, dialect = settings.facts, store.engine.dialect
     is_snapshot = any_of(sql("$part = -1", part=column(name)) for name in changes.positions)
     if facts["format"] in ("dms", "maxwell"):
         is_snapshot = sql("$first = 0", first=_FIRST)
