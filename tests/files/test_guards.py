@@ -211,7 +211,7 @@ def test_overwriting_a_folder_does_not_follow_a_link(cli, write, link):
 
 @linux
 def test_ctrl_c_waits_for_an_overwritten_folder(write, monkeypatch):
-    write("out/old.csv", "id,n\n9,9\n")
+    write("out/data_0.csv", "id,n\n9,9\n")
     monkeypatch.setattr(atomic, "remove_side_files", lambda *_: signal.raise_signal(signal.SIGINT))
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
@@ -223,7 +223,7 @@ def test_ctrl_c_waits_for_an_overwritten_folder(write, monkeypatch):
 @linux
 @pytest.mark.slow
 def test_a_killed_overwrite_is_not_read_until_a_rerun_finishes_it(cli, write):
-    write("out/old.csv", "id,n\n9,9\n")
+    write("out/data_0.csv", "id,n\n9,9\n")
     arguments = ("dedupe", write("a.csv", ROWS), "-o", "out/", "--partition-by", "n", "--overwrite")
     assert faults.killed_at(3, *arguments)
     assert "has not finished" in cli("check", "out").err

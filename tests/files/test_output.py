@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -127,6 +128,16 @@ def test_a_partitioned_folder_is_replaced_only_on_request(cli, write, format):
     assert cli("dedupe", "in.csv", *LATEST, *options, "--overwrite").code == 0
     assert cli("dedupe", "out").out == "id,v,at\n2,only,1\n,blank,1\n1,new,2\n"
     assert sorted(os.listdir("out")) == ["at=1", "at=2"]
+
+
+@pytest.mark.parametrize(
+    "other", ["budget.csv", "data_1.parquet", "data_1.csv.gz", "settings.json", "archive/data_0.csv", "at=1/mine.csv"]
+)
+def test_overwriting_a_folder_deletes_only_an_earlier_output(cli, write, other):
+    there = [write(f"out/{name}", "id\n9\n") for name in ("data_0.csv", other)]
+    ran = cli("dedupe", write("in.csv", ORDERS), "-o", "out/", "--overwrite")
+    assert (ran.code, other in ran.err) == (2, True)
+    assert [Path(name).read_text() for name in there] == ["id\n9\n"] * 2
 
 
 @pytest.mark.parametrize("options", [("id,at,v",), ("at", "--drop", "at")])

@@ -80,7 +80,7 @@ class OutputOptions(TypedDict, total=False):
     output: Annotated[Place, "DEST", "a file, a folder or a table to write, or - for standard output"]
     output_format: Annotated[FormatName, "", "the format of a pipe or a folder"]
     partition_by: Annotated[Names, "COLS", "partition a new folder or table by these columns"]
-    overwrite: Annotated[bool, "", "replace a table or a folder that exists"]
+    overwrite: Annotated[bool, "", "replace a table, or an earlier output in a folder"]
 
 
 GROUPS = (KeyOptions, OrderOptions, BatchOptions, OutputOptions, PlanOptions, SourceOptions)

@@ -111,7 +111,7 @@ def test_an_object_replaced_during_a_run_stops_it(s3, monkeypatch, requests):
 
 
 def test_a_folder_is_replaced_only_when_asked(bucket):
-    bucket.put("out/old.csv", "id\n9\n")
+    bucket.put("out/data_0.parquet", "id\n9\n")
     bucket.put("out/notes.txt", "mine")
     frame, options = pa.table({"id": [1, 2], "day": [1, 2]}), {"output": bucket / "out/", "partition_by": "day"}
     with pytest.raises(onerow.OnerowError, match="--overwrite"):

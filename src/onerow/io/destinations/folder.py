@@ -1,11 +1,12 @@
 """A folder of data files as a destination."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path, PurePath
 
 from onerow.core import atomic
-from onerow.core.errors import InputError
+from onerow.core.errors import InputError, listed
 from onerow.core.formats import Format
 from onerow.core.interrupts import uninterrupted
 from onerow.core.options import FormatName, OutputOptions
@@ -16,6 +17,8 @@ from onerow.io.files.listing import UNFINISHED, is_hidden, is_reserved, walk
 from onerow.io.files.write import write_file, write_partitions
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
+
+_OUTPUT_NAME = r"data_[0-9]+\.|part-[0-9]+[-.]"  # as onerow and DuckDB name their files, and as Spark does
 
 
 class Folder(PathDestination):
@@ -92,9 +95,14 @@ class Folder(PathDestination):
                 raise InputError(f"{self.label}: {folder} is read-only. Make it writable, or write somewhere else.")
 
     def _files_to_replace(self) -> list[PurePath]:
-        """The data files that are there now, by their paths within the folder."""
+        """The files of an earlier output, by their paths within the folder. Any other data there is refused."""
         names = self._names()
         data = [name for name in names if self._is_data(name)]
+        if others := sorted(name.as_posix() for name in data if not self._is_earlier_output(name)):
+            raise InputError(
+                f"{self.label}: the folder holds data that is not an earlier {self._format} output "
+                f"({listed(others, 3)}), which even --overwrite does not delete. Move that, or name another folder."
+            )
         is_own_unfinished = PurePath(UNFINISHED) in names and all(name.name.startswith("data_") for name in data)
         if data and not (self.options.get("overwrite") or is_own_unfinished):
             raise InputError(f"{self.label}: the folder already holds data files. Pass --overwrite to replace them.")
@@ -104,6 +112,10 @@ class Folder(PathDestination):
         paths = walk(self.path) if self.path.is_dir() else []
         require_plain_files(self.label, paths)
         return [path.relative_to(self.path) for path in (*paths, *self.path.glob(UNFINISHED))]
+
+    def _is_earlier_output(self, name: PurePath) -> bool:
+        is_in_partitions = all("=" in folder for folder in name.parts[:-1])
+        return is_in_partitions and Format.of(name) == Format(self._format) and bool(re.match(_OUTPUT_NAME, name.name))
 
     def _is_data(self, name: PurePath) -> bool:
         format = Format.of(name)
