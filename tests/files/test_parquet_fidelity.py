@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("write")
 ROUTES = {
     "output": lambda: onerow.dedupe("a.parquet", key="id", output="b.parquet").output,
     "in place": lambda: onerow.dedupe("a.parquet", key="id", order_by="n", in_place=True).source,
-    "removed": lambda: onerow.dedupe("a.parquet", key="id", output="b.csv", removed="b.parquet").removed_to,
+    "removed": lambda: onerow.dedupe("a.parquet", key="id", output="c.parquet", removed="b.parquet").removed_to,
     "drop": lambda: onerow.dedupe("a.parquet", key="id", drop="n", output="b.parquet").output,
     "types": lambda: onerow.dedupe("a.parquet", key="id", types="n=text", output="b.parquet").output,
     "fingerprint": lambda: onerow.fingerprint("a.parquet", key="id", output="b.parquet").output,

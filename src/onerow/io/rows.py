@@ -11,6 +11,7 @@ from onerow.sqlgen.trees import Expr, alias, sql
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from onerow.io.frames.frame import Changes
     from onerow.io.mask import Mask
 
 
@@ -19,6 +20,7 @@ class Rows:
     """`relation` runs on the source's engine and has at least the schema's columns, in the order to write.
 
     With a `mask`, these are the source's own rows at those positions, and may be copied as they are stored.
+    Rows of a frame keep their mask if some columns have `changed`, so that the others keep their types.
     """
 
     source: Source
@@ -27,6 +29,9 @@ class Rows:
     mask: "Mask | None" = None
     key: tuple[Column, ...] = ()
     extends: bool = False  # these are all the source's rows, unchanged and in order, with one more column
+    changed: Sequence[str] = ()
+    donated: Sequence[str] = ()  # those changed columns whose values come from other rows of the frame
+    donors: Expr | None = None  # `relation`, with the position of that row in place of each donated value
 
     @classmethod
     def masked(cls, source: Source, mask: "Mask", schema: Schema, key: tuple[Column, ...] = ()) -> "Rows":
@@ -65,7 +70,7 @@ class Rows:
             return own
         frame, files = self.source.frame, self.source.files
         if frame and self.mask is not None:
-            return self.in_frame(self.mask)
+            return frame.select(self.mask, self.schema.names, self.changes())
         if isinstance(files, ParquetFiles):
             if self.mask is None or self.source.retyped:
                 return files.arrow.as_stored(self.query(), self.schema)
@@ -73,20 +78,13 @@ class Rows:
         table = self._arrow(self.structured(self.query()))
         return frame.like(table) if frame else table
 
-    def in_frame(self, mask: "Mask", changed: Sequence[str] = (), positions: Sequence[str] = ()) -> Any:
-        """These rows as the `mask` of the caller's frame, so that its types and its index stay as they are.
-
-        The `changed` columns hold new values. The `positions` columns say which row of the frame has each value.
-        """
-        assert self.source.frame is not None
-        new = [col.ref for col in self.schema if col.name in (*changed, *positions, *self.source.retyped)]
-        changes = {}
-        if new:
-            table = self._arrow(sql("SELECT $new FROM $rows AS r", new=new, rows=self.relation))
-            changes = {
-                name: table[name].to_numpy() if name in positions else table[name] for name in table.column_names
-            }
-        return self.source.frame.select(mask, self.schema.names, changes)
+    def changes(self) -> "Changes":
+        """The columns that cannot be taken from the caller's frame as they are."""
+        new = [col.ref for col in self.schema if col.name in (*self.changed, *self.source.retyped)]
+        if not new:
+            return {}
+        table = self._arrow(sql("SELECT $new FROM $rows AS r", new=new, rows=self.donors or self.relation))
+        return {name: table[name].to_numpy() if name in self.donated else table[name] for name in table.column_names}
 
     def _arrow(self, query: Expr) -> "pa.Table":
         from onerow.core.arrays import standard

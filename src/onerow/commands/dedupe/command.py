@@ -1,7 +1,7 @@
 """Keep one row of each key, or one copy of each row."""
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Unpack
 
 from onerow.backends.session import Session
 from onerow.commands.dedupe.outputs import Outputs
@@ -17,6 +17,7 @@ from onerow.ranking.strategy import rank
 from onerow.rules.classify import Rule
 from onerow.rules.survivorship import Merge, kept_columns
 from onerow.sqlgen.schema import Schema
+from onerow.sqlgen.trees import Expr
 
 _NEED_MORE_PASSES = ("removed", "map", "fill", "collect", "batch_col", "window", "dry_run", "sql")
 
@@ -68,25 +69,27 @@ def _copy(source: Source, options: DedupeOptions) -> DedupeResult:
         result.statements = [source.dialect.render(query, pretty=True)]
     elif not result.dry_run:
         kept = replace(ranking.kept, schema=columns)
-        outputs.write(ranking, _merged(kept, merge, ranking) if merges else kept)
+        kept = _merged(kept, merge, ranking) if merges else kept
+        outputs.write(ranking, kept)
         if not result.output:
-            result.data = _merged_data(kept, merge, ranking) if merges else kept.data()
+            result.data = kept.data()
     return result
 
 
 def _merged(kept: Rows, merge: Merge, ranking: Ranking) -> Rows:
     """The kept rows after --fill and --collect."""
-    query = merge.query(kept.source.rows(), kept.schema, blanks=ranking.blanks, ordered=kept.source.ordered)
-    return replace(kept, schema=merge.schema(kept.schema), relation=query, mask=None)
+    source = kept.source
 
+    def query(how: Merge) -> Expr:
+        return how.query(source.rows(), kept.schema, blanks=ranking.blanks, ordered=source.ordered)
 
-def _merged_data(kept: Rows, merge: Merge, ranking: Ranking) -> Any:
-    if not (kept.source.frame and kept.mask):
-        return _merged(kept, merge, ranking).data()
+    rows = Rows(source, merge.schema(kept.schema), query(merge), key=kept.key)
+    if not (source.frame and kept.mask):
+        return rows
     # A filled value is copied within the caller's frame, so that it keeps its type.
-    donated = [col.name for col in merge.fill if col.name not in kept.source.retyped]
-    rows = _merged(kept, replace(merge, as_positions=tuple(donated)), ranking)
-    return rows.in_frame(kept.mask, [col.name for col in merge.columns], donated)
+    donated = tuple(col.name for col in merge.fill if col.name not in source.retyped)
+    changed, donors = [col.name for col in merge.columns], query(replace(merge, as_positions=donated))
+    return replace(rows, mask=kept.mask, changed=changed, donated=donated, donors=donors)
 
 
 def _written_on_cluster(

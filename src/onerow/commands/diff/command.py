@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from typing import Annotated, Unpack
 
 from onerow.backends.session import Session
-from onerow.commands.diff.sides import MatchOptions, count_blank_keys, on_one_engine, paired, side_of
+from onerow.commands.diff.sides import (
+    MatchOptions,
+    count_blank_keys,
+    on_one_engine,
+    paired,
+    require_same_units,
+    side_of,
+)
 from onerow.core.errors import InputError
 from onerow.core.options import OutputOptions, SourceOptions, validated, writes
 from onerow.core.results import Result
@@ -73,7 +80,9 @@ def diff(
     if all(isinstance(place, str) and place == "-" for place in (old, new)):
         raise InputError("Only one side can be standard input. Save the other to a file.")
     with Session(options) as session:
-        return _diff(*on_one_engine(open_source(old, session), open_source(new, session)), options)
+        sides = open_source(old, session), open_source(new, session)
+        require_same_units(*sides)
+        return _diff(*on_one_engine(*sides), options)
 
 
 def _diff(old: Source, new: Source, options: DiffOptions) -> DiffResult:

@@ -12,7 +12,7 @@ from onerow.ranking.groups import DuplicateGroups
 from onerow.rules.classify import Rule, classify, with_outcome
 from onerow.rules.diff import Pair, Role, Side, with_outputs
 from onerow.rules.identity import Identity, IdentityOptions, Order, Term, row_labels
-from onerow.sqlgen.schema import Column, Schema
+from onerow.sqlgen.schema import Column, Schema, folded
 from onerow.sqlgen.trees import Expr, alias, column, sql
 
 _MOST_COLUMNS = 1000  # of both sides together; warehouses allow about 1,600 in a table
@@ -30,6 +30,10 @@ class Counts:
 
 
 def on_one_engine(old: Source, new: Source) -> tuple[Source, Source]:
+    if any(side.frame or getattr(side.files, "arrow_only", None) for side in (old, new)):
+        from onerow.commands.diff.arrow_types import with_arrow_types
+
+        old, new = with_arrow_types(old, new), with_arrow_types(new, old)
     shared = [(col, other) for col in old.schema if (other := new.schema.get(col.name))]
     names = old.schema.names + new.schema.names
     fits = len(names) <= _MOST_COLUMNS and all(
@@ -38,6 +42,18 @@ def on_one_engine(old: Source, new: Source) -> tuple[Source, Source]:
     if old.engine is new.engine and fits and not any(needs_parsing(*pair) for pair in shared):
         return old, new
     return old.on_embedded_engine(), new.on_embedded_engine()
+
+
+def require_same_units(old: Source, new: Source) -> None:
+    """--types drops a sign that all of a column's values share, which would make $5 equal to 5 euros."""
+    new_units = {folded(name): new.formats.known[name].unit for name in new.retyped if name in new.formats.known}
+    for name in filter(old.formats.known.__contains__, old.retyped):
+        before, after = old.formats.known[name].unit, new_units.get(folded(name))
+        if after is not None and before != after:
+            raise InputError(
+                f"{name} has {before or 'no sign'} in {old.label} and {after or 'no sign'} in {new.label}, which "
+                "--types would hide. Leave it out of --types to compare it as text."
+            )
 
 
 def paired(old: Source, new: Source, options: MatchOptions) -> list[Pair]:

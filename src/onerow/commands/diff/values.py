@@ -16,6 +16,7 @@ _DOCUMENT = Column("", Kind.JSON, "JSON")
 _DOUBLE = Column("", Kind.FLOAT, "DOUBLE")
 _FIT_A_BIGINT = frozenset({"tinyint", "smallint", "integer", "bigint"})
 _WHOLE = "-?(0|[1-9][0-9]*)"  # 00501 is not 501
+_NANOSECONDS = "STRUCT(nanoseconds BIGINT)"  # a frame's durations, if any is finer than an interval's microseconds
 
 
 def needs_parsing(one: Column, other: Column) -> bool:
@@ -31,6 +32,8 @@ def aligned(source: Source, own: Column, other: Column) -> tuple[Column, Expr]:
         return own, own.ref
     if {own.native.lower(), other.native.lower()} <= _FIT_A_BIGINT:
         return replace(own, native=dialect.native("BIGINT")), cast(own.ref, "BIGINT")
+    if {own.native, other.native} == {"INTERVAL", _NANOSECONDS}:
+        return as_text, _duration(dialect, own)
     if needs_parsing(own, other) and (own.kind in TEXTUAL or own.kind is Kind.NESTED):
         return as_text, _parsed(source, own, other)
     return as_text, _canonical(dialect, own, own.ref)
@@ -42,6 +45,14 @@ def _canonical(dialect: Dialect, of: Column, value: Expr) -> Expr:
     if of.kind is Kind.DATE:  # a day equals its midnight
         of, value = replace(of, kind=Kind.TIMESTAMP), cast(value, dialect.native("TIMESTAMP"))
     return Encoder(dialect).text(of, value)
+
+
+def _duration(dialect: Dialect, own: Column) -> Expr:
+    if own.native == _NANOSECONDS:
+        return dialect.text(call("struct_extract", own.ref, "nanoseconds"))
+    months, microseconds = call("date_trunc", "month", own.ref), cast(call("epoch_us", own.ref), "HUGEINT")
+    template = "CASE WHEN $months = $zero THEN CAST($microseconds * 1000 AS TEXT) ELSE CAST($value AS TEXT) END"
+    return sql(template, months=months, zero=call("to_days", 0), microseconds=microseconds, value=own.ref)
 
 
 def _parsed(source: Source, own: Column, other: Column) -> Expr:
@@ -63,13 +74,16 @@ def _parsed(source: Source, own: Column, other: Column) -> Expr:
         )
     else:
         value = _canonical(dialect, other, dialect.parsed(text, other.native))
+    if other.native == "INTERVAL":  # the cast would take a bare number for seconds, and drop nanoseconds
+        is_inexact = dialect.matches(text, r"[-+0-9. ]+|.*\.[0-9]{6}0*[1-9].*")
+        value = sql("CASE WHEN NOT $is_inexact THEN $value END", is_inexact=is_inexact, value=value)
     return sql("coalesce($value, $text)", value=value, text=text)
 
 
 def _number(source: Source, own: Column, other: Column) -> Expr:
     dialect, text = source.engine.dialect, source.formats.text(own)
     value_format = _value_format(source, own, ValueFormat(Style.FLOAT))
-    if value_format.style in (Style.DECIMAL_POINT, Style.DECIMAL_COMMA):
+    if value_format.style in (Style.DECIMAL_POINT, Style.DECIMAL_COMMA) and not value_format.unit:  # $5 is not 5
         text = without_zeros(dialect.text(value_format.sort_values(text, dialect)[0]))
     nearest_type = other if other.kind is Kind.FLOAT else _DOUBLE
     nearest = dialect.parsed(text, nearest_type.native)

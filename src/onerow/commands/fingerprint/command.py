@@ -63,7 +63,7 @@ def fingerprint(source: object, /, **options: Unpack[FingerprintOptions]) -> Fin
         origin = opened.standalone_rows() if options.get("sql") else opened.rows()
         extends = not (opened.schema.get(added.name) or opened.selection or opened.retyped)
         query = how.query(origin, schema, ordered=opened.ordered)
-        rows = Rows(opened, schema, query, key=rule.identity.key, extends=extends)
+        rows = Rows(opened, schema, query, Mask.of_frame(opened), rule.identity.key, extends, [added.name])
         result = FingerprintResult(
             rows=opened.engine.count(opened.rows(numbered=False)),
             blank_keys=blank_keys,
@@ -83,8 +83,7 @@ def fingerprint(source: object, /, **options: Unpack[FingerprintOptions]) -> Fin
         elif output and not result.dry_run:
             write_all([(output, rows)])
         elif not result.dry_run:
-            mask = Mask.of_frame(opened)
-            result.data = rows.in_frame(mask, [added.name]) if mask else rows.data()
+            result.data = rows.data()
         return result
 
 

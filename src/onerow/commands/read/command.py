@@ -60,7 +60,7 @@ def read(target: object, /, **options: Unpack[ReadOptions]) -> ReadResult:
         else:
             if writes(options):
                 source.freeze_view()
-            rows = Rows(source, source.schema, source.rows())
+            rows = Rows(source, source.schema, source.rows(), Mask.of_frame(source))
         result = ReadResult(
             rows=source.engine.count(rows.relation),
             source=source.label,
@@ -73,8 +73,7 @@ def read(target: object, /, **options: Unpack[ReadOptions]) -> ReadResult:
         elif writes(options) and output:
             write_all([(output, rows)])
         elif writes(options):
-            mask = None if views else Mask.of_frame(source)
-            result.data = rows.in_frame(mask) if mask else rows.data()
+            result.data = rows.data()
         return result
 
 

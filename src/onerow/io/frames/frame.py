@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,7 +15,7 @@ from onerow.backends.duckdb.client import BATCH_ROWS, DuckDBEngine
 from onerow.backends.duckdb.dialect import DUCKDB
 from onerow.core.arrays import Array, rows_where, to_arrow, viewless
 from onerow.core.errors import InputError
-from onerow.io.frames.values import categories, from_series, is_period, readable
+from onerow.io.frames.values import as_nested, categories, from_series, is_period, readable, with_durations
 from onerow.io.mask import Mask
 from onerow.sqlgen.schema import Schema, folded, require_usable_names
 from onerow.sqlgen.trees import POSITION, Expr, alias, cast, column, node, sql
@@ -83,6 +84,9 @@ class Frame:
 
     def select(self, mask: Mask, names: Sequence[str], changes: Changes) -> Any:
         """Some of the caller's own rows and columns. Only the `changes` have passed through the engine."""
+        return self.like(self._selected(mask, names, changes))
+
+    def _selected(self, mask: Mask, names: Sequence[str], changes: Changes) -> pa.Table:
         table = rows_where(self.arrow.select([name for name in names if name not in changes]), mask.flags())
         for name in filter(changes.__contains__, names):
             values = changes[name]
@@ -90,21 +94,28 @@ class Frame:
                 plain = self.arrow[name].cast(viewless(self.arrow.schema).field(name).type)
                 values = plain.take(to_arrow(values)).cast(self.arrow[name].type)
             table = table.add_column(names.index(name), name, values) if table.num_columns else pa.table({name: values})
-        return self.like(table)
+        return table
 
-    def write_parquet(self, mask: Mask, names: Sequence[str], path: Path) -> None:
+    def write_parquet(self, mask: Mask, names: Sequence[str], changes: Changes, path: Path) -> None:
         """Through Arrow, which keeps the time zones, categories and durations that DuckDB would not."""
         import pyarrow.parquet as pq
 
-        table = self.arrow.select(names)
-        for field in table.schema:
+        table = self._selected(mask, names, {name: with_durations(values) for name, values in changes.items()})
+        for index, field in enumerate(table.schema):
             if re.search("month_day_nano_interval|_union<", str(field.type)):
                 raise InputError(
                     f"{self.label}: Parquet has no type for {field.name}, of type {field.type}. "
                     f"Pass --types '{field.name}=text', or leave it out with --drop."
                 )
+            if str(field.type).startswith("dictionary<values=extension<pandas"):  # as from pd.cut
+                labels = categories(table[index]) or table[index].combine_chunks().dictionary_decode()
+                table = table.set_column(index, field.name, labels)
+        table = table.cast(viewless(table.schema)).replace_schema_metadata(self._metadata(table.schema))
         with path.open("wb") as target:
-            pq.write_table(rows_where(table.cast(viewless(table.schema)), mask.flags()), target, BATCH_ROWS)
+            pq.write_table(table, target, BATCH_ROWS)
+
+    def _metadata(self, written: pa.Schema) -> Any:
+        return written.metadata
 
     def like(self, table: pa.Table) -> Any:
         """Other rows, in the caller's kind of frame."""
@@ -128,7 +139,24 @@ class PandasFrame(Frame):
             elif not namesake.array.equals(level.array):  # set_index(drop=False) leaves an equal column
                 levels.append((f"{name}_index", level))
         self.index_names, columns = [name for name, _ in levels], levels + columns
+        self._columns = dict(columns)
         return pa.Table.from_arrays([from_series(series) for _, series in columns], [name for name, _ in columns])
+
+    def _metadata(self, written: pa.Schema) -> Any:
+        """What pandas needs to give the columns their dtypes back, where they are stored in those."""
+        import pandas as pd
+
+        empty = {}
+        for name in filter(self._columns.__contains__, written.names):
+            series = self._columns[name].iloc[:0].reset_index(drop=True)
+            with suppress(pa.ArrowException, TypeError):  # Arrow lacks a few dtypes, such as sparse and complex ones
+                if pa.array(series).type == written.field(name).type:
+                    empty[name] = series
+        return pa.Schema.from_pandas(pd.DataFrame(empty), preserve_index=False).metadata
+
+    def nested(self, name: str) -> pa.Array | None:
+        """A column of objects as the lists and structs that pandas itself would store, if those hold every value."""
+        return as_nested(self._columns[name])
 
     def select(self, mask: Mask, names: Sequence[str], changes: Changes) -> Any:
         kept = self.data.loc[mask.flags(), [str(name) in names for name in self.data.columns]].copy(deep=False)
@@ -150,7 +178,7 @@ def _to_pandas(values: pa.ChunkedArray) -> Any:
     """By default, integers beside a NULL would become floats, and lose their last digits."""
     if pa.types.is_integer(values.type) and values.null_count:
         return values.to_pandas(integer_object_nulls=True).astype(str(values.type).title().replace("Uint", "UInt"))
-    return values.to_pandas(integer_object_nulls=True)
+    return with_durations(values).to_pandas(integer_object_nulls=True)
 
 
 class PolarsFrame(Frame):
@@ -179,7 +207,7 @@ class PolarsFrame(Frame):
         import polars as pl
 
         new = [
-            self.data[name].gather(values) if isinstance(values, np.ndarray) else pl.Series(name, values)
+            self.data[name].gather(values) if isinstance(values, np.ndarray) else _to_polars(name, values)
             for name, values in changes.items()
         ]
         kept = self.data.filter(pl.Series(mask.flags())).with_columns(new)[list(names)]
@@ -188,7 +216,16 @@ class PolarsFrame(Frame):
     def like(self, table: pa.Table) -> Any:
         import polars as pl
 
-        return pl.DataFrame(table).lazy() if self._lazy else pl.DataFrame(table)
+        frame = pl.DataFrame([_to_polars(name, table[name]) for name in table.column_names])
+        return frame.lazy() if self._lazy else frame
+
+
+def _to_polars(name: str, values: pa.ChunkedArray) -> Any:
+    import polars as pl
+
+    if "month_day_nano_interval" in str((values := with_durations(values)).type):  # Polars has no type for months
+        return pl.Series(name, [None if value is None else str(value) for value in values.to_pylist()])
+    return pl.Series(name, values)
 
 
 class RelationFrame(Frame):

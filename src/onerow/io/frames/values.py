@@ -3,7 +3,7 @@
 import json
 import sys
 from contextlib import suppress
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -36,6 +36,23 @@ def readable(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if not _is_nanoseconds(values.type):
         return exact
     return pa.chunked_array([_struct(chunk, nanoseconds=chunk) for chunk in exact.chunks])
+
+
+def with_durations(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """DuckDB's intervals, at any depth, as the durations that frames hold. Left as they are if any counts months."""
+
+    def converted(value: Any) -> Any:
+        if isinstance(value, pa.MonthDayNano):
+            return value if value.months else timedelta(value.days, microseconds=value.nanoseconds // 1000)
+        if isinstance(value, dict):
+            return {name: converted(item) for name, item in value.items()}
+        return type(value)(map(converted, value)) if isinstance(value, list | tuple) else value
+
+    if "month_day_nano_interval" in str(values.type):
+        kind = mapped_type(values.type, lambda leaf: pa.duration("us") if pa.types.is_interval(leaf) else leaf)
+        with suppress(pa.ArrowException):
+            return pa.chunked_array([pa.array(converted(values.to_pylist()), kind)])
+    return values
 
 
 def is_period(kind: pa.DataType) -> bool:
@@ -104,6 +121,23 @@ def from_series(series: Any) -> pa.Array:
         if series.dtype != object or infer_dtype(series) in _SAFE or converted.to_pylist() == _objects(series):
             return converted
     return _as_json(_objects(series))
+
+
+def as_nested(series: Any) -> pa.Array | None:
+    """Objects as Arrow's lists and structs, in which a tuple is a list, and NaN and a missing key are NULL."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: plain(item) for name, item in value.items() if plain(item) is not None}
+        if isinstance(value, list | tuple | set | np.ndarray):
+            return [*map(plain, value)]
+        return None if isinstance(value, float) and np.isnan(value) else value
+
+    with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+        converted = pa.array(series, from_pandas=True)
+        if plain(converted.to_pylist()) == plain(_objects(series)):
+            return converted
+    return None
 
 
 def _objects(series: Any) -> list[Any]:

@@ -77,14 +77,7 @@ class ArrowFiles:
             with self.raw(index) as raw, pq.ParquetFile(raw, metadata=footer, **settings) as file:
                 yield file
         except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            cause = str(error).splitlines()[0].rstrip(". ")
-            if "too deeply nested" in cause:
-                raise InputError(
-                    f"{self.files[index].label}: columns are nested too deeply; the limit is 100 levels. Flatten them."
-                ) from None
-            raise InputError(
-                f"{self.files[index].label}: cut short, damaged or not Parquet ({cause}). Fetch the file again."
-            ) from error
+            raise _unreadable(self.files[index].label, error) from error
 
     def verify(self) -> None:
         for index in range(len(self.files)):
@@ -200,3 +193,22 @@ class ArrowFiles:
                 f"{self.relation.label}: {field.name} cannot be written back as {field.type} ({error}). "
                 "Leave the column out, or give it another type with --types."
             ) from None
+
+
+def _unreadable(label: str, error: Exception) -> InputError:
+    cause = str(error).splitlines()[0].rstrip(". ")
+    if "too deeply nested" in cause:
+        return InputError(f"{label}: columns are nested too deeply; the limit is 100 levels. Flatten them.")
+    if re.search("(?i)(en|de)crypt", cause):
+        return InputError(f"{label}: this Parquet file is encrypted, and onerow takes no keys. Save a decrypted copy.")
+    if "more than 64 bits" in cause:
+        return InputError(
+            f"{label}: it has 128-bit integers in a form that only Polars reads. Cast them to pl.Decimal(38, 0) "
+            "before writing, or give onerow the Polars frame."
+        )
+    if isinstance(error, pa.ArrowNotImplementedError):
+        return InputError(
+            f"{label}: it uses a part of Parquet that onerow does not support ({cause}). "
+            "Write it again with plainer types and the default settings."
+        )
+    return InputError(f"{label}: cut short, damaged or not Parquet ({cause}). Fetch the file again.")

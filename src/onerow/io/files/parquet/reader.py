@@ -86,9 +86,12 @@ class ParquetFiles(FileSet):
         """Writers from before column orders compared signed bytes, so their minimums and maximums can be wrong."""
         by_writer = {footer.created_by: index for index, footer in enumerate(self.arrow.footers)}
         footers = self._metadata("parquet_file_metadata", list(by_writer.values()))
-        return bool(
-            self.session.local.fetch(sql("SELECT 1 FROM $footers WHERE column_orders IS NULL", footers=footers))
-        )
+        query = sql("SELECT 1 FROM $footers WHERE column_orders IS NULL", footers=footers)
+        try:
+            return bool(self.session.local.fetch(query))
+        except InputError:  # as on the plain footer of an encrypted file
+            self.arrow.verify()
+            raise
 
     def _describe(self, layout: int, names: list[str]) -> list[Column]:
         require_usable_names(names, self.files[layout].label)

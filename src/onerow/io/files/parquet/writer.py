@@ -1,16 +1,21 @@
 """Rows into Parquet files. Rows that came from Parquet keep their stored types, compression and metadata."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from functools import partial
 from pathlib import Path
 
 from onerow.backends.duckdb.dialect import holds, with_replaced
 from onerow.backends.duckdb.parquet_repair import repair_short_pages
+from onerow.backends.session import Session
 from onerow.backends.transfer import cast_or_refused, refused_if
 from onerow.core.errors import InputError
+from onerow.core.formats import Format
 from onerow.core.options import FormatName
 from onerow.io.files.export import Export, copyable_files
-from onerow.io.files.parquet.reader import ParquetFiles
+from onerow.io.files.file_set import DataFile
+from onerow.io.files.parquet.reader import ParquetFiles, require_portable
 from onerow.io.rows import Rows
+from onerow.io.sources import Source
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, call, cast
 
@@ -22,15 +27,27 @@ _STORED_AS = {
     "VARIANT": "JSON",  # nested, where DuckDB cannot write it
     r"\[[0-9]+\]": "[]",  # Arrow cannot read back a fixed-size array that is NULL
 }
+_FIT_IF_FROM_PARQUET = ("INTERVAL", "TIME WITH TIME ZONE")
 
 
 def write(rows: Rows, format: FormatName, path: Path, by: Sequence[Column] = ()) -> None:
     source, files = rows.source, rows.source.files
-    if source.frame and rows.mask and not (source.retyped or by):
-        source.frame.write_parquet(rows.mask, rows.schema.names, path)
+    if source.frame and rows.mask:
+        whole = source.session.scratch_file() if by else path
+        source.frame.write_parquet(rows.mask, rows.schema.names, rows.changes(), whole)
+        if by:
+            _partition(whole, rows.source.session, path, by)
     elif not (isinstance(files, ParquetFiles) and _write_like_source(rows, files, path, by)):
+        require_portable(files, rows.schema)
+        storable = partial(_storable, from_parquet=files.schema.columns if isinstance(files, ParquetFiles) else ())
         export = Export(rows, rows.structured(rows.typed()))
-        repair_short_pages(export.write(format, path, by, _storable, FORMAT="parquet"), source.session)
+        repair_short_pages(export.write(format, path, by, storable, FORMAT="parquet"), source.session)
+
+
+def _partition(whole: Path, session: Session, folder: Path, by: Sequence[Column]) -> None:
+    files = ParquetFiles(str(whole), [DataFile(whole, Format("parquet"))], session)
+    source = Source(session, session.local, files.schema, files.scan(numbered=True), files=files)
+    write(Rows(source, files.schema, source.rows()), "parquet", folder, by)
 
 
 def _write_like_source(rows: Rows, files: ParquetFiles, path: Path, by: Sequence[Column]) -> bool:
@@ -57,7 +74,7 @@ def _write_like_source(rows: Rows, files: ParquetFiles, path: Path, by: Sequence
     return True
 
 
-def _storable(col: Column) -> Expr:
+def _storable(col: Column, from_parquet: Container[Column] = ()) -> Expr:
     """A value in a form that Parquet holds exactly and other programs can read."""
     if col.native == "INTERVAL":
         is_unstorable = call("regexp_matches", cast(col.ref, "TEXT"), r"-|\.[0-9]{4}")
@@ -70,6 +87,7 @@ def _storable(col: Column) -> Expr:
         )
     native = col.native
     for unstorable, replacement in _STORED_AS.items() if native != "VARIANT" else ():
-        native = with_replaced(native, unstorable, replacement)
+        if not (col in from_parquet and unstorable in _FIT_IF_FROM_PARQUET):
+            native = with_replaced(native, unstorable, replacement)
     # Without TRY, DuckDB would declare NOT NULL where it sees no NULL.
     return call("try", col.ref) if native == col.native else cast_or_refused(col, native, "Parquet")
