@@ -93,6 +93,8 @@ class Frame:
             if isinstance(values, np.ndarray):
                 plain = self.arrow[name].cast(viewless(self.arrow.schema).field(name).type)
                 values = plain.take(to_arrow(values)).cast(self.arrow[name].type)
+            else:
+                values = with_durations(values)
             table = table.add_column(names.index(name), name, values) if table.num_columns else pa.table({name: values})
         return table
 
@@ -100,7 +102,7 @@ class Frame:
         """Through Arrow, which keeps the time zones, categories and durations that DuckDB would not."""
         import pyarrow.parquet as pq
 
-        table = self._selected(mask, names, {name: with_durations(values) for name, values in changes.items()})
+        table = self._selected(mask, names, changes)
         for index, field in enumerate(table.schema):
             if re.search("month_day_nano_interval|_union<", str(field.type)):
                 raise InputError(
