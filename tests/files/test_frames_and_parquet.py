@@ -62,6 +62,7 @@ def test_a_polars_frame_differs_from_its_file_only_where_it_was_changed():
         (pa.array([[5], [1]], pa.list_(pa.duration("s"))), pa.array([[5], [1000]], pa.list_(pa.duration("ms"))), [1]),
         (pa.array([5, 1000], pa.duration("ns")), pa.array([5, 1], pa.duration("us")), [1]),
         (pa.array([5], pa.duration("ns")), [5], [1]),
+        (pa.array([[5]], pa.list_(pa.duration("ns"))), [[5]], [1]),
         (pa.array([5, 5], pa.duration("s")), ["5", "5 seconds"], [1]),
         (*(pa.array(pd.PeriodIndex.from_ordinals([5], freq=unit)) for unit in "MD"), [1]),
         ([1200, 5], ["$1,200.00", "$5"], [1, 2]),

@@ -32,8 +32,9 @@ class Format:
 
     @classmethod
     def of(cls, path: PurePath, stated: FormatName | None = None) -> "Format | None":
-        compression = path.suffix.lower() if path.suffix.lower() in COMPRESSIONS else None
-        name = stated or _FORMATS.get((path.with_suffix("") if compression else path).suffix.lower())
+        suffix = path.suffix.lower()
+        compression = suffix if suffix in COMPRESSIONS else None
+        name = stated or _FORMATS.get(PurePath(path.stem).suffix.lower() if compression else suffix)
         return cls(name, compression) if name else None
 
     @property

@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -190,7 +191,12 @@ def per_file(values: Sequence[Part]) -> Expr:
 
 def _constants(values: Sequence[Part]) -> Expr:
     """A long list as one node, since a node for each of thousands of files would be copied with each query."""
-    return array(values) if len(values) < 20 else exp.var(DUCKDB.render(array(values)))
+    return array(values) if len(values) < 20 else exp.var(_rendered(tuple(values)))
+
+
+@lru_cache(4)  # each scan names the same files
+def _rendered(values: tuple[Part, ...]) -> str:
+    return DUCKDB.render(array(values))
 
 
 def with_positions(rows: Expr) -> Expr:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -32,27 +33,51 @@ def readable(values: pa.ChunkedArray) -> pa.ChunkedArray:
         kind = mapped_type(values.type, _wider)
         return values if kind == values.type else values.cast(kind)
     # Some duration is finer than DuckDB's microseconds.
-    exact = values.cast(mapped_type(values.type, lambda kind: pa.int64() if _is_nanoseconds(kind) else _wider(kind)))
-    if not _is_nanoseconds(values.type):
-        return exact
-    return pa.chunked_array([_struct(chunk, nanoseconds=chunk) for chunk in exact.chunks])
+    exact = values.cast(mapped_type(values.type, lambda kind: kind if _is_nanoseconds(kind) else _wider(kind)))
+    labelled = pa.struct({"nanoseconds": pa.int64()})
+    return _replaced(exact.combine_chunks(), pa.duration("ns"), labelled, _as_nanoseconds)
 
 
 def with_durations(values: pa.ChunkedArray) -> pa.ChunkedArray:
     """DuckDB's intervals, at any depth, as the durations that frames hold. Left as they are if any counts months."""
-
-    def converted(value: Any) -> Any:
-        if isinstance(value, pa.MonthDayNano):
-            return value if value.months else timedelta(value.days, microseconds=value.nanoseconds // 1000)
-        if isinstance(value, dict):
-            return {name: converted(item) for name, item in value.items()}
-        return type(value)(map(converted, value)) if isinstance(value, list | tuple) else value
-
     if "month_day_nano_interval" in str(values.type):
-        kind = mapped_type(values.type, lambda leaf: pa.duration("us") if pa.types.is_interval(leaf) else leaf)
-        with suppress(pa.ArrowException):
-            return pa.chunked_array([pa.array(converted(values.to_pylist()), kind)])
+        with suppress(pa.ArrowInvalid):
+            return _replaced(values.combine_chunks(), pa.month_day_nano_interval(), pa.duration("us"), _as_durations)
     return values
+
+
+def _as_nanoseconds(durations: pa.Array) -> pa.Array:
+    return _struct(durations, nanoseconds=durations.cast(pa.int64()))
+
+
+def _as_durations(intervals: pa.Array) -> pa.Array:
+    spans = intervals.to_pylist()
+    if any(span and span.months for span in spans):
+        raise pa.ArrowInvalid("a month has no fixed length")
+    return pa.array(
+        [span and timedelta(span.days, microseconds=span.nanoseconds // 1000) for span in spans], "duration[us]"
+    )
+
+
+def _replaced(
+    whole: pa.Array, old: pa.DataType, new: pa.DataType, convert: Callable[[pa.Array], pa.Array]
+) -> pa.ChunkedArray:
+    """The values, with those of one type converted at any depth."""
+
+    def inner(values: pa.Array) -> pa.Array:
+        kind = mapped_type(values.type, lambda leaf: new if leaf == old else leaf)
+        if values.type == kind:
+            return values
+        if values.type == old:
+            return convert(values)
+        if pa.types.is_dictionary(kind):
+            return pa.DictionaryArray.from_arrays(values.indices, inner(values.dictionary))
+        if pa.types.is_struct(kind):
+            return pa.StructArray.from_arrays([*map(inner, values.flatten())], fields=list(kind), mask=values.is_null())
+        own = values.buffers()[: kind.num_buffers]
+        return pa.Array.from_buffers(kind, len(values), own, offset=values.offset, children=[inner(values.values)])
+
+    return pa.chunked_array([inner(whole)])
 
 
 def is_period(kind: pa.DataType) -> bool:

@@ -81,11 +81,12 @@ class CsvFiles(FileSet):
             return rows
         # Looking for totals and headers here saves a pass. Two cells tell enough, and a digit rules out most rows.
         # DuckDB's own faults start with the same words, so this too leads to `repair`, which looks closely.
-        template = """CASE WHEN $cell >= '0' AND $cell < ':' AND c0 <> $first_name THEN TRUE
+        template = """CASE WHEN c0 >= '0' AND c0 < ':' AND $is_not_name THEN TRUE
                            WHEN regexp_matches($cell, $pattern) THEN error('CSV Error: a row may not be data')
                            ELSE TRUE END"""
         cell = sql("CASE WHEN c0 IN ('', '-', '--') THEN c1 ELSE c0 END")
-        guard = sql(template, cell=cell, first_name=layout.names[0], pattern=self._extra_rows[files[0]].pattern)
+        is_not_name = sql("c0 <> $name" if layout.names[0][0].isdigit() else "TRUE", name=layout.names[0])
+        guard = sql(template, cell=cell, is_not_name=is_not_name, pattern=self._extra_rows[files[0]].pattern)
         rows.set("where", exp.Where(this=guard))
         return rows
 

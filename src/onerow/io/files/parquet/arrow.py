@@ -35,6 +35,7 @@ class ArrowFiles:
         self.int96_unit = "us"  # Spark's times reach the year 9999, which nanoseconds do not
         self.footers: list[pq.FileMetaData] = []
         schemas = [self._read_schema(index) for index in range(len(self.files))]
+        self.stored_types = [str(footer.schema).partition("\n")[2] for footer in self.footers]  # as Parquet has them
         if probes.has_int96_nanoseconds(self):
             self.int96_unit = "ns"
             schemas = [self._read_schema(index) for index in range(len(self.files))]
@@ -49,9 +50,13 @@ class ArrowFiles:
             labels = metadata.range_index(keys, self.sizes[index])
             if labels and folded(labels.name) not in map(folded, schema.names):
                 self.indexes[index], schema = labels, schema.append(pa.field(labels.name, pa.int64()))
-            logical_types = str(self.footers[index].schema).partition("\n")[2]
-            meanings = json.dumps(metadata.geometries(keys)), *map(extension, schema)
-            layout = known.setdefault((schema.remove_metadata(), logical_types, meanings), index)
+            declared = (self.stored_types[index], *keys.items(), index in self.indexes)
+            if declared not in known:  # most files of a folder declare the very same
+                meanings = json.dumps(metadata.geometries(keys)), *map(extension, schema)
+                known[declared] = known.setdefault(
+                    (schema.remove_metadata(), self.stored_types[index], meanings), index
+                )
+            layout = known[declared]
             self.layouts.append(layout)
             self.schemas.setdefault(layout, schema)
         probes.refuse_inexact_columns(self)

@@ -18,7 +18,7 @@ _SPARK = b"org.apache.spark.sql.parquet.row.metadata"  # Spark's times stop at m
 
 def has_int96_nanoseconds(files: "ArrowFiles") -> bool:
     """INT96 holds the nanoseconds of any year, and neither Arrow nor DuckDB has a type that does both."""
-    with_int96 = {index: footer for index, footer in enumerate(files.footers) if " int96 " in str(footer.schema)}
+    with_int96 = {index: files.footers[index] for index, types in enumerate(files.stored_types) if " int96 " in types}
     if all(_SPARK in (footer.metadata or {}) for footer in with_int96.values()):
         return False
     fine = distant = None
