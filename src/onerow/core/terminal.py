@@ -1,10 +1,9 @@
 """Plain text for a terminal."""
 
 import re
-from collections.abc import Iterable
-from importlib import import_module
+from collections.abc import Iterable, Iterator
 
-from onerow.core.errors import listed, shown
+from onerow.core.errors import counted, listed, shown
 from onerow.core.results import Group, Result
 
 _CONTROLS = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -15,9 +14,7 @@ def render(result: Result) -> str:
 
 
 def report_lines(result: Result) -> list[str]:
-    """A command's report, from `lines(result)` in its package's report.py, and then its warnings."""
-    report = import_module(type(result).__module__.rpartition(".")[0] + ".report")
-    return [*report.lines(result), *(f"! {text}" for text in result.warnings)]
+    return [*result.lines(), *(f"! {text}" for text in result.warnings)]
 
 
 def inert(text: str) -> str:
@@ -33,6 +30,18 @@ def inert_block(text: str) -> str:
 def percent(part: float, whole: float) -> str:
     share = part / whole if whole else 0
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")
+
+
+def output_lines(output: str | None, *, dry_run: bool) -> Iterator[str]:
+    if dry_run:
+        yield "Nothing was written."
+    elif output not in (None, "-"):
+        yield f"Wrote {output}."
+
+
+def blank_key_lines(rows: int) -> Iterator[str]:
+    if rows:
+        yield f"{counted(rows, 'row has', 'rows have')} a blank key."
 
 
 def group_lines(groups: Iterable[Group]) -> Iterable[str]:

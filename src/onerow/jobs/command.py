@@ -1,15 +1,19 @@
 """Run the jobs of onerow.toml."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Unpack
 
 from onerow.core.config.file import FILE_NAME, Config
 from onerow.core.config.variables import Variables
-from onerow.core.errors import InputError, OnerowError, suggestion
+from onerow.core.errors import InputError, OnerowError, counted, suggestion
 from onerow.core.options import Place, PlanOptions, suited, validated
 from onerow.core.results import Result
+from onerow.core.terminal import report_lines
 from onerow.jobs.job import Job, read_job
+
+_STATUSES = {"done": "done", "found": "did not pass", "failed": "failed", "skipped": "skipped"}
 
 
 class RunOptions(PlanOptions, total=False):
@@ -42,6 +46,16 @@ class RunResult(Result):
     def to_dict(self) -> dict[str, Any]:
         jobs = [vars(job) | {"result": None if job.result is None else job.result.to_dict()} for job in self.jobs]
         return super().to_dict() | {"jobs": jobs}
+
+    def lines(self) -> Iterator[str]:
+        for job in self.jobs:
+            yield f"{job.name} ({job.command}): {_STATUSES[job.status]}"
+            if job.result is not None:
+                yield from (f"  {line}".rstrip() for line in report_lines(job.result))
+        tally = ", ".join(
+            f"{count} {_STATUSES[status]}" for status, count in Counter(j.status for j in self.jobs).items()
+        )
+        yield f"{counted(len(self.jobs), 'job')}: {tally}.{' Nothing was written.' * self.dry_run}"
 
 
 class JobError(OnerowError):

@@ -1,11 +1,14 @@
 """The pipeline gate: does any key or row repeat?"""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Unpack
 
 from onerow.backends.session import Session
+from onerow.core.errors import counted, listed
 from onerow.core.options import BatchOptions, KeyOptions, SourceOptions, share, validated
 from onerow.core.results import Group, Result
+from onerow.core.terminal import blank_key_lines, group_lines, percent
 from onerow.io.sources import Source, open_source
 from onerow.ranking import evidence
 from onerow.ranking.groups import DuplicateGroups
@@ -36,6 +39,21 @@ class CheckResult(Result):
     @property
     def exit_code(self) -> int:
         return 0 if self.passed else 1
+
+    def lines(self) -> Iterator[str]:
+        by = f" by {listed(self.key)}" if self.key else ""
+        if not self.duplicates:
+            yield f"{self.source}: passed. No duplicates{by} in {counted(self.rows, 'row')}."
+        else:
+            allowed = f"; {self.max_rate * 100:g}% is allowed" if self.max_rate else ""
+            yield (
+                f"{self.source}: {'passed' if self.passed else 'failed'}. {counted(self.duplicates, 'duplicate')}"
+                f"{by} in {counted(self.rows, 'row')} ({percent(self.duplicates, self.rows)}{allowed})."
+            )
+            noun = "key" if self.key else "row"
+            yield f"{counted(self.repeated_keys, f'{noun} repeats', f'{noun}s repeat')}, most of all:"
+            yield from group_lines(self.samples)
+        yield from blank_key_lines(self.blank_keys)
 
 
 def check(source: object, /, **options: Unpack[CheckOptions]) -> CheckResult:

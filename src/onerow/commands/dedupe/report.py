@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from onerow.commands.dedupe.command import DedupeResult
 from onerow.core.errors import counted, listed
-from onerow.core.terminal import group_lines, percent
+from onerow.core.terminal import group_lines, output_lines, percent
 
 
 def lines(result: DedupeResult) -> Iterator[str]:
@@ -19,11 +19,9 @@ def lines(result: DedupeResult) -> Iterator[str]:
         yield "Largest groups:"
         yield from group_lines(result.largest_groups)
     yield from _in_place(result)
+    yield from output_lines(result.output, dry_run=result.dry_run)
     if result.dry_run:
-        yield "Nothing was written."
         return
-    if result.output not in (None, "-"):
-        yield f"Wrote {result.output}."
     if result.view:
         yield f"Created the view {result.view}."
     if result.removed_to not in (None, "-"):

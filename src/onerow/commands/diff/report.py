@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from onerow.commands.diff.command import DiffResult, Sample
 from onerow.core.errors import counted, listed, shown
-from onerow.core.terminal import percent
+from onerow.core.terminal import blank_key_lines, output_lines, percent
 
 _MOST_COLUMNS = 20
 
@@ -26,10 +26,9 @@ def lines(result: DiffResult) -> Iterator[str]:
     for label, repeated in ((result.old, result.repeated_old), (result.new, result.repeated_new)):
         if repeated:
             yield f"{label}: {counted(repeated, 'row repeats', 'rows repeat')} another, and counted once."
-    if result.blank_keys:
-        yield f"{counted(result.blank_keys, 'row has', 'rows have')} a blank key."
-    if result.output not in (None, "-"):
-        yield "Nothing was written." if result.dry_run else f"Wrote {result.output}."
+    yield from blank_key_lines(result.blank_keys)
+    if result.output:
+        yield from output_lines(result.output, dry_run=result.dry_run)
 
 
 def _column_lines(result: DiffResult) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Keep duplicates out of a table."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Unpack
 
@@ -30,6 +31,12 @@ class EnforceResult(Result):
     index: str
     created: bool  # False if the index was there already
     dry_run: bool
+
+    def lines(self) -> Iterator[str]:
+        state = "already has" if not self.created else "would get" if self.dry_run else "now has"
+        yield f"{self.target} {state} the unique index {self.index} on {listed(self.key)}."
+        if self.dry_run:
+            yield "Nothing was written."
 
 
 def enforce(target: object, /, **options: Unpack[EnforceOptions]) -> EnforceResult:

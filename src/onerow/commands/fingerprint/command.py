@@ -1,12 +1,14 @@
 """Add a fingerprint of each row or key."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Unpack
 
 from onerow.backends.session import Session
-from onerow.core.errors import InputError
+from onerow.core.errors import InputError, counted, listed
 from onerow.core.options import BatchOptions, KeyOptions, OutputOptions, PlanOptions, SourceOptions, validated, writes
 from onerow.core.results import Result
+from onerow.core.terminal import blank_key_lines, output_lines
 from onerow.io.destinations.base import open_destination, write_all
 from onerow.io.mask import Mask
 from onerow.io.rows import Rows
@@ -39,6 +41,16 @@ class FingerprintResult(Result):
     source: str
     output: str | None = None
     dry_run: bool = False
+
+    def lines(self) -> Iterator[str]:
+        verb = "would add" if self.dry_run else "added"
+        numbered = ", with repeats numbered" if self.occurrence else ""
+        yield (
+            f"{self.source}: {verb} {self.column} to {counted(self.rows, 'row')}, "
+            f"over {listed(self.covered)}{numbered}."
+        )
+        yield from blank_key_lines(self.blank_keys)
+        yield from output_lines(self.output, dry_run=self.dry_run)
 
 
 def fingerprint(source: object, /, **options: Unpack[FingerprintOptions]) -> FingerprintResult:

@@ -1,15 +1,17 @@
 """Read a table out, or a history as it was at some time."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Any, Unpack
 
 from onerow.backends.session import Session
 from onerow.backends.state import SETTINGS, State
-from onerow.core.errors import InputError
+from onerow.core.errors import InputError, counted
 from onerow.core.options import OutputOptions, PlanOptions, SourceOptions, flag, validated, writes
 from onerow.core.results import Result
+from onerow.core.terminal import output_lines
 from onerow.incremental.scd2.table import source_columns, utc
 from onerow.io.destinations.base import open_destination, write_all
 from onerow.io.mask import Mask
@@ -38,6 +40,10 @@ class ReadResult(Result):
     source: str
     output: str | None
     dry_run: bool
+
+    def lines(self) -> Iterator[str]:
+        yield f"{self.source}: {counted(self.rows, 'row')}."
+        yield from output_lines(self.output, dry_run=self.dry_run)
 
 
 def read(target: object, /, **options: Unpack[ReadOptions]) -> ReadResult:

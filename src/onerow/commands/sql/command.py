@@ -1,6 +1,7 @@
 """The keep-latest view for a warehouse table, written with no connection to it."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal, Unpack, cast
@@ -48,6 +49,13 @@ class SqlResult(Result):
     order_by: list[str]
     files: dict[str, str] = field(default_factory=dict)  # with `dbt`: each file's text, by its path in a project
     output: str | None = None
+
+    def lines(self) -> Iterator[str]:
+        if self.output is not None:
+            yield from (f"Wrote {Path(self.output, path)}." for path in self.files)
+            yield f"Build and test it with: dbt build --select {self.view}"
+        elif self.files:
+            yield "Add -o FOLDER to write these files into a dbt project."
 
 
 def sql(source: object, /, **options: Unpack[SqlOptions]) -> SqlResult:
