@@ -177,7 +177,9 @@ class Postgres(Dialect):
     def joins(self, left: Expr, right: Expr, *, nulls: bool) -> Expr:
         if nulls:  # IS NOT DISTINCT FROM cannot be hashed or merged, and arrays hold NULL equal to NULL
             template = "$lefts = $rights AND ($left IS NULL) = ($right IS NULL)"  # a NULL array packs as an empty one
-            return sql(template, lefts=array([left]), rights=array([right]), left=left, right=right)
+            # An array of a domain does not compare with an array of its base type, to which COALESCE turns it.
+            lefts, rights = (array([call("coalesce", value, None)]) for value in (left, right))
+            return sql(template, lefts=lefts, rights=rights, left=left, right=right)
         if isinstance(left, exp.Collate) and isinstance(right, exp.Collate) and self.collations_are_exact:
             return super().joins(left.this, right.this, nulls=False)  # an index serves only its own collation
         return super().joins(left, right, nulls=False)
