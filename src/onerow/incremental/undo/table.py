@@ -120,14 +120,15 @@ def _restore(plan: Plan, saved: Table, step: Document) -> None:
         if col.name in saved.schema.names
     }
     rows = sql("SELECT $values FROM $saved AS s", values=[*map(alias, values.values(), values)], saved=saved.name)
-    if "key" in step and (keys := _keys_without_a_row(target, rows, step)):
+    count = plan.engine.count(saved.name)
+    if "key" in step and (keys := _keys_without_a_row(target, rows, count, step)):
         raise _refusal(target, saved, f"the rows that it kept for {keys} were deleted or changed after that run")
     names = [col.name for col in editor_of(target).settable if col.name in values]
     rows = sql("SELECT $names FROM $rows AS s", names=[*map(column, names)], rows=rows)
-    plan.changes.rows.append(Insert(target.name, names, rows, plan.engine.count(saved.name), restores=True))
+    plan.changes.rows.append(Insert(target.name, names, rows, count, restores=True))
 
 
-def _keys_without_a_row(target: Table, removed: Expr, step: Document) -> str:
+def _keys_without_a_row(target: Table, removed: Expr, count: int, step: Document) -> str:
     """Samples of the removed rows' keys that are no longer in the table. Undo must not bring those back."""
     options: IdentityOptions = {
         "key": step["key"],
@@ -135,18 +136,28 @@ def _keys_without_a_row(target: Table, removed: Expr, step: Document) -> str:
         "blank_values": step["blank_values"],
     }
     dialect, identity = target.engine.dialect, Identity.of(table_source(target), options)
-    pairs = zip(identity.key_parts("b"), identity.key_parts("t"), strict=True)
+    parts = [f"part_{place}" for place in range(len(identity.columns))]
+
+    def is_listed(side: str) -> Expr:
+        pairs = zip(identity.key_parts(side), parts, strict=True)
+        return all_of(dialect.joins(value, column(part, "k"), nulls=len(parts) > 1) for value, part in pairs)
+
+    # The join comes first, so that the engine holds the removed keys in memory, and not all of the table's.
+    template = "SELECT DISTINCT $parts FROM $removed AS b"
+    keys = sql(template, parts=[*map(alias, identity.key_parts("b"), parts)], removed=removed)
+    template = "SELECT k.* FROM $table AS t JOIN $keys AS k ON $same"
     query = sql(
         """SELECT $key FROM $removed AS b
-           WHERE NOT $blank AND NOT EXISTS (SELECT 1 FROM $table AS t WHERE $same) LIMIT $most""",
+           WHERE NOT $blank AND NOT EXISTS (SELECT 1 FROM $present AS k WHERE $same) LIMIT $most""",
         key=[dialect.text(column(name, "b")) for name in step["key"][:_SAMPLES]],
         removed=removed,
         blank=identity.is_blank("b"),
-        table=target.name,
-        same=all_of(dialect.joins(old, kept, nulls=True) for old, kept in pairs),
+        present=sql(template, table=target.name, keys=keys, same=is_listed("t")),
+        same=is_listed("b"),
         most=_SAMPLES + 1,
     )
-    return listed(sorted({key_text(key) for key in target.engine.fetch(query)}), _SAMPLES)
+    with target.engine.uncached(count):
+        return listed(sorted({key_text(key) for key in target.engine.fetch(query)}), _SAMPLES)
 
 
 def _revert(plan: Plan, table: Table, saved: Table, step: Document, *, is_current: bool) -> None:
