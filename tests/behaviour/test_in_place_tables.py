@@ -180,7 +180,7 @@ def test_row_level_security_limits_the_run_or_stops_it(postgres):
         """GRANT ALL ON t TO {role}; GRANT CREATE ON SCHEMA public TO {role}; ALTER TABLE t ENABLE ROW LEVEL SECURITY;
            CREATE POLICY reads ON t FOR SELECT USING (id = 1)""",
     )
-    with pytest.raises(onerow.InputError, match="a policy, a rule or a trigger"):
+    with pytest.raises(onerow.InputError, match="a row-level policy interfered"):
         onerow.dedupe(target, **RULE)
     assert postgres.tables() == ["t"]
     postgres.sql("CREATE POLICY deletes ON t FOR DELETE USING (true)")

@@ -55,6 +55,17 @@ def test_a_trigger_may_set_other_columns_and_write_other_tables(postgres, key):
     assert stored(postgres, "audit") == [(1, None), (3, None)]
 
 
+def test_a_trigger_that_overwrites_a_loaded_column_is_named_with_a_way_out(postgres):
+    postgres.create("t", {"id": "bigint", "updated_at": "bigint"}, [(1, 1)])
+    postgres.sql(trigger("BEFORE UPDATE", "NEW.updated_at := 99; RETURN NEW"))
+    with pytest.raises(onerow.InputError, match=r"the trigger f interfered: .* in updated_at than") as refusal:
+        upsert(postgres, {"id": [1], "updated_at": [2]})
+    condition = str(refusal.value).rpartition("create it with ")[2].rstrip(".")
+    postgres.sql(f"CREATE OR REPLACE TRIGGER f BEFORE UPDATE ON t FOR EACH ROW {condition} EXECUTE FUNCTION f()")
+    upsert(postgres, {"id": [1], "updated_at": [2]})
+    assert stored(postgres) == [(1, 2)]
+
+
 def test_overwriting_is_rolled_back_if_old_rows_stay(postgres):
     postgres.create("t", {"id": "bigint", "v": "text"}, [(1, "old")])
     postgres.sql(trigger("BEFORE DELETE", "RETURN NULL"))

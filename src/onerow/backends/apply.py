@@ -21,24 +21,26 @@ from onerow.sqlgen.trees import HELPER_PREFIX, Expr, Part, alias, all_of, cast, 
 class RowWriter:
     """Changes the rows of one table. It raises, which rolls the run back, if the engine did other than planned."""
 
+    exempting = "drop the trigger for this run."  # how a user keeps a trigger from changing the run's rows
+
     def __init__(self, table: Table) -> None:
         self.table, self.engine, self.database = table, table.engine, table.database
         self.is_side_table = table.name.name.startswith(HELPER_PREFIX)
 
     @cached_property
-    def _has_triggers(self) -> bool:
-        return self.database.has_triggers(self.table.name)
+    def _triggers(self) -> list[str]:
+        return self.database.triggers(self.table.name)
 
     @cached_property
     def _hides_rows(self) -> bool:
         return self.database.hides_rows(self.table.name)
 
     def write(self, change: RowChange) -> None:
-        if change.expected is None and (self._has_triggers or self._hides_rows):
+        if change.expected is None and (self._triggers or self._hides_rows):
             rows = change.rows if isinstance(change, Insert) else self._affected(change)
             change = replace(change, expected=self.engine.count(rows))
         with ExitStack() as checks:
-            if change.expected is not None and self._has_triggers:
+            if change.expected is not None and self._triggers:
                 checks.enter_context(self._verifying_size(change, change.expected))
                 if not isinstance(change, Delete):
                     checks.enter_context(self._verifying_values(change, change.expected))
@@ -82,14 +84,15 @@ class RowWriter:
     def _affected(self, change: Update | Delete) -> Expr:
         return sql("SELECT 1 FROM $table AS t WHERE $hit", table=change.table, hit=is_affected(change))
 
-    def _refusal(self, evidence: str) -> InputError:
+    def _refusal(self, evidence: str, way_out: str = "") -> InputError:
+        suspects = " or ".join(self._triggers + (["a row-level policy"] if self._hides_rows else []))
         return InputError(
-            f"{self.table.label}: a policy, a rule or a trigger interfered: {evidence}. The run was rolled back. "
-            "Connect as a role that it exempts, or disable it for this run."
+            f"{self.table.label}: {suspects} interfered: {evidence}. The run was rolled back. "
+            + (way_out or "Connect as a role that it exempts, or disable it for this run.")
         )
 
     def _verify_count(self, change: RowChange, changed: int | None) -> None:
-        if changed not in (None, change.expected) and (self._has_triggers or self._hides_rows):
+        if changed not in (None, change.expected) and (self._triggers or self._hides_rows):
             raise self._refusal(_miscount(change, changed))
         require_expected(self.table.label, change, changed)
 
@@ -109,26 +112,32 @@ class RowWriter:
         values: dict[str, Part]
         if isinstance(change, Insert):
             values = {name: column(name, "b") for name in change.columns}
-            origin = inserted_rows(change)
         else:
             values = {part: column(part, "t") for part in key} | dict(change.values)
-            origin = joined_rows(change)
         columns = [col for col in self.table.schema if col.name in values]
-        origin.set("expressions", [alias(cast(values[col.name], col.native), col.name) for col in columns])
-        same = all_of(
-            dialect.joins(
+        typed = [alias(cast(values[col.name], col.native), col.name) for col in columns]
+        origin = inserted_rows(change, typed) if isinstance(change, Insert) else joined_rows(change, typed)
+        tables = {"table": change.table, "written": self.engine.materialize(origin, "written")}
+        same = {
+            col.name: dialect.joins(
                 *(dialect.comparable(column(col.name, side), col) for side in "tw"), nulls=col.name not in key
             )
             for col in columns
-        )
+        }
         template = "SELECT 1 FROM $table AS t WHERE EXISTS (SELECT 1 FROM $written AS w WHERE $same)"
-        as_written = sql(template, table=change.table, written=self.engine.materialize(origin, "written"), same=same)
+        as_written = sql(template, same=all_of(same.values()), **tables)
         already = self.engine.count(as_written)
         if already and isinstance(change, Update):
             already -= self.engine.count(as_written.where(is_affected(change)))  # type: ignore[attr-defined]
         yield
         if (altered := already + rows - self.engine.count(as_written)) > 0:
-            raise self._refusal(f"{counted(altered, 'row')} got other values than those written")
+            template = "SELECT 1 FROM $written AS w WHERE NOT EXISTS (SELECT 1 FROM $table AS t WHERE $same) LIMIT 1"
+            names = [name for name in same if self.engine.fetch(sql(template, same=same[name], **tables))]
+            place = f" in {', '.join(names)}" if names else ""
+            way_out = "If the table should set that column itself, leave it out of the source. Otherwise "
+            raise self._refusal(
+                f"{counted(altered, 'row')} got other values{place} than those written", way_out + self.exempting
+            )
 
 
 class SqlDatabase(Database):
@@ -146,6 +155,7 @@ class SqlDatabase(Database):
 
         if rows := state.changes() + changes.rows:
             with self._transaction(target, state):
+                state.sample_rows([change for change in changes.rows if change.table == target.name])
                 for change in rows:
                     writer(change.table).write(change)
                 for check in changes.checks:
@@ -215,17 +225,17 @@ def is_affected(change: Update | Delete) -> Expr:
     return sql("EXISTS (SELECT 1 FROM $using AS b WHERE $where)", using=change.using, where=where)
 
 
-def inserted_rows(change: Insert) -> Expr:
-    """A query over the new rows, as `b`, under the names of their columns."""
-    query = sql("SELECT * FROM $rows AS b", rows=change.rows)
+def inserted_rows(change: Insert, values: Sequence[Expr] = (exp.Star(),)) -> Expr:
+    """A query for `values`, which know each new row as `b`, under the names of its columns."""
+    query = sql("SELECT $values FROM $rows AS b", values=values, rows=change.rows)
     query.args["from_"].this.args["alias"].set("columns", [*map(name, change.columns)])
     return query
 
 
-def joined_rows(change: Update) -> Expr:
-    """A query in whose select list the update's values can be evaluated."""
-    template = "SELECT 1 FROM $table AS t" + ("" if change.using is None else ", $using AS b") + " WHERE $where"
-    return sql(template, table=change.table, using=change.using, where=change.where)
+def joined_rows(change: Update | Delete, values: Sequence[Expr]) -> Expr:
+    """A query for `values`, which know each row that the change reaches as `t`, and its row of `using` as `b`."""
+    template = "SELECT $values FROM $table AS t" + ("" if change.using is None else ", $using AS b") + " WHERE $where"
+    return sql(template, values=values, table=change.table, using=change.using, where=all_of([change.where]))
 
 
 def new_schema(target: Table, definitions: Sequence[SchemaChange]) -> list[Expr]:

@@ -12,7 +12,7 @@ from sqlglot import exp
 from onerow.backends.capabilities import Capabilities
 from onerow.core.errors import InputError
 from onerow.sqlgen import trees
-from onerow.sqlgen.changes import ChangeSet, Insert
+from onerow.sqlgen.changes import ChangeSet, Insert, RowChange
 from onerow.sqlgen.dialect import Dialect, Layout
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.statements import create_table, insert
@@ -162,10 +162,10 @@ class Database(ABC):
         self._require_absent("row_policies")
         return False
 
-    def has_triggers(self, table: exp.Table) -> bool:
-        """Whether a trigger or a rule could skip or alter rows without an error."""
+    def triggers(self, table: exp.Table) -> list[str]:
+        """What could skip or alter rows without an error, each as in 'the trigger NAME' or 'the rule NAME'."""
         self._require_absent("triggers")
-        return False
+        return []
 
     def has_child_tables(self, table: exp.Table) -> bool:
         """Whether the table shows the rows of inheriting tables, into which an INSERT would not put them back."""
@@ -224,6 +224,13 @@ class Database(ABC):
         )
 
     # Standard SQL, and shortcuts. The defaults are right for any engine; a backend overrides what differs.
+
+    def before_changes(self, target: "Table", changes: Sequence[RowChange], identity: "Document") -> "Document":
+        """The last run's identity, with what `table_identity` must know of the rows before they change.
+
+        `changes` is empty unless they are a load's.
+        """
+        return identity
 
     def is_empty(self, table: exp.Table) -> bool:
         return not self.engine.fetch(trees.sql("SELECT 1 FROM $table AS r LIMIT 1", table=table))

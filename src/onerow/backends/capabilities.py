@@ -13,7 +13,7 @@ class Capabilities:
     foreign_keys: bool | None = None  # `foreign_keys`
     unique_indexes: bool | None = None  # `unique_index`, `unique_keys`, `primary_key`
     row_policies: bool | None = None  # `hides_rows`
-    triggers: bool | None = None  # `has_triggers`
+    triggers: bool | None = None  # `triggers`
     inheritance: bool | None = None  # `has_child_tables`
     table_grants: bool | None = None  # `made_private`
     owner_rights_views: bool | None = None  # `with_readers_rights`, `view_bypasses_policies`

@@ -11,7 +11,7 @@ from onerow.backends.table import Table
 from onerow.core.errors import InputError
 from onerow.sqlgen import statements
 from onerow.sqlgen.changes import ChangeSet, CreateTable, Delete, DropTable, Insert, RowChange, SchemaChange, Update
-from onerow.sqlgen.trees import alias, any_of, cast, sql
+from onerow.sqlgen.trees import alias, any_of, cast, sql, table
 
 FORMAT = 1
 Document: TypeAlias = dict[str, Any]
@@ -77,6 +77,7 @@ class State:
         """A load that replaces every row needs nothing that was remembered of the old ones."""
         if SETTINGS in self._written and not replaces_rows:
             self._require_trusted()
+            self._warn_of_fresh_start()
         self._rows_replaced = self._is_doubtful and SETTINGS in self._written
         self.put(RUN, run, str(self.run))
         self.recorded = True
@@ -119,11 +120,11 @@ class State:
         is_other_table = self._discarded or self._drift is not _Drift.NONE
         since = self.run if is_other_table and self.revision else self._since
         head = _row(_HEAD, "", {"revision": self.revision + 1} | ({"since": since} if since else {}))
-        table, written = self.table.name, dict(self._written)
+        written = dict(self._written)
         has_head = bool(self.revision) or not self.table.engine.dialect.transactional_ddl
         changes: list[RowChange] = []
         if has_head:
-            changes.append(Update(table, {"document": head[-1]}, sql('t."kind" = $head', head=_HEAD)))
+            changes.append(Update(self.table.name, {"document": head[-1]}, sql('t."kind" = $head', head=_HEAD)))
         outdated = [IDENTITY] if self._stored(IDENTITY) else []
         if self.revision and (self._starts_afresh or self._rows_replaced):
             outdated += _ABOUT_ROWS
@@ -137,25 +138,41 @@ class State:
                 deleted.append(sql('t."kind" = $kind AND t."name" IN ($names)', kind=kind, names=names))
             rows += [_row(kind, name, body) for name, body in documents.items() if body is not None]
         if deleted:
-            changes.append(Delete(table, any_of(deleted)))
+            changes.append(Delete(self.table.name, any_of(deleted)))
         for start in range(0, len(rows), _ROWS_PER_STATEMENT):
             changes.append(self._insert(rows[start : start + _ROWS_PER_STATEMENT]))
         return changes
 
+    def sample_rows(self, changes: list[RowChange]) -> None:
+        """Let the backend note how the target's rows are about to change."""
+        if changes and self._records_identity:
+            identity = {name: value for name, value in self._next_identity.items() if name != "sample"}
+            by_load = changes if SETTINGS in self._written else []
+            self._next_identity = self._target.database.before_changes(self._target, by_load, identity)
+
     def identity_changes(self) -> list[RowChange]:
         """They record how to recognise the table, so a backend asks for them as late as it can."""
-        if not self.recorded or self._target.stored.kind == "view":
+        if not self._records_identity:
             return []
-        settings = self.get(SETTINGS)
-        key = {"key": settings["options"].get("key", [])} if settings else {}
-        previous = self._identity if self._drift is _Drift.NONE else {}
-        identity = self._target.database.table_identity(self._target, previous | key)
+        identity = self._target.database.table_identity(self._target, self._next_identity)
         if self._is_doubtful and not self._rows_replaced:  # later loads must still be refused
             identity = identity | {"replaced": True}
         return [self._insert([_row(IDENTITY, "", identity)])] if identity else []
 
     def _insert(self, rows: list[tuple[int | str, ...]]) -> Insert:
         return Insert(self.table.name, list(_COLUMNS), statements.values(rows), expected=len(rows))
+
+    @property
+    def _records_identity(self) -> bool:
+        return self.recorded and self._target.stored.kind != "view"
+
+    @cached_property
+    def _next_identity(self) -> Document:
+        """What still holds of the last run's identity, with `key` if the table is a load's target."""
+        kept = {name: value for name, value in self._identity.items() if name not in ("key", "replaced")}
+        settings = self.get(SETTINGS)
+        key = {"key": settings["options"].get("key") or []} if settings else {}
+        return (kept if self._drift is _Drift.NONE else {}) | key
 
     @property
     def _identity(self) -> Document:
@@ -198,11 +215,22 @@ class State:
         if self._discarded or self._drift in (_Drift.DROPPED, _Drift.EMPTIED):
             return False
         is_replaced = self._drift is _Drift.REPLACED or "replaced" in self._identity
-        return is_replaced and bool(self._side_tables or self._stored(LOADED_FILE) or self._stored(SNAPSHOT))
+        return is_replaced and self._remembers_rows
+
+    @property
+    def _remembers_rows(self) -> bool:
+        return bool(self._side_tables or self._stored(LOADED_FILE) or self._stored(SNAPSHOT))
 
     @property
     def _starts_afresh(self) -> bool:
         return self._discarded or (self._drift is not _Drift.NONE and not self._is_doubtful)
+
+    def _warn_of_fresh_start(self) -> None:
+        if self._drift in (_Drift.DROPPED, _Drift.EMPTIED) and self._remembers_rows:
+            self._target.session.warn(
+                f"{self._target.label}: the table was {self._drift.name.lower()} since the last run, so onerow starts "
+                "afresh: nothing is skipped as loaded before, and earlier deletes are forgotten."
+            )
 
     def _require_trusted(self) -> None:
         if not self._is_doubtful:
@@ -212,8 +240,10 @@ class State:
             "record of what it holds may be wrong. To load everything again, empty the table first."
         )
         if self._target.database.capabilities.views:  # without a catalog, users cannot query the state table
+            path = [part.name for part in self.table.name.parts[-2:]]
             message += (
-                f" If it does hold all that was loaded, delete the row of kind 'table' in {self.table.name.name}."
+                " If its rows are right, as when you deleted a bad load yourself, run: "
+                f"DELETE FROM {self.table.engine.dialect.render(table(*path))} WHERE kind = 'table'"
             )
         raise InputError(message)
 

@@ -13,7 +13,7 @@ from onerow.backends.apply import RowWriter, SqlDatabase, inserted_rows
 from onerow.backends.base import ForeignKey, Stored, UniqueKey
 from onerow.backends.duckdb.capabilities import CAPABILITIES
 from onerow.backends.duckdb.client import DuckDBEngine
-from onerow.backends.duckdb.identity import identify, recognises
+from onerow.backends.duckdb.identity import before_changes, identify, recognises
 from onerow.backends.state import Document, State
 from onerow.backends.table import Table
 from onerow.core import permissions
@@ -126,8 +126,12 @@ class DuckDBDatabase(SqlDatabase):
                   AND contains(lower(i.expressions), lower(c.column_name)))"""
         return {column_name for (column_name,) in self._about(table, template)}
 
-    def has_triggers(self, table: exp.Table) -> bool:
-        return bool(self._about(table, f"SELECT 1 FROM duckdb_triggers() {_OF}"))
+    def triggers(self, table: exp.Table) -> list[str]:
+        template = f"SELECT trigger_name FROM duckdb_triggers() {_OF} ORDER BY 1"
+        return [f"the trigger {trigger}" for (trigger,) in self._about(table, template)]
+
+    def before_changes(self, target: Table, changes: Sequence[RowChange], identity: Document) -> Document:
+        return before_changes(target.again(), changes, identity)
 
     def table_identity(self, target: Table, previous: Document) -> Document:
         return identify(target.again(), previous)

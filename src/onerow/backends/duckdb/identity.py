@@ -1,76 +1,103 @@
-"""Recognises a DuckDB table by a sample of its rows, since its catalog gives it no id that outlasts a connection.
+"""Recognises a DuckDB table by its rows, since its catalog gives it no id that outlasts a connection."""
 
-The sample is the table's first and last rows, and only hashes of them are stored.
-"""
-
+from collections.abc import Sequence
 from hashlib import sha256
 
+from onerow.backends import samples
 from onerow.backends.state import Document
 from onerow.backends.table import Table
-from onerow.sqlgen.trees import Expr, array, cast, column, sql
+from onerow.sqlgen.changes import RowChange, Update
+from onerow.sqlgen.trees import Expr, column, sql
 
-_ROWS_AT_EACH_END = 16
-_VERSIONS = 20  # how many runs back a restored copy of the table is recognised
+_VERSIONS = 20  # how many runs back an exact copy of the table is recognised
+
+
+def before_changes(table: Table, changes: Sequence[RowChange], identity: Document) -> Document:
+    # An UPDATE leaves rows where they are, which may be at neither end of the table.
+    updates = [change for change in changes if isinstance(change, Update) and not _hides_row_ids(table)]
+    queries = (samples.reached_rows(update, [column("rowid", "t")]) for update in updates)
+    updated = [row_id for query in queries for (row_id,) in table.engine.fetch(query)]
+    sample = {"sample": samples.of_load(table, changes, identity["key"])} if changes else {}
+    return _with_version(table, identity) | sample | {"updated_ids": updated}
 
 
 def identify(table: Table, previous: Document) -> Document:
-    names, key = table.schema.names, previous.get("key")
-    identity: Document
-    if key is None:  # only undo relies on this table, and it needs whole rows to be as they were left
-        identity = {"columns": names, "types": _types(table)}
-    elif key and set(key) <= set(names):
-        identity = {"columns": key}
-    else:
-        identity = {"columns": [_most_distinct(table)]}
-    version, sample = _sampled(table, identity["columns"])
-    earlier = [other for other in previous.get("versions", ()) if other != version]
-    return identity | {"sample": sample, "versions": [*earlier, version][-_VERSIONS:], "empty": not sample}
+    identity: Document = _with_version(table, previous) | {"updated": _updated_rows(table, previous)}
+    if "sample" not in identity:
+        identity["sample"] = samples.of_table(table, _ends(table, identity["rows"]), identity.get("key"))
+    elif "written" in identity["sample"] and 0 < previous["rows"] <= identity["rows"] - samples.ROWS:
+        identity["sample"] = samples.with_written(table, identity["sample"], _last_rows(table, identity["rows"]))
+    return identity
 
 
 def recognises(table: Table, identity: Document) -> bool:
-    """Other programs may have edited the table, as long as one sampled row is left."""
-    if identity["empty"] or ("types" in identity and identity["types"] != _types(table)):
+    """Other programs may have edited the table, as long as they did not take it back to before the last run."""
+    if identity["empty"] or ("key" not in identity and samples.has_other_key_types(table, identity["sample"])):
         return True  # there is nothing to compare
-    version, _ = _sampled(table, table.schema.names[:1])
-    if version in identity["versions"]:
-        return bool(version == identity["versions"][-1])
-    if not set(identity["columns"]) <= set(table.schema.names):
+    rows = table.engine.count(table.name)
+    version = _version(table, rows)
+    if version == identity["versions"][-1] and _updated_rows(table, identity) == identity["updated"]:
+        return True
+    found = samples.look_up(table, identity["sample"])
+    if found.is_reverted or not found.is_related:
         return False
-    template = "SELECT 1 FROM $table AS r WHERE $hash IN ($sample) LIMIT 1"
-    query = sql(template, table=table.name, hash=_hash(identity["columns"]), sample=identity["sample"])
-    return bool(table.engine.fetch(query))
+    is_earlier_version = version in identity["versions"][:-1]
+    if found.lost_keys or is_earlier_version or (found.has_only_older_rows and rows < identity["rows"]):
+        return _deleted_rows(table, rows, identity["rows"]) >= max(1, found.lost_keys, identity["rows"] - rows)
+    return True
 
 
-def _sampled(table: Table, columns: list[str]) -> tuple[str, list[str]]:
-    """A digest of the row count and the sampled rows, and each sampled row's hash over `columns`."""
-    hashes = [_hash(table.schema.names), _hash(columns)]
-    rows = sorted(table.engine.fetch(sql("SELECT $hashes FROM $ends AS r", hashes=hashes, ends=_ends(table))))
-    version = _digest([table.engine.count(table.name), *(whole for whole, _ in rows)])
-    return version, sorted({part for _, part in rows})
+def _deleted_rows(table: Table, rows: int, rows_after_run: int) -> int:
+    """DELETE leaves gaps among the row ids, until DuckDB compacts the table. A copy of the table has no such gaps."""
+    query = sql(
+        """SELECT estimated_size, (SELECT $first FROM $table) FROM duckdb_tables()
+           WHERE database_name = $catalog AND schema_name = $schema AND table_name = $name""",
+        first=sql("min(0)" if _hides_row_ids(table) else "min(rowid)"),
+        table=table.name,
+        catalog=table.name.catalog,
+        schema=table.name.db,
+        name=table.name.name,
+    )
+    ids, first = table.engine.one(query)
+    # In a table that was emptied and refilled, all the gaps come before the first row.
+    return int(ids - rows) if first < rows_after_run <= ids else 0
 
 
-def _ends(table: Table) -> Expr:
-    template = "(SELECT * FROM $table LIMIT $rows) UNION ALL (SELECT * FROM $table ORDER BY rowid DESC LIMIT $rows)"
-    return sql(template, table=table.name, rows=_ROWS_AT_EACH_END)
+def _with_version(table: Table, identity: Document) -> Document:
+    """The identity, with the table's present contents as its latest version."""
+    rows = table.engine.count(table.name)
+    version = _version(table, rows)
+    versions = [*(other for other in identity.get("versions", ()) if other != version), version]
+    return identity | {"versions": versions[-_VERSIONS:], "rows": rows, "empty": not rows}
 
 
-def _most_distinct(table: Table) -> str:
-    """The column that looks most like a key, which edits are least likely to change."""
-    candidates = table.schema.names[:20]
-    counts = [sql("count(DISTINCT $hash)", hash=_hash([name])) for name in candidates]
-    distinct = table.engine.one(sql("SELECT $counts FROM $ends AS r", counts=counts, ends=_ends(table)))
-    return candidates[distinct.index(max(distinct))]
+def _version(table: Table, rows: int) -> str:
+    """The row count, and a digest of the first and last rows."""
+    return f"{rows}:{_digest(table, _ends(table, rows))}"
 
 
-def _hash(columns: list[str]) -> Expr:
-    # Unlike hash(), md5() is the same in every release of DuckDB.
-    texts = [cast(column(name), "VARCHAR") for name in columns]
-    return sql("left(md5(CAST($texts AS TEXT)), 12)", texts=array(texts))
+def _updated_rows(table: Table, identity: Document) -> str | None:
+    """A digest of some rows that the last load updated."""
+    ids = identity.get("updated_ids")
+    return _digest(table, sql("SELECT * FROM $table WHERE rowid IN ($ids)", table=table.name, ids=ids)) if ids else None
 
 
-def _types(table: Table) -> str:
-    return _digest([(col.name, col.native) for col in table.schema])
+def _digest(table: Table, rows: Expr) -> str:
+    query = sql("SELECT $hash FROM $rows AS r", hash=samples.row_hash(table.schema.names), rows=rows)
+    return sha256(ascii(sorted(table.engine.fetch(query))).encode()).hexdigest()[:12]
 
 
-def _digest(values: list[object]) -> str:
-    return sha256(ascii(values).encode()).hexdigest()[:12]
+def _ends(table: Table, rows: int) -> Expr:
+    ends = {"first": samples.first_rows(table.name), "last": _last_rows(table, rows)}
+    return sql("SELECT * FROM $first UNION ALL SELECT * FROM $last", **ends)
+
+
+def _last_rows(table: Table, rows: int) -> Expr:
+    # Deleted rows leave gaps, so the last rows' ids are at least this high. The bound spares a scan of the table.
+    is_late = _hides_row_ids(table) or sql("rowid >= $first", first=rows - samples.ROWS)
+    template = "SELECT * FROM $table WHERE $is_late ORDER BY rowid DESC LIMIT $most"
+    return sql(template, table=table.name, is_late=is_late, most=samples.ROWS)
+
+
+def _hides_row_ids(table: Table) -> bool:
+    return "rowid" in map(str.lower, table.schema.names)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
+from onerow.backends import samples
 from onerow.backends.apply import SqlDatabase
 from onerow.backends.base import ForeignKey, Stored, UniqueKey
 from onerow.backends.postgres.capabilities import CAPABILITIES
@@ -13,7 +14,7 @@ from onerow.backends.postgres.writer import FAMILY, PostgresWriter, command
 from onerow.backends.state import IDENTITY, Document
 from onerow.backends.table import Table
 from onerow.core.errors import InputError
-from onerow.sqlgen.changes import AddColumn, DropTable, Insert, RetypeColumn, SchemaChange
+from onerow.sqlgen.changes import AddColumn, DropTable, Insert, RetypeColumn, RowChange, SchemaChange
 from onerow.sqlgen.dialect import Layout
 from onerow.sqlgen.statements import insert
 from onerow.sqlgen.trees import Expr, name, node, sql, table
@@ -41,11 +42,6 @@ _UNIQUE_KEYS = f"""{FAMILY}
 SELECT relname, ARRAY(SELECT pg_get_indexdef(indexrelid, n, false) FROM generate_series(1, indnkeyatts) AS n),
        pg_get_expr(indpred, indrelid), pg_get_indexdef(indexrelid) LIKE '%%NULLS NOT DISTINCT%%'
 FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid IN (TABLE t) AND indisunique"""
-# TRUNCATE gives a table new files, but so do VACUUM FULL and some changes of its columns.
-_FILES_AND_TYPES = f"""{FAMILY}
-SELECT (SELECT md5(array_agg(relfilenode ORDER BY oid)::text) FROM pg_class WHERE oid IN (TABLE family)),
-       (SELECT md5(array_agg((atttypid, atttypmod) ORDER BY attnum)::text) FROM pg_attribute WHERE attrelid = id)
-FROM t"""
 # Default privileges are granted at creation, so they can be read only afterwards.
 _REVOKE_ALL = """
 DECLARE grantee text; BEGIN
@@ -109,11 +105,12 @@ class PostgresDatabase(SqlDatabase):
     def hides_rows(self, table: exp.Table) -> bool:
         return bool(self.about(table, "SELECT 1 WHERE row_security_active(%s::regclass)"))
 
-    def has_triggers(self, table: exp.Table) -> bool:
-        query = f"""{FAMILY} SELECT 1 FROM pg_trigger
+    def triggers(self, table: exp.Table) -> list[str]:
+        query = f"""{FAMILY} SELECT format('the trigger %%I', tgname) FROM pg_trigger
                     WHERE tgrelid IN (TABLE family) AND NOT tgisinternal AND tgenabled <> 'D'
-                    UNION ALL SELECT 1 FROM pg_rewrite WHERE ev_class IN (TABLE family)"""
-        return bool(self.about(table, query))
+                    UNION SELECT format('the rule %%I', rulename) FROM pg_rewrite WHERE ev_class IN (TABLE family)
+                    ORDER BY 1"""
+        return self._names(table, query)
 
     def is_empty(self, table: exp.Table) -> bool:
         if not self.hides_rows(table):
@@ -123,20 +120,40 @@ class PostgresDatabase(SqlDatabase):
     def catalog_id(self, table: exp.Table) -> str:
         return self._names(table, "SELECT to_regclass(%s)::oid::text")[0]
 
+    def before_changes(self, target: Table, changes: Sequence[RowChange], identity: Document) -> Document:
+        if not changes:
+            return identity
+        target = target.again()  # with its new columns
+        sample = samples.of_load(target, changes, identity["key"])
+        for change in changes if sample["older"] else ():
+            if isinstance(change, Insert) and (skip := (change.expected or 0) - samples.ROWS) > 0:
+                rows = samples.new_rows(change, target.schema.pick(sample["columns"], "its sample"))
+                sample = samples.with_written(target, sample, samples.first_rows(rows, skip))
+        return identity | {"sample": sample}
+
     def table_identity(self, target: Table, previous: Document) -> Document:
-        ((files, types),) = self.about(target.name, _FILES_AND_TYPES)
-        storage = {"files": files, "types": types, "empty": self.is_empty(target.name)}
-        return super().table_identity(target, previous) | storage
+        identity: Document = previous | super().table_identity(target, previous) | {"empty": self.is_empty(target.name)}
+        if "sample" not in identity:
+            sample = samples.of_table(target.again(), samples.first_rows(target.name), identity.get("key"))
+            identity["sample"] = sample | {"rows": self.engine.count(target.name)}
+        return identity
 
     def is_same_table(self, target: Table, identity: Document) -> bool:
         if not super().is_same_table(target, identity):
             return False
-        ((files, types),) = self.about(target.name, _FILES_AND_TYPES)
-        if files == identity.get("files") or types != identity.get("types") or identity.get("empty"):
+        is_copy = self.catalog_id(target.name) != identity["id"]  # restored from a dump, with its state
+        if is_copy or identity["empty"] or self.hides_rows(target.name) or self._has_untouched_row(target):
             return True
-        if self.catalog_id(target.name) != identity.get("id"):  # restored from a dump, with its state
+        # Either the table was emptied and refilled, or an UPDATE or an ALTER rewrote each row. Only the values tell.
+        sample = identity["sample"]
+        if samples.has_other_key_types(target, sample):
             return True
-        # VACUUM FULL keeps the transaction id of each row, whereas after TRUNCATE all rows are newer than the state.
+        found = samples.look_up(target, sample)
+        has_grown = "rows" in sample and self.engine.count(target.name) > sample["rows"]  # as when duplicates are back
+        return found.is_related and not (found.lost_keys or found.is_reverted or found.has_only_older_rows or has_grown)
+
+    def _has_untouched_row(self, target: Table) -> bool:
+        """Whether a row is as old as the last run. Even VACUUM FULL keeps the transaction id of each row."""
         template = """SELECT 1 FROM $table AS r
                       WHERE age(r.xmin) >= (SELECT age(s.xmin) FROM $state AS s WHERE s."kind" = $kind) LIMIT 1"""
         return bool(self.engine.fetch(sql(template, table=target.name, state=target.side("state").name, kind=IDENTITY)))

@@ -74,6 +74,10 @@ class UniqueViolationError(InputError):
 class PostgresWriter(RowWriter):
     database: "PostgresDatabase"
     engine: "PostgresEngine"
+    exempting = (
+        "run ALTER TABLE ... DISABLE TRIGGER for this run, or let the trigger pass over onerow's writes for good: "
+        "create it with WHEN (current_setting('application_name') <> 'onerow')."
+    )
 
     @property
     def fixed_columns(self) -> set[str]:
@@ -181,10 +185,8 @@ class PostgresWriter(RowWriter):
         columns = [col for col in self.table.schema if col.name in change.values]
         new = {col.name: column(f"new_{index}", "b") for index, col in enumerate(columns)}
         carried = [alias(cast(change.values[col.name], col.native), new[col.name].name) for col in columns]
-        template = "SELECT t.tableoid AS part, t.ctid AS place, row_number() OVER () AS number, $carried"
-        rows = joined_rows(change)
-        rows.set("expressions", sql(template, carried=carried).expressions)
-        moves = engine.materialize(rows, "moves")
+        ids = sql("SELECT t.tableoid AS part, t.ctid AS place, row_number() OVER () AS number").expressions
+        moves = engine.materialize(joined_rows(change, [*ids, *carried]), "moves")
         planned = engine.count(moves)
         one_row = sql("$is_moved AND b.ctid = _onerow_move.id", is_moved=_IS_MOVED_ROW)
         loop = _ROW_BY_ROW.format(
@@ -195,8 +197,8 @@ class PostgresWriter(RowWriter):
             return planned
         # What is left forms cycles, such as a swap. Those rows first take placeholders, which gives them new ids.
         parking = statements.update(change.table, dict(self._placeholders(columns, new, moves)), _IS_MOVED_ROW, moves)
-        ids = sql("SELECT t.tableoid AS part, t.ctid AS place, $new", new=[*new.values()])
-        parking.set("returning", exp.Returning(expressions=ids.expressions))
+        returned = sql("SELECT t.tableoid AS part, t.ctid AS place, $new", new=[*new.values()])
+        parking.set("returning", exp.Returning(expressions=returned.expressions))
         parked = engine.materialize(exp.select("*").from_("parked").with_("parked", parking), "parked")
         return planned - left + engine.execute(statements.update(change.table, new, _IS_MOVED_ROW, parked))
 
