@@ -112,6 +112,38 @@ def test_a_filter_or_a_window_on_partitions_opens_only_their_files(folder):
     assert stored(folder) == [(0, "a", 0), (1, "a", 1), (3, "a", 3), (9, "b", 2)]
 
 
+@pytest.mark.parametrize(
+    ("values", "operation"),
+    [
+        ([-1, 2, 3], "WRITE"),
+        (["007", "a-b", "7"], "WRITE"),
+        ([date(2026, 1, day) for day in (1, 2, 3)], "WRITE"),
+        (["it's", "b", "c"], "MERGE"),
+        ([None, "b", "c"], "MERGE"),
+    ],
+)
+def test_partitions_whose_files_all_change_are_overwritten(folder, values, operation):
+    def rows(ids, parts, at, **others):
+        return pa.table({"id": ids, "The Part": parts, "at": [at] * len(ids), **others})
+
+    changed, new, untouched = values
+    write_deltalake(folder, rows([1, 2, 3], [changed, changed, untouched], 1), partition_by=["The Part"])
+    before = files(folder)
+    onerow.load(rows([1, 4], [changed, new], 2, note=["x", "y"]), folder, mode="upsert", key="id", order_by="at")
+    assert stored(folder) == [(1, changed, 2, "x"), (2, changed, 1, None), (3, untouched, 1, None), (4, new, 2, "y")]
+    assert (next(DeltaTable(folder).history(1))["operation"], len(files(folder) & before)) == (operation, 1)
+
+
+def test_a_file_that_cannot_be_read_stops_the_overwrite_of_its_partition(folder):
+    write_deltalake(folder, frame((1, "a", 1), (1, "b", 1), (2, "c", 1)), partition_by=["at"])
+    (path,) = map(Path, files(folder))
+    contents, place = path.read_bytes(), pq.read_metadata(path).row_group(0).column(1).data_page_offset
+    path.write_bytes(contents[:place] + b"\xff" * 8 + contents[place + 8 :])
+    with pytest.raises(onerow.OnerowError):
+        onerow.load(frame((2, "z", 1)), folder, mode="replace-window", window="id")
+    assert DeltaTable(folder).version() == 0
+
+
 def test_a_row_moves_between_partitions_and_cleaning_rewrites_only_files_with_a_dropped_row(folder):
     onerow.load(frame((1, "x", 1), (2, "y", 1), (3, "z", 1)), f"delta://{folder}", partition_by="v", **UPSERT)
     onerow.load(frame((1, "y", 2)), folder)

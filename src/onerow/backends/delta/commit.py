@@ -1,13 +1,16 @@
-"""Turns the draft of a table into one delta-rs write: an append, an overwrite or a merge."""
+"""Turns the draft of a table into one delta-rs write: an append, a merge, or an overwrite of it or of partitions."""
 
+import re
 from collections.abc import Callable, Iterable
+from datetime import date
 
 from onerow.backends.delta import features
 from onerow.backends.delta.dialect import ADDRESS, DELTA, IS_NEW, PLACE_BITS, Field, match_name
 from onerow.backends.delta.draft import Draft
-from onerow.backends.delta.log import Log, Write
+from onerow.backends.delta.log import Log, Write, quoted
 from onerow.backends.delta.scan import TableFiles
 from onerow.backends.delta.sides import SideTables
+from onerow.backends.delta.store import Disk
 from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.core.errors import EngineError
 from onerow.sqlgen.trees import Expr, alias, all_of, column, sql, union_all
@@ -22,12 +25,13 @@ def commit(
     features.require_valid(engine, log, table)
     files = table.files.all if table.files else []
     deleted_by_file = {} if table.overwrites else table.deleted_by_file()
-    match_on = _matched_columns(log) if deleted_by_file else []
+    predicate = _whole_partitions(engine, log, table, deleted_by_file) if deleted_by_file else None
+    match_on = _matched_columns(log) if deleted_by_file and not predicate else []
     overwrite, deletions = table.overwrites or bool(deleted_by_file and not match_on), None
     if overwrite:
-        features.require_removable(log, files)
-        rows = table.rows()
-        if table.numbers:  # delta-rs cannot read from a bucket while it writes
+        features.require_removable(log, [files[number] for number in deleted_by_file] if predicate else files)
+        rows = table.rows([*deleted_by_file] if predicate else None)
+        if table.numbers and not isinstance(log.store, Disk):  # delta-rs cannot read from a bucket while it writes
             rows = sql("SELECT * FROM $copy", copy=engine.materialize(rows))
     elif deleted_by_file:
         rows, removed_by_file = _merge_source(engine, table, match_on, deleted_by_file)
@@ -37,16 +41,34 @@ def commit(
         rows = table.rows([])
     for check in checks:
         check()
-    if log.partition_by and not overwrite and (added := table.fields[len(log.fields) :]):
+    if log.partition_by and (predicate or not overwrite) and (added := table.fields[len(log.fields) :]):
         log.add_columns(added)  # within a write, delta-rs would move the partition columns to the end
     like = files[0].path if files else None
     with sides.committing(like), engine.batches(rows) as batches, log.store.writing_like(like):
-        deleted = log.commit(Write(sides.next_run, table.fields, table.partition_by, batches, overwrite, match_on))
+        write = Write(sides.next_run, table.fields, table.partition_by, batches, overwrite, predicate, match_on)
+        deleted = log.commit(write)
     if deleted != deletions:
         raise EngineError(
             f"{log.label}: delta-rs deleted {deleted:,} rows where {deletions:,} were planned. "
             f"RESTORE the table to version {log.version}, and report this as a bug."
         )
+
+
+def _whole_partitions(engine: DuckDBEngine, log: Log, table: Draft, deleted_by_file: dict[int, int]) -> str | None:
+    """A predicate for the partitions that change, if all their files lose a row. Overwriting those spares a merge."""
+    if not (isinstance(table.files, TableFiles) and features.can_overwrite_partitions(log)):
+        return None
+    name = log.partition_by[0]
+    of_file = table.files.partition_values(name)
+    added = engine.fetch(sql("SELECT DISTINCT $value FROM $rows AS r", value=column(name), rows=table.rows([])))
+    changed = {of_file[number] for number in deleted_by_file} | {value for (value,) in added}
+    if sum(value in changed for value in of_file) > len(deleted_by_file):
+        return None
+    # delta-rs is sure to read only plain values as DuckDB does.
+    if not all(type(value) in (str, int, date) and re.fullmatch(r"[\w-]+", str(value), re.ASCII) for value in changed):
+        return None
+    literals = (str(value) if isinstance(value, int) else f"'{value}'" for value in sorted(changed))
+    return f"{quoted(name)} IN ({', '.join(literals)})"
 
 
 def _matched_columns(log: Log) -> list[Field]:

@@ -57,6 +57,12 @@ def require_removable(log: Log, files: Sequence[File]) -> None:
         )
 
 
+def can_overwrite_partitions(log: Log) -> bool:
+    """A change data feed would show all their rows as changed."""
+    has_feed = log.settings.get("delta.enableChangeDataFeed", "").lower() == "true"
+    return bool(log.partition_by) and not has_feed and _mapping(log) == "none"
+
+
 def require_valid(engine: DuckDBEngine, log: Log, draft: Draft) -> None:
     """What delta-rs does not check. It checks NOT NULL, constraints, invariants and generated columns."""
     _require_partitionable(log, draft)

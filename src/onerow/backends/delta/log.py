@@ -31,6 +31,7 @@ class Write:
     partition_by: list[str]
     rows: pa.RecordBatchReader
     overwrite: bool
+    predicate: str | None  # limits an overwrite to some partitions
     match_on: list[Field]
 
 
@@ -99,14 +100,15 @@ class Log:
                 partition_by=write.partition_by or None,
                 mode=("overwrite" if write.overwrite else "append") if self.exists else "error",
                 schema_mode=("overwrite" if write.overwrite else "merge") if evolves else None,
+                predicate=write.predicate,
                 commit_properties=properties,
             )
         return None
 
     def _merge(self, rows: pa.RecordBatchReader, write: Write, evolves: bool, properties: CommitProperties) -> int:
-        values = {_quoted(field["name"]): f"b.{_quoted(field['name'])}" for field in write.fields}
+        values = {quoted(field["name"]): f"b.{quoted(field['name'])}" for field in write.fields}
         # A merge gives its counts only after it commits, so a row to delete that matches nothing must fail before.
-        first = _quoted(write.match_on[0]["name"])
+        first = quoted(write.match_on[0]["name"])
         failure = f"CASE WHEN CAST(concat('{_UNMATCHED}', b.{IS_NEW}) AS INT) = 0 THEN b.{first} END"
         metrics = (
             self._table.merge(rows, _matches(write), "b", "t", merge_schema=evolves, commit_properties=properties)
@@ -150,7 +152,7 @@ def _matches(write: Write) -> str:
     """The merge condition. delta-rs joins on the first test of each column, and skips files by the second."""
     tests = [f"NOT b.{IS_NEW}"]
     for place, field in enumerate(write.match_on):
-        stored, given = f"t.{_quoted(field['name'])}", f"b.{match_name(place)}"
+        stored, given = f"t.{quoted(field['name'])}", f"b.{match_name(place)}"
         is_partition, value, is_null = field["name"] in write.partition_by, stored, f"{stored} IS NULL"
         if is_partition and field["type"] == "string":  # empty text means NULL there, but a merge reads it as text
             value, is_null = f"nullif({stored}, '')", f"{is_null} OR {stored} = ''"
@@ -182,7 +184,7 @@ def _schema(fields: list[Field]) -> Any:
     return Schema.from_json(json.dumps({"type": "struct", "fields": fields}))
 
 
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 

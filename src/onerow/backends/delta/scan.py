@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
@@ -97,6 +98,10 @@ class TableFiles(Files):
                         FROM $facts WHERE number IN (SELECT unnest($numbered))) AS f ON f.place = d._onerow_place"""
         values = [alias(_fact("partition", name), name) for name in self._log.partition_by]
         return sql(template, values=values, rows=rows, facts=self._facts, numbered=numbered)
+
+    def partition_values(self, name: str) -> list[Any]:
+        """Each file's value in a partition column."""
+        return [partition[name] for partition in self._actions["partition"].to_pylist()]
 
     def near(self, rows: Expr, columns: Sequence[Column]) -> list[int]:
         """The files in which a row might equal one of `rows` in those columns."""

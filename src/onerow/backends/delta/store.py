@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
+from threading import Lock
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -18,6 +19,7 @@ from onerow.core.locations import DELTA, DELTA_LOG, redacted
 from onerow.core.table_formats import require_plain_files, table_format
 
 OWN_FOLDER = "_onerow"  # VACUUM, and readers of folders, skip a name that starts with an underscore
+_UMASK_LOCK = Lock()  # or one of two writers could restore the umask while the other still needs it
 
 
 class Store(ABC):
@@ -75,13 +77,22 @@ class Disk(Store):
 
     @contextmanager
     def writing_like(self, like: str | None) -> Iterator[None]:
+        """delta-rs takes no file mode, and a chmod would come after the rows are readable, so this needs the umask.
+
+        All threads share that, so it is narrowed only for private files in a folder that does not hide them.
+        """
         mode = (self._root / like).stat().st_mode if like else 0o777
-        previous = os.umask(0o077)
-        os.umask(previous | (0 if mode & stat.S_IRGRP else stat.S_IRWXG) | (0 if mode & stat.S_IROTH else stat.S_IRWXO))
-        try:
+        hidden = (0 if mode & stat.S_IRGRP else stat.S_IRWXG) | (0 if mode & stat.S_IROTH else stat.S_IRWXO)
+        if not (hidden and hidden & self._root.stat().st_mode):
             yield
-        finally:
-            os.umask(previous)
+            return
+        with _UMASK_LOCK:
+            previous = os.umask(0o077)
+            os.umask(previous | hidden)
+            try:
+                yield
+            finally:
+                os.umask(previous)
 
 
 def open_store(address: str, session: Session) -> Store:
