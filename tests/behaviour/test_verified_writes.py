@@ -6,6 +6,8 @@ import pyarrow as pa
 import pytest
 
 import onerow
+from onerow.backends.session import Session
+from onerow.backends.table import open_target
 
 KEYED = pytest.mark.only_on("duckdb", "postgres", reason="other engines enforce no keys")
 
@@ -118,6 +120,19 @@ def test_rows_with_children_are_updated_around_their_unique_columns(db):
     db.create("child", {"id": "bigint REFERENCES t (id)"}, [(1,)])
     upsert(db, {"id": [1, 2], "v": ["a", "c"], "n": [1, 2]})
     assert stored(db) == [(1, "a", 1), (2, "c", 2)]
+
+
+@KEYED
+def test_the_catalog_gives_the_keys_over_plain_columns(db):
+    db.sql(
+        """CREATE TABLE up (id bigint PRIMARY KEY);
+           CREATE TABLE t (a text UNIQUE, id bigint PRIMARY KEY, "B c" text, up bigint REFERENCES up (id));
+           CREATE UNIQUE INDEX plain ON t (UP, "B c"); CREATE UNIQUE INDEX computed ON t (lower(a))"""
+    )
+    with Session({}) as session:
+        table = open_target(db.at("t"), session, write=False)
+        assert table.database.declared_keys(table.name) == [["id"], ["a"], ["up", "B c"]]
+        assert table.database.referring_columns(table.name) == {"up"}
 
 
 @KEYED

@@ -258,6 +258,14 @@ class Database(ABC):
         """The column by which the engine skips partitions, if it does so only for a range of constants."""
         return None
 
+    def declared_keys(self, table: exp.Table) -> list[list[str]]:
+        """The sets of columns that the engine keeps unique in the whole table, the primary key first."""
+        return []
+
+    def referring_columns(self, table: exp.Table) -> set[str]:
+        """The table's columns that are part of an enforced foreign key."""
+        return set()
+
     def make_default(self) -> None:
         """Let a user's query name this database's tables without a catalog."""
         return

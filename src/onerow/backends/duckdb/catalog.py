@@ -111,10 +111,25 @@ class DuckDBDatabase(SqlDatabase):
 
     def unique_keys(self, table: exp.Table) -> list[UniqueKey]:
         constraints = f"""SELECT constraint_name, constraint_column_names FROM duckdb_constraints() {_OF}
-                          AND constraint_type IN ('PRIMARY KEY', 'UNIQUE')"""
+                          AND constraint_type IN ('PRIMARY KEY', 'UNIQUE') ORDER BY constraint_type, constraint_index"""
         indexes = f"SELECT index_name, CAST(expressions AS TEXT[]) FROM duckdb_indexes() {_OF} AND is_unique"
         keys = [UniqueKey(key, [*map(column, parts)]) for key, parts in self._about(table, constraints)]
         return keys + [UniqueKey(key, [*map(exp.var, parts)]) for key, parts in self._about(table, indexes)]
+
+    def declared_keys(self, table: exp.Table) -> list[list[str]]:
+        template = f"SELECT column_name FROM duckdb_columns() {_OF}"
+        # An index names its columns as they were typed, with quotes if they need them.
+        spellings = {
+            spelling.lower(): label
+            for (label,) in self._about(table, template)
+            for spelling in (label, self.engine.dialect.render(name(label)))
+        }
+        keys = [[part.name.lower() for part in key.parts] for key in self.unique_keys(table)]
+        return [[spellings[part] for part in key] for key in keys if spellings.keys() >= set(key)]
+
+    def referring_columns(self, table: exp.Table) -> set[str]:
+        template = f"SELECT constraint_column_names FROM duckdb_constraints() {_OF} AND constraint_type = 'FOREIGN KEY'"
+        return {part for (parts,) in self._about(table, template) for part in parts}
 
     def indexed_columns(self, table: exp.Table) -> set[str]:
         """For an index on an expression, every column whose name occurs in it."""

@@ -42,6 +42,13 @@ _UNIQUE_KEYS = f"""{FAMILY}
 SELECT relname, ARRAY(SELECT pg_get_indexdef(indexrelid, n, false) FROM generate_series(1, indnkeyatts) AS n),
        pg_get_expr(indpred, indrelid), pg_get_indexdef(indexrelid) LIKE '%%NULLS NOT DISTINCT%%'
 FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid IN (TABLE t) AND indisunique"""
+_DECLARED_KEYS = f"""
+SELECT {_NAMES.format("indkey[:indnkeyatts - 1]", "indrelid")} FROM pg_index
+WHERE indrelid = %s::regclass AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+ORDER BY NOT indisprimary, indexrelid"""
+_CONSTRAINED_COLUMNS = """
+SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+WHERE conrelid = %s::regclass AND contype = '{}' ORDER BY attnum"""
 # Default privileges are granted at creation, so they can be read only afterwards.
 _REVOKE_ALL = """
 DECLARE grantee text; BEGIN
@@ -78,15 +85,20 @@ class PostgresDatabase(SqlDatabase):
         return [ForeignKey((schema, child), columns, referred) for schema, child, columns, referred in keys]
 
     def primary_key(self, table: exp.Table) -> list[str]:
-        query = """SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
-                   WHERE conrelid = %s::regclass AND contype = 'p' ORDER BY attnum"""
-        return self._names(table, query)
+        return self._names(table, _CONSTRAINED_COLUMNS.format("p"))
 
     def unique_keys(self, table: exp.Table) -> list[UniqueKey]:
         return [
             UniqueKey(index, [*map(exp.var, parts)], where and exp.var(where), nulls_equal)
             for index, parts, where, nulls_equal in self.about(table, _UNIQUE_KEYS)
         ]
+
+    def declared_keys(self, table: exp.Table) -> list[list[str]]:
+        # An index does not cover the rows of inheriting tables.
+        return [] if self.has_child_tables(table) else [key for (key,) in self.about(table, _DECLARED_KEYS)]
+
+    def referring_columns(self, table: exp.Table) -> set[str]:
+        return set(self._names(table, _CONSTRAINED_COLUMNS.format("f")))
 
     def unique_index(self, table: exp.Table, index: str, parts: Sequence[Expr], covered: Expr | None) -> list[Expr]:
         dialect = self.engine.dialect
