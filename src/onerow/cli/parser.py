@@ -44,7 +44,7 @@ class _Parser(argparse.ArgumentParser):
 def commands() -> dict[str, list[str]]:
     """Every command, under the heading of its job."""
     placed = {name for names in _SECTIONS.values() for name in names}
-    sections = {title: [name for name in names if name in onerow.COMMANDS] for title, names in _SECTIONS.items()}
+    sections = {title: list(names) for title, names in _SECTIONS.items()}
     sections["automate"] += [name for name in onerow.COMMANDS if name not in placed]
     return sections
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from onerow.io.files.parquet.reader import ParquetFiles
 from onerow.io.sources import Source
 from onerow.sqlgen.schema import Column, Kind, Schema
 from onerow.sqlgen.trees import Expr, alias, sql
@@ -33,10 +34,6 @@ class Rows:
     donated: Sequence[str] = ()  # those changed columns whose values come from other rows of the frame
     donors: Expr | None = None  # `relation`, with the position of that row in place of each donated value
 
-    @classmethod
-    def masked(cls, source: Source, mask: "Mask", schema: Schema, key: tuple[Column, ...] = ()) -> "Rows":
-        return cls(source, schema, mask.applied_to(source), mask, key)
-
     def query(self) -> Expr:
         return sql("SELECT $columns FROM $rows AS r", columns=self.schema.refs, rows=self.relation)
 
@@ -64,8 +61,6 @@ class Rows:
 
     def data(self) -> Any:
         """The rows in the caller's own kind of frame, or as an Arrow table if they came from elsewhere."""
-        from onerow.io.files.parquet.reader import ParquetFiles
-
         if (own := self.source.engine.own_frame(self.query())) is not None:
             return own
         frame, files = self.source.frame, self.source.files

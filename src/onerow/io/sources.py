@@ -124,10 +124,10 @@ class Source:
 
     def with_types(self, types: str | Mapping[str, str]) -> "Source":
         """The source with the columns that --types names converted."""
-        from onerow.io.types.conversion import Conversion, declared_types
+        from onerow.io.types.conversion import Conversion, converted, parse_types
 
-        declared = declared_types(self, types)
-        conversions = [declared.get(old.name, Conversion(old)) for old in self.schema]
+        natives = {self.schema.find(name, "--types"): native for name, native in parse_types(types).items()}
+        conversions = [converted(self, old, natives[old]) if old in natives else Conversion(old) for old in self.schema]
         typed = self._derived()
         typed.schema = Schema((conversion.column for conversion in conversions), self.label)
         typed.retyped = [conversion.column.name for conversion in conversions if conversion.value is not None]

@@ -80,7 +80,7 @@ def run(
     config = Config(options["config"]) if "config" in options else Config.find()
     if config is None:
         raise InputError(f"There is no {FILE_NAME} here or in a folder above. Write one, or name it with --config.")
-    looking = {name: True for name in ("dry_run", "sql") if options.get(name)}
+    preview = {name: True for name in ("dry_run", "sql") if options.get(name)}
     variables = Variables()
     with config.in_force():
         try:
@@ -91,8 +91,8 @@ def run(
         for job in chosen:
             stopped = any(outcome.exit_code for outcome in outcomes) and not options.get("keep_going")
             outcome = JobResult(name=job.name, command=job.command)
-            outcomes.append(outcome if stopped else _attempt(job, looking, variables))
-    result = RunResult(config=str(config.path), jobs=outcomes, dry_run=bool(looking))
+            outcomes.append(outcome if stopped else _attempt(job, preview, variables))
+    result = RunResult(config=str(config.path), jobs=outcomes, dry_run=bool(preview))
     result.statements = [text for job in outcomes if job.result is not None for text in job.result.statements]
     if any(job.error for job in outcomes):
         raise JobError(result)
@@ -110,10 +110,10 @@ def _chosen(config: Config, names: Sequence[str], variables: Variables) -> list[
     return [jobs[name] for name in dict.fromkeys(names)]
 
 
-def _attempt(job: Job, looking: Mapping[str, object], variables: Variables) -> JobResult:
+def _attempt(job: Job, preview: Mapping[str, object], variables: Variables) -> JobResult:
     outcome = JobResult(name=job.name, command=job.command)
     try:
-        result = job.run(looking)
+        result = job.run(preview)
     except OnerowError as error:
         return replace(outcome, status="failed", exit_code=error.exit_code, error=variables.hidden(str(error)))
     status: Literal["done", "found"] = "found" if result.exit_code else "done"

@@ -19,14 +19,14 @@ class Job:
     command: str
     settings: dict[str, Any]  # the command's arguments and options, by their names in Python
 
-    def run(self, looking: Mapping[str, object]) -> Result:
-        """`looking` holds dry_run or sql, if either was asked for."""
+    def run(self, preview: Mapping[str, object]) -> Result:
+        """`preview` holds dry_run or sql, if either was asked for."""
         function, options = command_named(self.command), dict(self.settings)
         arguments = [options.pop(item.name, item.default) for item in arguments_of(function)]
         known = declared(options_of(function))
         if "dry_run" in known:
-            options |= looking
-        elif looking:  # a command with no dry run writes only the files that its options name
+            options |= preview
+        elif preview:  # a command with no dry run writes only the files that its options name
             options = {name: value for name, value in options.items() if kind_of(known[name]) != Place}
         if self.command == "diff" and "output" not in options:
             options["dry_run"] = True

@@ -8,7 +8,7 @@ from onerow.io.sources import Source
 from onerow.ranking.evidence import count_blank_keys
 from onerow.ranking.result import Counts, Ranking
 from onerow.ranking.window import Masks, rank_in_sql
-from onerow.rules.classify import Rule, RuleOptions, tally, with_outcome
+from onerow.rules.classify import Rule, RuleOptions, classify, tally, with_outcome
 from onerow.rules.identity import TEXTUAL, directions
 from onerow.sqlgen.trees import Expr, sql
 
@@ -58,14 +58,12 @@ def _by_hash(source: Source, options: RuleOptions) -> Ranking:
 
 def _by_ranked_copy(source: Source, options: RuleOptions) -> Ranking:
     """On a cluster, rows that must be copied anyway are ranked on their way into the copy."""
-    from onerow.ranking.one_pass import ranked_copy
-
     ordering = (source.schema.get(name) for name, _ in directions(source.schema, options.get("order_by")))
     if "batch_col" in options or any(col and col.kind in TEXTUAL for col in ordering):
         source.freeze()  # building the rule reads these columns, to learn their format
     rule = _rule(source, options)
     source.session.step("Finding duplicates")
-    copy = ranked_copy(source, rule)
+    copy = source.engine.materialize(classify(source.rows(), rule, [*source.schema.refs]))
     source.read_from(sql("SELECT $columns FROM $copy AS c", columns=source.schema.refs, copy=copy))
     total, kept, ties, blank_keys = source.engine.one(tally(copy))
     if blank_keys and rule.identity.blank_keys == "error":
@@ -121,6 +119,8 @@ def _rule(source: Source, options: RuleOptions) -> Rule:
 
 
 def _masked(source: Source, rule: Rule, masks: Masks) -> Ranking:
-    kept, dropped = (Rows.masked(source, mask, source.schema, rule.identity.key) for mask in masks[:2])
+    kept, dropped = (
+        Rows(source, source.schema, mask.applied_to(source), mask, rule.identity.key) for mask in masks[:2]
+    )
     counts = Counts(masks.kept.count, masks.dropped.count, masks.ties, masks.blank_keys)
     return Ranking(rule, kept, dropped, source.rows(), counts)

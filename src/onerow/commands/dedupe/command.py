@@ -8,18 +8,14 @@ from onerow.commands.dedupe.outputs import Outputs
 from onerow.commands.dedupe.request import DedupeOptions as DedupeOptions
 from onerow.commands.dedupe.request import DedupeResult as DedupeResult
 from onerow.commands.dedupe.request import merge_of, require_coherent
-from onerow.commands.dedupe.summary import reported, summarize
+from onerow.commands.dedupe.summary import reported
 from onerow.core.options import validated, writes
 from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
-from onerow.ranking.result import Counts, Ranking
+from onerow.ranking.result import Ranking
 from onerow.ranking.strategy import rank
-from onerow.rules.classify import Rule
 from onerow.rules.survivorship import Merge, kept_columns
-from onerow.sqlgen.schema import Schema
 from onerow.sqlgen.trees import Expr
-
-_NEED_MORE_PASSES = ("removed", "map", "fill", "collect", "batch_col", "window", "dry_run", "sql")
 
 
 def dedupe(source: object, /, **options: Unpack[DedupeOptions]) -> DedupeResult:
@@ -56,8 +52,11 @@ def _in_place(place: object, session: Session, options: DedupeOptions) -> Dedupe
 
 def _copy(source: Source, options: DedupeOptions) -> DedupeResult:
     outputs, columns = Outputs(source, options), kept_columns(source.schema, options.get("drop"))
-    if source.engine.is_cluster and (result := _written_on_cluster(source, options, outputs, columns)):
-        return result
+    if "engine" in options:
+        from onerow.commands.dedupe.cluster import write_in_one_pass
+
+        if written := write_in_one_pass(source, options, outputs, columns):
+            return written
     merges = bool(options.keys() & {"fill", "collect"})
     if merges or "map" in options:  # these query the rows again
         source.materialize()
@@ -90,20 +89,3 @@ def _merged(kept: Rows, merge: Merge, ranking: Ranking) -> Rows:
     donated = tuple(col.name for col in merge.fill if col.name not in source.retyped)
     changed, donors = [col.name for col in merge.columns], query(replace(merge, as_positions=donated))
     return replace(rows, mask=kept.mask, changed=changed, donated=donated, donors=donors)
-
-
-def _written_on_cluster(
-    source: Source, options: DedupeOptions, outputs: Outputs, columns: Schema
-) -> DedupeResult | None:
-    """Rank and write in one pass, if the rows are needed only once. Otherwise None, with nothing done."""
-    from onerow.ranking.one_pass import can_write_directly, write_directly
-
-    if "engine" not in options or source.is_frame or not outputs.output or any(map(options.get, _NEED_MORE_PASSES)):
-        return None
-    rule = Rule.of(source, options)
-    if not can_write_directly(source, rule, outputs.output):
-        return None
-    total, kept, ties, blank_keys = write_directly(source, rule, columns, outputs.output)
-    result = summarize(source, rule, Counts(kept, total - kept, ties, blank_keys), options)
-    outputs.name_in(result)
-    return result

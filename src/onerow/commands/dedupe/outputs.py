@@ -10,6 +10,7 @@ from onerow.io.destinations.base import Destination, open_destination, write_all
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
 from onerow.ranking.result import Ranking
+from onerow.rules.survivorship import successions
 from onerow.sqlgen.schema import Schema
 from onerow.sqlgen.trees import column, sorted_by, sql
 
@@ -58,8 +59,6 @@ class Outputs:
     def _id_map(self, ranking: Ranking) -> Rows:
         if self._id is None:
             return ranking.dropped
-        from onerow.rules.survivorship import successions
-
         exact = ranking.rule.identity.dialect.comparable
         pairs = sql(
             "SELECT old_0 AS loser_id, new_0 AS survivor_id FROM $rows AS s ORDER BY $order",

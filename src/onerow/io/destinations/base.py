@@ -141,8 +141,10 @@ class PathDestination(Destination):
     def refuse_overlap(self, source: Source, written: Path) -> None:
         """Refuse to replace any of the source's files, or to write one that its next reading would include."""
         inputs = [file.path for file in source.files.files if file.path] if source.files else []
-        replaces = (self.path.exists() or in_bucket(self.label)) and any(
-            file.resolve().is_relative_to(self.path) or _is_same_file(file, self.path) for file in inputs
+        exists = self.path.exists()
+        replaces = (exists or in_bucket(self.label)) and any(
+            file.resolve().is_relative_to(self.path) or (exists and file.exists() and file.samefile(self.path))
+            for file in inputs
         )
         if replaces or (inputs and would_list(source.label, written)):
             raise InputError(
@@ -167,10 +169,6 @@ class File(PathDestination):
     def publish(self) -> None:
         atomic.set_permissions(self._draft, self.path, Readers.of(self.session.inputs.paths, self.path))
         atomic.publish(self._draft, self.path)
-
-
-def _is_same_file(one: Path, other: Path) -> bool:
-    return one.exists() and other.exists() and one.samefile(other)
 
 
 @contextmanager

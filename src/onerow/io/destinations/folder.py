@@ -14,7 +14,7 @@ from onerow.core.permissions import Readers
 from onerow.core.table_formats import require_plain_files
 from onerow.io.destinations.base import PathDestination
 from onerow.io.files.listing import UNFINISHED, is_hidden, is_reserved, walk
-from onerow.io.files.write import write_file, write_partitions
+from onerow.io.files.write import write_file
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
 
@@ -45,7 +45,7 @@ class Folder(PathDestination):
         self._draft = self.new_draft()
         self._draft.mkdir()
         if self._partitions:
-            write_partitions(rows, self._format, self._draft, self._partitions)
+            write_file(rows, Format(self._format), self._draft, self._partitions)
         if not any(self._draft.iterdir()):
             write_file(rows, Format(self._format), self._draft / self._first_file)
         self._new_files = [draft.relative_to(self._draft) for draft in self._draft.rglob("*") if draft.is_file()]

@@ -5,7 +5,9 @@ import glob
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +18,7 @@ from onerow.backends.duckdb.dialect import DUCKDB
 from onerow.backends.session import Session
 from onerow.core.errors import InputError, counted, listed
 from onerow.core.formats import Format
+from onerow.io.files.spool import plain_file
 from onerow.sqlgen.schema import Column, Kind, Schema, folded
 from onerow.sqlgen.trees import FILE, POSITION, Expr, Part, alias, array, call, cast, column, sql
 
@@ -61,8 +64,6 @@ class FileSet(ABC):
     row_count: int | None = None  # where it is known without reading the rows
 
     def __init__(self, label: str, files: list[DataFile], session: Session) -> None:
-        from onerow.io.files.spool import plain_file
-
         self.label, self.session = label, session
         self.files, self.paths = files, [plain_file(file, session) for file in files]
         self.family = files[0].format.family
@@ -209,14 +210,10 @@ def with_positions(rows: Expr) -> Expr:
 
 
 def _partition_column(name: str, values: set[str | None]) -> Column:
-    from datetime import date
-
     known = [value for value in values if value is not None]
     if known and all(re.fullmatch("0|-?[1-9][0-9]{0,17}", value) for value in known):
         return Column(name, Kind.INTEGER, "BIGINT")
-    try:
+    with suppress(ValueError):
         if known and all(date.fromisoformat(value).isoformat() == value for value in known):
             return Column(name, Kind.DATE, "DATE")
-    except ValueError:
-        pass
     return Column(name, Kind.TEXT, "VARCHAR")

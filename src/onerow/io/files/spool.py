@@ -3,15 +3,17 @@
 import codecs
 import shutil
 import sys
+from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from onerow.backends.session import Session
 from onerow.core.errors import InputError
-from onerow.io.files.file_set import DataFile
 
 if TYPE_CHECKING:
+    from onerow.io.files.file_set import DataFile
     from onerow.io.files.object_store.buckets import StoredObject
 
 ALWAYS_UNPACKED = 1_000_000_000  # bytes
@@ -20,7 +22,7 @@ _CHUNK = 1 << 20
 _REQUEST_BYTES = 32 << 20
 
 
-def plain_file(file: DataFile, session: Session) -> Path:
+def plain_file(file: "DataFile", session: Session) -> Path:
     """Every reader gets its files here, so this is where they start being watched. A Parquet object is not copied."""
     if file.path and file.is_read_remotely:
         return file.path
@@ -37,15 +39,14 @@ def plain_file(file: DataFile, session: Session) -> Path:
         is_limited = bool(path and file.format.compression and path.is_file())
         if path and is_limited:
             session.inputs.packed_bytes += path.stat().st_size
-        decoded = _Decoded(origin, file.label, encoding)
-        while chunk := decoded.read():
+        for chunk in _decoded(origin, file.label, encoding):
             target.write(chunk)
             if is_limited:
                 _count_unpacked(len(chunk), file, session)
     return copy
 
 
-def _count_unpacked(size: int, file: DataFile, session: Session) -> None:
+def _count_unpacked(size: int, file: "DataFile", session: Session) -> None:
     """The limit is on the whole run, or many small files could fill the disk."""
     inputs = session.inputs
     inputs.unpacked_bytes += size
@@ -71,24 +72,16 @@ def undecodable(place: str, encoding: str | None = None) -> InputError:
     )
 
 
-class _Decoded:
-    """Reads the input as UTF-8. Its errors blame the input, and so stay distinct from those of the disk written to."""
-
-    def __init__(self, origin: IO[bytes], label: str, encoding: str | None) -> None:
-        self._origin, self._label, self._encoding = origin, label, encoding
-        try:
-            "".encode(encoding or "utf-8")
-            self._decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
-        except (LookupError, UnicodeError):
-            raise InputError(f"--encoding {encoding} is unknown. Try utf-8, cp1252, latin-1 or utf-16.") from None
-
-    def read(self, size: int = _CHUNK) -> bytes:
-        try:
-            chunk = self._origin.read(size)
-            if self._decoder is None:
-                return chunk
-            return self._decoder.decode(chunk, final=not chunk).encode() or (chunk and self.read(size))
-        except UnicodeError:
-            raise undecodable(self._label, self._encoding) from None
-        except Exception as error:  # each decompressor has errors of its own
-            raise InputError(f"{self._label}: cut short or damaged ({error}). Fetch the file again.") from error
+def _decoded(origin: IO[bytes], label: str, encoding: str | None) -> Iterator[bytes]:
+    """The input as UTF-8. Its errors blame the input, and so stay distinct from those of the disk written to."""
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, UnicodeError):
+        raise InputError(f"--encoding {encoding} is unknown. Try utf-8, cp1252, latin-1 or utf-16.") from None
+    chunks = iter(partial(origin.read, _CHUNK), b"")
+    try:
+        yield from map(str.encode, codecs.iterdecode(chunks, encoding)) if encoding else chunks
+    except UnicodeError:
+        raise undecodable(label, encoding) from None
+    except Exception as error:  # each decompressor has errors of its own
+        raise InputError(f"{label}: cut short or damaged ({error}). Fetch the file again.") from error

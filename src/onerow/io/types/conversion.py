@@ -67,11 +67,6 @@ def _native(name: str, wanted: str) -> str:
     raise InputError(f"--types cannot use {name}={wanted}. Write COLUMN=TYPE, with one of: {known}, decimal(P,S).")
 
 
-def declared_types(source: Source, types: str | Mapping[str, str]) -> dict[str, Conversion]:
-    natives = {source.schema.find(name, "--types"): native for name, native in parse_types(types).items()}
-    return {column.name: converted(source, column, native) for column, native in natives.items()}
-
-
 def converted(source: Source, column: Column, native: str) -> Conversion:
     """A column as the DuckDB type that a user asked for. Raises MisfitError for a value that does not convert.
 

@@ -14,9 +14,10 @@ from onerow.core.errors import InputError
 from onerow.core.options import flag, writes
 from onerow.core.table_formats import require_plain_files
 from onerow.incremental.undo.file_journal import FileJournal, Stamp, require_no_writer, stamp
+from onerow.io.files.file_set import FileSet
 from onerow.io.files.listing import PIPE, list_files
 from onerow.io.files.parquet.reader import ParquetFiles
-from onerow.io.sources import Source, open_source
+from onerow.io.sources import open_source
 from onerow.ranking.result import Ranking
 from onerow.ranking.strategy import rank
 from onerow.sqlgen.trees import FILE, column, sql
@@ -44,8 +45,12 @@ def dedupe_files(place: object, session: Session, options: DedupeOptions) -> Ded
         if result.dry_run or not changing:
             outputs.write_dropped(ranking, result)
             return result
+        assert source.files is not None
+        every_path = [file.path.resolve() for file in source.files.files if file.path]  # a link is written through
+        paths = [every_path[index] for index in changing]
         try:
-            paths = _draft(source, changing, journal)
+            for number, (index, kept) in enumerate(changing.items()):
+                _draft(source.files, index, kept, journal.draft(number))
             require_no_writer(paths)
             session.inputs.require_unchanged()
             outputs.write_dropped(ranking, result)
@@ -54,7 +59,7 @@ def dedupe_files(place: object, session: Session, options: DedupeOptions) -> Ded
             raise
         counts = {"rows_in": result.rows_in, "rows_out": result.rows_out, "removed": result.removed}
         # A file that arrived after the stamps were taken has none, and so counts as changed.
-        read = {path: read.get(path) for path in _paths(source)}
+        read = {path: read.get(path) for path in every_path}
         backup = not options.get("no_backup")
         run = journal.commit(paths, read, counts | {"files": len(paths)}, backup=backup)
         result.run = run if backup else None
@@ -97,18 +102,10 @@ def _files_to_rewrite(ranking: Ranking) -> dict[int, Array]:
     return {index: ~part for index, part in enumerate(parts) if part.any()}
 
 
-def _paths(source: Source) -> list[Path]:
-    assert source.files is not None
-    return [file.path.resolve() for file in source.files.files if file.path]  # a link is written through
-
-
-def _draft(source: Source, changing: dict[int, Array], journal: FileJournal) -> list[Path]:
-    assert source.files is not None
-    paths = _paths(source)
-    for number, (index, kept) in enumerate(changing.items()):
-        if not (os.access(paths[index], os.W_OK) and os.access(paths[index].parent, os.W_OK)):
-            raise InputError(f"{paths[index]}: it or its folder is read-only. Make it writable, or use -o.")
-        source.session.progress.step(f"Rewriting {paths[index].name}")
-        journal.draft(number).touch(0o600)
-        rewrite(source.files, index, kept, journal.draft(number))
-    return [paths[index] for index in changing]
+def _draft(files: FileSet, index: int, kept: Array, draft: Path) -> None:
+    path = Path(files.files[index].label).resolve()
+    if not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+        raise InputError(f"{path}: it or its folder is read-only. Make it writable, or use -o.")
+    files.session.progress.step(f"Rewriting {path.name}")
+    draft.touch(0o600)
+    rewrite(files, index, kept, draft)

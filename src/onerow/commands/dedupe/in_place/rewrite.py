@@ -13,6 +13,7 @@ from onerow.core.errors import InputError
 from onerow.io.files.csv.layout import records
 from onerow.io.files.csv.reader import CsvFiles
 from onerow.io.files.file_set import DataFile, FileSet
+from onerow.io.files.parquet.reader import ParquetFiles
 from onerow.io.mask import Mask
 
 _Record = TypeVar("_Record")
@@ -25,7 +26,6 @@ def rewrite(files: FileSet, index: int, kept: Array, target: Path) -> None:
     file = files.files[index]
     if file.format.name == "parquet":
         from onerow.io.files.parquet.copy import copy_parquet
-        from onerow.io.files.parquet.reader import ParquetFiles
 
         # Alone, so that it gains neither its folder's partitions nor other files' columns.
         alone = ParquetFiles(file.label, [DataFile(file.path, file.format)], files.session)

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from itertools import chain
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 
 from onerow.io.files.parquet import splice
 from onerow.io.files.parquet.arrow import ArrowFiles
-from onerow.io.files.parquet.splice import Read, RowGroup, Splicer, Struct
+from onerow.io.files.parquet.splice import Read, RowGroup, Struct
 from onerow.sqlgen.schema import folded
 
 # Fields of a SchemaElement in parquet.thrift, and some of their values.
@@ -71,11 +72,7 @@ class Encoder:
         }
 
     def write(self, target: IO[bytes], groups: Iterable[list[RowGroup]]) -> None:
-        splicer = Splicer(target, self.template)
-        for some in groups:
-            for group in some:
-                splicer.append(group)
-        splicer.finish()
+        splice.write_file(target, self.template, chain.from_iterable(groups))
 
     def row_groups(self, tables: Iterable[pa.Table]) -> list[RowGroup]:
         """One for each table that has rows."""
@@ -86,9 +83,8 @@ class Encoder:
         return [usual.mixed(legacy, self._int96) for usual, legacy in both]
 
     def _row_groups(self, tables: Iterable[pa.Table], *, int96: bool) -> list[RowGroup]:
-        read = _slicer(encoded := self._encoded(tables, int96=int96))
-        footer = splice.read_footer(read, len(encoded))
-        return [splice.read_row_group(read, footer, index) for index in range(splice.row_group_count(footer))]
+        encoded = self._encoded(tables, int96=int96)
+        return splice.read_row_groups(_slicer(encoded), len(encoded))
 
     def _encoded(self, tables: Iterable[pa.Table], *, int96: bool) -> memoryview:
         sink = pa.BufferOutputStream()

@@ -32,7 +32,7 @@ class ParquetFiles(FileSet):
 
             mount(remote, session)
         self._settings: dict[str, Part] = {"can_have_nan": True}  # most writers leave NaN out of their statistics
-        self._indexes: dict[int, tuple[str, int, int]] = {}
+        self._indexes: dict[int, tuple[str, int, int]] = {}  # by file: the name, start and step of a pandas range index
         self._durations: dict[str, str] = {}  # the unit of each, by folded name
         self._has_old_statistics = False
         self.arrow_only: set[Column] = set()  # see `require_portable`

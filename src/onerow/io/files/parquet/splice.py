@@ -3,7 +3,7 @@
 Field numbers are those of https://github.com/apache/parquet-format/blob/master/src/main/thrift/parquet.thrift
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import IO, Any, TypeAlias
 
@@ -84,14 +84,15 @@ def child_count(element: Struct) -> int:
     return int(element[_CHILDREN][1]) if _CHILDREN in element else 0
 
 
-def row_group_count(footer: Struct) -> int:
-    return len(_items(footer, _ROW_GROUPS))
+def read_row_groups(read: Read, size: int) -> list[RowGroup]:
+    footer = read_footer(read, size)
+    return [read_row_group(read, footer, index) for index in range(len(_items(footer, _ROW_GROUPS)))]
 
 
 def read_row_group(read: Read, footer: Struct, index: int, *, pages: bool = True) -> RowGroup:
     group = _items(footer, _ROW_GROUPS)[index]
     columns = [chunk[_CHUNK_METADATA][1] for chunk in _items(group, _COLUMNS)]
-    chunks = [read(_first_page(column), column[_CHUNK_BYTES][1]) for column in columns if pages]
+    chunks = [read(min(_pages(column).values()), column[_CHUNK_BYTES][1]) for column in columns if pages]
     return RowGroup(group, chunks, [_bloom_filter(read, column) for column in columns])
 
 
@@ -105,38 +106,33 @@ def _bloom_filter(read: Read, column: Struct) -> Bytes:
     return read(start, len(_serialized(header)) + header[1][1])
 
 
-class Splicer:
-    """Writes row groups under the footer of an empty file of the same schema."""
-
-    def __init__(self, file: IO[bytes], template: Struct) -> None:
-        self._file, self._template = file, template
-        self._groups: list[Struct] = []
-        self._offset = file.write(_MAGIC)
-
-    def append(self, group: RowGroup) -> None:
+def write_file(file: IO[bytes], template: Struct, groups: Iterable[RowGroup]) -> None:
+    """Write row groups under the footer of an empty file of the same schema."""
+    offset, described = file.write(_MAGIC), []
+    for group in groups:
         columns = []
         for old, data in zip(_items(group.description, _COLUMNS), group.chunks, strict=True):
-            column = dict(old[_CHUNK_METADATA][1])
-            for position in (_INDEX_PAGE, _BLOOM_OFFSET, _BLOOM_BYTES):
-                column.pop(position, None)
-            shift = self._offset - _first_page(column)
-            for page in (_DATA_PAGE, _DICTIONARY_PAGE):
-                if page in column and column[page][1]:
-                    column[page] = (TType.I64, column[page][1] + shift)
-            columns.append(column)
-            self._offset += self._file.write(data)
+            columns.append(_moved(old[_CHUNK_METADATA][1], offset))
+            offset += file.write(data)
         for column, bloom in zip(columns, group.bloom_filters, strict=True):
             if len(bloom):
-                column |= {_BLOOM_OFFSET: (TType.I64, self._offset), _BLOOM_BYTES: (TType.I32, len(bloom))}
-                self._offset += self._file.write(bloom)
+                column |= {_BLOOM_OFFSET: (TType.I64, offset), _BLOOM_BYTES: (TType.I32, len(bloom))}
+                offset += file.write(bloom)
         chunks = [{_CHUNK_OFFSET: (TType.I64, 0), _CHUNK_METADATA: (TType.STRUCT, column)} for column in columns]
         kept = {number: field for number, field in group.description.items() if number in _GROUP_FIELDS}
-        self._groups.append(kept | {_COLUMNS: _structs(chunks)})
+        described.append(kept | {_COLUMNS: _structs(chunks)})
+    rows = sum(group[_GROUP_ROWS][1] for group in described)
+    footer = _serialized(template | {_FILE_ROWS: (TType.I64, rows), _ROW_GROUPS: _structs(described)})
+    file.write(footer + len(footer).to_bytes(4, "little") + _MAGIC)
 
-    def finish(self) -> None:
-        rows = sum(group[_GROUP_ROWS][1] for group in self._groups)
-        footer = _serialized(self._template | {_FILE_ROWS: (TType.I64, rows), _ROW_GROUPS: _structs(self._groups)})
-        self._file.write(footer + len(footer).to_bytes(4, "little") + _MAGIC)
+
+def _moved(column: Struct, offset: int) -> Struct:
+    """The description of a column chunk that now starts at `offset`."""
+    shift = offset - min(_pages(column).values())
+    kept = {
+        number: field for number, field in column.items() if number not in (_INDEX_PAGE, _BLOOM_OFFSET, _BLOOM_BYTES)
+    }
+    return kept | {page: (TType.I64, start + shift) for page, start in _pages(column).items()}
 
 
 def _items(struct: Struct, number: int) -> list[Struct]:
@@ -155,9 +151,9 @@ def _serialized(struct: Struct) -> bytes:
     return bytes(buffer.getvalue())
 
 
-def _first_page(column: Struct) -> int:
+def _pages(column: Struct) -> dict[int, int]:
     # Some writers store 0 for a dictionary that is not there.
-    return int(min(column[page][1] for page in (_DATA_PAGE, _DICTIONARY_PAGE) if page in column and column[page][1]))
+    return {page: column[page][1] for page in (_DATA_PAGE, _DICTIONARY_PAGE) if page in column and column[page][1]}
 
 
 def _read(protocol: TCompactProtocol, kind: int, last_field: int | None = None) -> Any:

@@ -25,7 +25,7 @@ _TIME_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:
 _WAY_OUT = "Write CSV or Parquet instead."
 
 
-def write(rows: Rows, format: FormatName, path: Path) -> None:
+def write(rows: Rows, format: FormatName, path: Path, by: object = ()) -> None:
     xlsxwriter, session, files = library("xlsxwriter", "excel", "A workbook"), rows.source.session, rows.source.files
     engine = session.local
     limited = sql("SELECT * FROM $rows AS r LIMIT $most", rows=rows.typed(), most=MOST_ROWS + 1)
