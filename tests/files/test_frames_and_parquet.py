@@ -1,6 +1,7 @@
 """A frame and the Parquet file that it is saved as hold the same rows, in the same types."""
 
 import base64
+import os
 from datetime import date, timedelta
 
 import pandas as pd
@@ -99,6 +100,11 @@ def test_dtypes_come_back_from_parquet(command, options):
     command(frame, output="out/", **options)
     written = pd.read_parquet("out")[list(DTYPES)]
     assert_frame_equal(written, frame[list(DTYPES)], check_categorical="partition_by" not in options)
+
+
+def test_partitions_of_a_frame_are_as_readable_as_any_new_file(write):
+    onerow.dedupe(pd.DataFrame({"id": [1], "n": [2]}), output="out/", partition_by="id")
+    assert os.stat("out/id=1/data_0.parquet").st_mode == os.stat(write("plain", "")).st_mode
 
 
 def test_bins_are_written_as_their_labels():

@@ -46,6 +46,7 @@ def write(rows: Rows, format: FormatName, path: Path, by: Sequence[Column] = ())
 
 def _partition(whole: Path, session: Session, folder: Path, by: Sequence[Column]) -> None:
     files = ParquetFiles(str(whole), [DataFile(whole, Format("parquet"))], session)
+    session.inputs.paths.discard(whole)  # or the output would be as private as this scratch file
     source = Source(session, session.local, files.schema, files.scan(numbered=True), files=files)
     write(Rows(source, files.schema, source.rows()), "parquet", folder, by)
 
