@@ -45,6 +45,24 @@ def test_logs_and_json_files_keep_the_same_digits(run, tmp_path, numbers, expect
     assert logged == onerow.dedupe(path).data["v"].to_pylist() == expected
 
 
+@pytest.mark.parametrize(
+    ("number", "expected"),
+    [
+        ("0.10000000000000000001", Decimal("0.10000000000000000001")),
+        ("123456789012345678.1", Decimal("123456789012345678.1")),
+        ("12345678901234567891e2", Decimal("1234567890123456789100")),
+        ("1e-400", "1e-400"),
+        ("1E-400 ", "1E-400"),
+        ("2.5", 2.5),
+        ('"123e4567-e89b"', "123e4567-e89b"),
+    ],
+)
+def test_a_large_log_is_searched_for_numbers_that_parsing_would_round(run, monkeypatch, number, expected):
+    monkeypatch.setattr("onerow.commands.cdc.json_log.parser.LARGE_BYTES", 0)
+    monkeypatch.setattr("onerow.commands.cdc.json_log.long_numbers._CHUNK", 90)
+    assert run("debezium", line("null"), line("null", key=2), line(number, key=3))[-1] == (3, expected)
+
+
 @pytest.mark.parametrize("number", ["1e-400", "1e400"])
 def test_a_number_beyond_a_float_is_not_forced_into_one(run, number):
     run("debezium", line("1.5"))

@@ -56,7 +56,7 @@ class LoadedFiles:
         session.inputs.paths.update(file.path for file in self.files if file.path and not file.stored)
         self._where, self._sheet = options.get("where"), options.get("sheet", "").casefold()
         self._reading = {name: value for name, value in options.items() if name in (*_LINE_OPTIONS, "sheet")}
-        self._marks: dict[str, Document] = {}
+        self._stats: dict[str, Document] = {}
         self._matched: dict[str, list[Record]] = {}  # by label, the records of the bytes that a file holds now
         self._is_from_scratch = False
 
@@ -108,7 +108,7 @@ class LoadedFiles:
         for label, matched in self._matched.items():
             for record in matched:
                 renamed = self._paths[label] + record.name.removeprefix(record.path)
-                document = record.document | self._marks[label]
+                document = record.document | self._stats[label]
                 if renamed != record.name and state.get(LOADED_FILE, record.name) == record.document:
                     state.forget(LOADED_FILE, record.name)
                 # A record that only lacks newer fields is left alone, or every old one would be rewritten.
@@ -116,13 +116,10 @@ class LoadedFiles:
                     state.put(LOADED_FILE, document | {"path": self._paths[label], "where": record.where}, renamed)
         for file in files:
             path = self._paths[file.label]
-            name = (
-                path
-                + (f" where {self._where}" if self._where else "")
-                + (f" sheet {self._sheet}" if self._sheet else "")
-            )
+            scope = {"where": self._where, "sheet": self._sheet}
+            name = path + "".join(f" {option} {value}" for option, value in scope.items() if value)
             details = {"path": path, "where": self._where, "reading": self._reading, "empty": file.label in labels}
-            state.put(LOADED_FILE, self._marks[file.label] | details, name)
+            state.put(LOADED_FILE, self._stats[file.label] | details, name)
 
     def _records(self, state: State) -> dict[str, list[Record]]:
         """By path."""
@@ -153,8 +150,8 @@ class LoadedFiles:
                 left[clue].append(path)
         moves = []
         for file in unmatched:
-            mark, packed = self._mark(file), Path(file.label).stem if file.format.compression else None
-            clues = (packed, (Path(file.label).name, mark["size"]), (mark.get("modified", 0), mark["size"]))
+            stat, packed = self._stat(file), Path(file.label).stem if file.format.compression else None
+            clues = (packed, (Path(file.label).name, stat["size"]), (stat.get("modified", 0), stat["size"]))
             for path in sorted({path for clue in clues for path in left.get(clue, ()) if path in records}):
                 is_gone = path in listed_paths or not os.path.exists(path)
                 if is_gone and all(self._has_moved(file, record) for record in records[path]):
@@ -167,11 +164,11 @@ class LoadedFiles:
 
     def _holds(self, file: DataFile, record: Record) -> bool:
         """Whether a file has the bytes that a record describes. Its size and times usually tell."""
-        mark, document = self._mark(file), record.document
-        if mark["size"] != document["size"] or (file.stored is None) != ("sha256" in document):
+        stat, document = self._stat(file), record.document
+        if stat["size"] != document["size"] or (file.stored is None) != ("sha256" in document):
             return False
-        if record.path == self._paths[file.label] and all(document.get(key, now) == now for key, now in mark.items()):
-            mark |= {"sha256": document["sha256"]} if document.get("sha256") else {}
+        if record.path == self._paths[file.label] and all(document.get(key, now) == now for key, now in stat.items()):
+            stat |= {"sha256": document["sha256"]} if document.get("sha256") else {}
             return True
         return self._contents(file) == document.get("sha256", document.get("version"))
 
@@ -180,7 +177,7 @@ class LoadedFiles:
         old, new = PurePosixPath(record.path), PurePosixPath(self._paths[file.label])
         if [part for part in old.parent.parts if "=" in part] != [part for part in new.parent.parts if "=" in part]:
             return False  # another partition gives other rows
-        keeps_time = not file.stored and record.document.get("modified") == self._mark(file)["modified"]
+        keeps_time = not file.stored and record.document.get("modified") == self._stat(file)["modified"]
         keeps_dates = {part for part in old.parent.parts if re.search("[0-9]", part)} <= set(new.parts)
         if not (keeps_time or (keeps_dates and old.name in (new.name, _unpacked_name(file)))):
             return False
@@ -245,23 +242,24 @@ class LoadedFiles:
                 "If files can be sent twice, load with --mode distinct."
             )
 
-    def _mark(self, file: DataFile) -> Document:
-        if file.label not in self._marks:
+    def _stat(self, file: DataFile) -> Document:
+        """A file's size and its times or version, and its hash once `_contents` has read it."""
+        if file.label not in self._stats:
             if file.stored:
-                self._marks[file.label] = {"size": file.stored.size, "version": file.stored.version}
+                self._stats[file.label] = {"size": file.stored.size, "version": file.stored.version}
             else:
                 status = os.stat(file.label)
                 times = {"modified": status.st_mtime_ns, "changed": status.st_ctime_ns}
-                self._marks[file.label] = {"size": status.st_size, **times}
-        return self._marks[file.label]
+                self._stats[file.label] = {"size": status.st_size, **times}
+        return self._stats[file.label]
 
     def _contents(self, file: DataFile) -> str:
-        if not file.stored and "sha256" not in self._mark(file):
+        if not file.stored and "sha256" not in self._stat(file):
             # From here on a change stops the run, so the record describes the bytes that are loaded.
             self._session.inputs.watch(Path(file.label))
-            del self._marks[file.label]
-            self._mark(file)["sha256"] = _digest(file, Format(file.format.name))
-        return str(self._mark(file)["version" if file.stored else "sha256"])
+            del self._stats[file.label]
+            self._stat(file)["sha256"] = _digest(file, Format(file.format.name))
+        return str(self._stat(file)["version" if file.stored else "sha256"])
 
 
 def _require_whole_rows(file: DataFile, record: Record) -> None:

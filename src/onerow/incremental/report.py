@@ -1,8 +1,9 @@
 """The lines that the reports of `load` and `snapshot` share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
-from onerow.core.errors import listed
+from onerow.core.errors import counted, listed
+from onerow.incremental.load_run import LoadRunResult
 
 
 def outcome_lines(counts: Mapping[str, int]) -> Iterator[str]:
@@ -10,8 +11,12 @@ def outcome_lines(counts: Mapping[str, int]) -> Iterator[str]:
     yield from (f"  {count:>{width},} {outcome}" for outcome, count in counts.items() if count)
 
 
-def column_lines(added: Sequence[str], widened: Mapping[str, str]) -> Iterator[str]:
-    if added:
-        yield f"New columns: {listed(added)}."
-    if widened:
-        yield f"Widened: {listed(f'{name} to {native}' for name, native in widened.items())}."
+def detail_lines(result: LoadRunResult, blank_keys: int) -> Iterator[str]:
+    if blank_keys:
+        yield f"{counted(blank_keys, 'row has', 'rows have')} a blank key."
+    if result.files_skipped:
+        yield f"Skipped {counted(result.files_skipped, 'file')} loaded before."
+    if result.added_columns:
+        yield f"New columns: {listed(result.added_columns)}."
+    if result.widened_columns:
+        yield f"Widened: {listed(f'{name} to {native}' for name, native in result.widened_columns.items())}."

@@ -8,6 +8,7 @@ from onerow.core.errors import EngineError, InputError
 from onerow.io.sources import Source
 from onerow.io.types.conversion import Conversion, converted_exactly, refuse_misfits
 from onerow.io.types.errors import MisfitError
+from onerow.rules.relations import any_row, negated
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
 from onerow.sqlgen.trees import cast, sql
 
@@ -86,9 +87,4 @@ class IncomingColumn:
             return True
         dialect, value = self.target.engine.dialect, self.stored.ref
         back = cast(dialect.parsed(value, wanted), self.stored.native)
-        query = sql(
-            "SELECT 1 FROM $rows AS r WHERE NOT $same LIMIT 1",
-            rows=self.target.relation,
-            same=dialect.same(back, value),
-        )
-        return not self.target.engine.fetch(query)
+        return not self.target.engine.fetch(any_row(self.target.relation, negated(dialect.same(back, value))))

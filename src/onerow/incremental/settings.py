@@ -9,9 +9,9 @@ from onerow.backends.table import Table
 from onerow.core.errors import InputError, listed
 from onerow.core.options import Names, words
 from onerow.rules.identity import ALL_FILES, EACH_FILE, Identity, directions
+from onerow.rules.relations import any_row
 from onerow.rules.source import SourceFacts
 from onerow.sqlgen.schema import Column, Schema, folded
-from onerow.sqlgen.trees import sql
 
 _REMEMBERED = (
     "mode", "key", "order_by", "keep", "ignore", "normalize", "blank_keys", "blank_values", "window",
@@ -74,7 +74,7 @@ class Settings:
                 f"{target.label}: this is {_PURPOSES[saved['verb']]}, so `{command}` would corrupt it. "
                 f"Use `onerow {saved['verb']}`, or name another table."
             )
-        self._target, self._state, self._command = target, state, command
+        self.target, self._state, self._command = target, state, command
         self.previous: Mapping[str, Any] = saved.get("options", {})
         defaults = dict(self.previous)
         defaults.pop("batch_col", None)  # see `batch_column`
@@ -96,7 +96,7 @@ class Settings:
         if self.is_rekeyed and not self.options.get("rekey"):
             way_out = "pass --rekey to change it" if self._command == "load" else "name a new table"
             raise InputError(
-                f"{self._target.label}: it was built on --key {_key_text(self.previous)}, not "
+                f"{self.target.label}: it was built on --key {_key_text(self.previous)}, not "
                 f"{_key_text({**self.options, 'key': key})}. Leave the key out to go on as before, or {way_out}."
             )
 
@@ -110,9 +110,8 @@ class Settings:
         had_rows = {TOMBSTONES: self.facts.get("tombstones"), CHANGES: self.facts.get("events")}
 
         def is_lost(role: str) -> bool:
-            table = self._target.side(role)
-            any_row = sql("SELECT 1 FROM $table LIMIT 1", table=table.name)
-            return not table.exists or bool(had_rows.get(role) and not table.engine.fetch(any_row))
+            table = self.target.side(role)
+            return not table.exists or bool(had_rows.get(role) and not table.engine.fetch(any_row(table.name)))
 
         return [role for role in sorted(self.side_tables) if is_lost(role)]
 
@@ -121,7 +120,7 @@ class Settings:
 
         Each would be created again, empty, and the stored rows would then be misread.
         """
-        target, batch = self._target, Schema(columns, self._target.label)
+        target, batch = self.target, Schema(columns, self.target.label)
         way_out = "pass --rekey to go on without it" if self._command == "load" else "name a new table"
         if lost := self.lost_side_tables():
             raise InputError(

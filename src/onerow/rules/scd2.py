@@ -4,35 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from onerow.rules.timeline import (
-    DELETED,
-    HISTORY_COLUMNS,
-    STATUS,
-    TIME,
-    VALID_FROM,
-    VALID_TO,
-    Matcher,
-    Status,
-    is_current,
-)
+from onerow.rules.relations import count_each, first_of, named, negated, select, where
+from onerow.rules.timeline import DELETED, STATUS, TIME, VALID_FROM, VALID_TO, Matcher, Status, is_current
 from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import (
-    Expr,
-    Part,
-    alias,
-    any_of,
-    call,
-    cast,
-    column,
-    count_if,
-    sorted_by,
-    sql,
-    total,
-    union_all,
-)
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, call, cast, column, node, sorted_by, sql, total, union_all
 
 FOLLOWS = "_onerow_follows"  # on a version: it starts where another of its key ends
-IN_BATCH = "_onerow_in_batch"
 
 
 def versions(changes: Expr, matcher: Matcher, names: Sequence[str], oldest_first: Sequence[Expr]) -> Expr:
@@ -48,9 +25,7 @@ def versions(changes: Expr, matcher: Matcher, names: Sequence[str], oldest_first
         return sql(template, value=value, parts=parts, order=oldest_first)
 
     was_gone = sql("coalesce($before, TRUE)", before=neighbour("lag", deleted))
-    differs = any_of(
-        sql("NOT $same", same=identity.dialect.same(value, neighbour("lag", value))) for value in identity.contents()
-    )
+    differs = any_of(negated(identity.dialect.same(value, neighbour("lag", value))) for value in identity.contents())
     template = """
         SELECT $columns, $time AS _valid_from, $next_time AS _valid_to, $deleted,
         NOT _onerow_was_gone AS _onerow_follows,
@@ -70,10 +45,7 @@ def versions(changes: Expr, matcher: Matcher, names: Sequence[str], oldest_first
         changes=changes,
         **{status.value: status.value for status in Status},
     )
-    selected = [*map(column, [*names, *HISTORY_COLUMNS, FOLLOWS])]
-    return sql(
-        "SELECT $selected FROM $bounded AS v WHERE NOT $deleted", selected=selected, bounded=bounded, deleted=deleted
-    )
+    return select(map(column, [*names, VALID_FROM, VALID_TO, STATUS, FOLLOWS]), bounded, negated(deleted))
 
 
 @dataclass(frozen=True)
@@ -88,14 +60,13 @@ class Scd2Backfill:
     def at(self, time: datetime | None) -> Expr:
         return cast(time.isoformat(" ") if time else None, self.matcher.identity.dialect.native("TIMESTAMP"))
 
+    def is_among(self, name: str, times: Collection[datetime]) -> Expr:
+        return sql("$time IN ($times)", time=column(name), times=[*map(self.at, times)])
+
     def is_affected(self, table: str | None = None) -> Expr:
         """Whether a stored version could change. One that ends just at the first arriving snapshot may be extended."""
-        return sql(
-            "$current OR $end >= $first",
-            current=is_current(table),
-            end=column(VALID_TO, table),
-            first=self.at(self.arriving[0]),
-        )
+        template = "$current OR $end >= $first"
+        return sql(template, current=is_current(table), end=column(VALID_TO, table), first=self.at(self.arriving[0]))
 
     def history(self, rows: Expr, affected: Expr) -> Expr:
         """The versions that replace the `affected` ones. `rows` has one row for each key and TIME."""
@@ -112,13 +83,8 @@ class Scd2Backfill:
 
     def beginning(self, rows: Expr) -> Expr:
         """Rows of the one arriving snapshot, as current versions."""
-        values: dict[str, Part] = {
-            VALID_FROM: self.at(self.arriving[0]),
-            VALID_TO: self.at(None),
-            STATUS: Status.CURRENT.value,
-        }
-        bounds = [alias(value, name) for name, value in (values | {FOLLOWS: False}).items()]
-        return sql("SELECT $values FROM $rows AS r", values=[*(c.ref for c in self.columns), *bounds], rows=rows)
+        bounds = {VALID_FROM: self.at(self.arriving[0]), VALID_TO: self.at(None), STATUS: node(Status.CURRENT.value)}
+        return select([*(col.ref for col in self.columns), *named(bounds), alias(False, FOLLOWS)], rows)
 
     def _from_snapshots(self, rows: Expr) -> list[Expr]:
         """Each row puts its key, and deletes it at the next snapshot unless that has the key too."""
@@ -151,14 +117,11 @@ class Scd2Backfill:
                            ON $start < n.{edge} AND ($end IS NULL OR $end > n.{edge})"""
             return sql(template, affected=affected, runs=self._pairs(runs), start=start, end=end)
 
-        restated = [self.at(time) for time in self.arriving if time in self.stored]
-        not_restated = sql("$start NOT IN ($restated)", start=start, restated=restated) if restated else sql("TRUE")
-        template = "SELECT * FROM $affected AS v WHERE $condition"
+        restated = [time for time in self.arriving if time in self.stored]
+        not_restated = negated(self.is_among(VALID_FROM, restated)) if restated else None
         return [
-            self._changes(sql(template, affected=affected, condition=not_restated), start, deleted=False),
-            self._changes(
-                sql(template, affected=affected, condition=sql("$end IS NOT NULL", end=end)), end, deleted=True
-            ),
+            self._changes(where(affected, not_restated), start, deleted=False),
+            self._changes(where(affected, negated(is_current())), end, deleted=True),
             self._changes(spanning("earlier"), column("_onerow_edge"), deleted=True),
             self._changes(spanning("later"), column("_onerow_edge"), deleted=False),
         ]
@@ -168,102 +131,32 @@ class Scd2Backfill:
         return sorted({*self.stored, *self.arriving})
 
     def _changes(self, rows: Expr, time: Expr, *, deleted: bool) -> Expr:
-        values = [*(col.ref for col in self.columns), alias(time, TIME), alias(deleted, DELETED)]
-        return sql("SELECT $values FROM $rows AS r", values=values, rows=rows)
+        return select([*(col.ref for col in self.columns), alias(time, TIME), alias(deleted, DELETED)], rows)
 
     def _pairs(self, pairs: Sequence[tuple[datetime, datetime | None]]) -> Expr:
-        return union_all(
-            [sql("SELECT $one AS earlier, $other AS later", one=self.at(a), other=self.at(b)) for a, b in pairs]
-        )
+        template = "SELECT $earlier AS earlier, $later AS later"
+        return union_all([sql(template, earlier=self.at(earlier), later=self.at(later)) for earlier, later in pairs])
 
     def new_keys(self, history: Expr, times: Sequence[datetime]) -> Expr:
         """For each of the times, how many keys its snapshot has that the one before it lacks."""
-        template = (
-            "SELECT $start, count(*) FROM $history AS h WHERE $start IN ($times) AND NOT $follows GROUP BY $start"
-        )
-        return sql(
-            template, start=column(VALID_FROM), history=history, times=[*map(self.at, times)], follows=column(FOLLOWS)
-        )
+        new = where(history, self.is_among(VALID_FROM, times), negated(column(FOLLOWS)))
+        return sql("SELECT $start, count(*) FROM $new AS h GROUP BY $start", start=column(VALID_FROM), new=new)
 
     def tally(self, history: Expr) -> Expr:
         """All the versions; then how many keys the arriving snapshots added, changed, and dropped."""
-        times = [self.at(time) for time in self.arriving]
-        slots = {
-            "start": column(VALID_FROM),
-            "end": column(VALID_TO),
-            "follows": column(FOLLOWS),
-            "status": column(STATUS),
-        }
-        tests = (
-            "$start IN ($times) AND NOT $follows",
-            "$start IN ($times) AND $follows",
-            "$end IN ($times) AND $status = $gone",
-        )
-        counts = [count_if(sql(test, times=times, gone=Status.INACTIVE.value, **slots)) for test in tests]
-        return sql("SELECT count(*), $counts FROM $history AS h", counts=counts, history=history)
-
-
-def differences(
-    rows: Expr, current: Expr, matcher: Matcher, columns: Sequence[Column], known_by: Sequence[str]
-) -> Expr:
-    """The keys in which one snapshot differs from the current versions.
-
-    The snapshot's values keep their names, and the version's `known_by` columns get numbered ones.
-    One extra row carries the snapshot's size, so that the snapshot is read by a single statement.
-    """
-    values: list[Expr] = [column(name, "b") for name in [*(col.name for col in columns), IN_BATCH]]
-    values += [alias(column(name, "t"), f"_onerow_old_{index}") for index, name in enumerate(known_by)]
-    template = """SELECT $values, _onerow_in_history, 0 AS _onerow_size
-                  FROM (SELECT *, TRUE AS _onerow_in_batch FROM $rows AS r) AS b
-                  FULL JOIN (SELECT *, TRUE AS _onerow_in_history FROM $current AS c) AS t ON $same
-                  WHERE _onerow_in_batch IS NULL OR _onerow_in_history IS NULL OR $differ
-                  UNION ALL SELECT $nothing, count(*) FROM $rows AS r"""
-    plain_key = matcher.identity.key if matcher.exact else ()  # equal wherever the rows join
-    return sql(
-        template,
-        values=values,
-        nothing=[None] * (len(values) + 1),
-        rows=rows,
-        current=current,
-        same=matcher.joins("b", "t"),
-        differ=matcher.differ([col for col in columns if col not in plain_key], "b", "t"),
-    )
-
-
-def tally_of_differences(differing: Expr) -> Expr:
-    """The snapshot's size, the versions that start, those that end, and how many keys have both."""
-    template = (
-        """SELECT max(_onerow_size), count(_onerow_in_batch), count(_onerow_in_history), $both FROM $differing AS d"""
-    )
-    return sql(template, both=count_if(sql("_onerow_in_batch AND _onerow_in_history")), differing=differing)
-
-
-def batch_side(differing: Expr) -> Expr:
-    return sql("SELECT * FROM $differing AS d WHERE _onerow_in_batch", differing=differing)
-
-
-def history_side(differing: Expr, known_by: Sequence[str]) -> Expr:
-    """The versions that end, each with its new STATUS."""
-    values = [alias(column(f"_onerow_old_{index}"), name) for index, name in enumerate(known_by)]
-    template = "CASE WHEN _onerow_in_batch THEN $superseded ELSE $inactive END"
-    values.append(alias(sql(template, **{status.value: status.value for status in Status}), STATUS))
-    return sql("SELECT $values FROM $differing AS d WHERE _onerow_in_history", values=values, differing=differing)
+        starts, ends = (self.is_among(name, self.arriving) for name in (VALID_FROM, VALID_TO))
+        is_inactive = sql("$status = $inactive", status=column(STATUS), inactive=Status.INACTIVE.value)
+        added, changed = all_of([starts, negated(column(FOLLOWS))]), all_of([starts, column(FOLLOWS)])
+        return count_each(history, [sql("TRUE"), added, changed, all_of([ends, is_inactive])])
 
 
 def changes_by_column(history: Expr, matcher: Matcher, columns: Sequence[Column]) -> Expr:
     """For each column, how many versions differ from the one before in that column alone."""
-    dialect = matcher.identity.dialect
-    flags = []
+    dialect, flags = matcher.identity.dialect, {}
     for index, col in enumerate(columns):
-        value = dialect.comparable(col.ref, col)
-        before = sql(
-            "lag($value) OVER (PARTITION BY $parts ORDER BY $start)",
-            value=value,
-            parts=matcher.parts(),
-            start=column(VALID_FROM),
-        )
-        flags.append(alias(sql("CASE WHEN $same THEN 0 ELSE 1 END", same=dialect.same(value, before)), f"c{index}"))
-    names = [column(flag.alias) for flag in flags]
-    counts = [call("sum", name) for name in names]
-    template = "SELECT $counts FROM (SELECT $flags, $follows FROM $history AS h) AS f WHERE $follows AND $total = 1"
-    return sql(template, counts=counts, flags=flags, follows=column(FOLLOWS), history=history, total=total(names))
+        value, template = dialect.comparable(col.ref, col), "lag($value) OVER (PARTITION BY $parts ORDER BY $start)"
+        before = sql(template, value=value, parts=matcher.parts(), start=column(VALID_FROM))
+        flags[f"c{index}"] = first_of([(dialect.same(value, before), 0)], 1)
+    is_single_change = sql("$total = 1", total=total([*map(column, flags)]))
+    rows = select({**flags, FOLLOWS: column(FOLLOWS)}, history)
+    return select([call("sum", column(name)) for name in flags], rows, column(FOLLOWS), is_single_change)

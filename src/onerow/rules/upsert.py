@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from onerow.rules.identity import Term
+from onerow.rules.relations import negated, where
 from onerow.rules.timeline import DELETED, Matcher, omitted
 from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, count_if, qualified, sql
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, qualified, sql
 
 OUTCOME = "_onerow_outcome"
 MATCHED = "_onerow_found"  # TRUE on each stored row and tombstone, so that an outer join shows whether it matched
@@ -46,7 +47,7 @@ class ChangeClassifier:
                 value = sql("CASE WHEN $omits THEN $old ELSE $new END", omits=omits, old=old, new=value)
             values.append(alias(value, col.name))
             same[col.name] = dialect.same(dialect.comparable(value, col), dialect.comparable(old, col))
-        differs = sql("NOT $same", same=all_of(same.pop(col.name) for col in self.compared))
+        differs = negated(all_of(same.pop(col.name) for col in self.compared))
         is_stored, has_tombstone = (sql("$matched IS NOT NULL", matched=column(MATCHED, side)) for side in "tg")
         stale = [all_of([is_stored, self._loses_to("t", differs)])]
         template = "SELECT $values FROM $changes AS b LEFT JOIN $stored AS t ON $is_row"
@@ -107,10 +108,4 @@ def has_outcome(*outcomes: ChangeOutcome) -> Expr:
 
 
 def having(classified: Expr, *outcomes: ChangeOutcome) -> Expr:
-    return sql("SELECT * FROM $rows AS c WHERE $wanted", rows=classified, wanted=has_outcome(*outcomes))
-
-
-def tally(classified: Expr, *more: Expr) -> Expr:
-    """How many changes have each outcome, in order, and then how many meet each of the `more` conditions."""
-    tests = [*map(has_outcome, ChangeOutcome), *more]
-    return sql("SELECT $counts FROM $rows AS c", counts=[*map(count_if, tests)], rows=classified)
+    return where(classified, has_outcome(*outcomes))

@@ -9,18 +9,19 @@ from onerow.backends.plan import Plan, planning
 from onerow.backends.session import Session
 from onerow.backends.state import State
 from onerow.backends.table import open_target
-from onerow.commands.cdc import memory, positions
-from onerow.commands.cdc.applying import apply_to_history, apply_to_table
+from onerow.commands.cdc import continuity, positions
 from onerow.commands.cdc.changes import Changes
 from onerow.commands.cdc.event_store import EventStore
-from onerow.commands.cdc.reading import Log
+from onerow.commands.cdc.log import Log
+from onerow.commands.cdc.merge import merge_into_history, merge_into_table
 from onerow.commands.cdc.rejects import write_rejects
+from onerow.commands.cdc.request import Request
 from onerow.core.errors import EngineError
 from onerow.core.options import Names, Place, PlanOptions, SourceOptions, validated, writes
 from onerow.core.results import Result
-from onerow.incremental.job import Job
-from onerow.incremental.settings import Settings
+from onerow.incremental.settings import CHANGES, Settings
 from onerow.incremental.upsert import require_unique_keys
+from onerow.rules.classify import Rule
 
 Format = Literal["debezium", "wal2json", "maxwell", "canal", "dms", "delta-cdf", "airbyte", "fivetran", "rows"]
 
@@ -74,7 +75,7 @@ def cdc(source: object, target: object, /, **options: Unpack[CdcOptions]) -> Cdc
         table = open_target(target, session, write=False)  # so that a broken log creates no database
         state = State(table)
         settings = Settings(table, state, "cdc", options)
-        request = memory.requested(settings, table.label)
+        request = Request.of(settings)
         log = Log(source, request, session, settings)
         files = log.pending(state if table.exists else None)
         result = CdcResult(
@@ -87,7 +88,8 @@ def cdc(source: object, target: object, /, **options: Unpack[CdcOptions]) -> Cdc
         if files == []:
             return result
         changes = log.read(files)
-        counts = Counter(rows_in=changes.events, skipped=changes.skipped, rejected=len(changes.rejected))
+        counts = Counter(rows_in=changes.events, rejected=len(changes.rejected))
+        counts["skipped"] = changes.events - changes.usable - counts["rejected"]
         if changes.rejected and writes(options):
             write_rejects(changes.rejected, options["rejects"], session)
         if changes.usable:
@@ -109,20 +111,19 @@ def cdc(source: object, target: object, /, **options: Unpack[CdcOptions]) -> Cdc
 def _apply(changes: Changes, plan: Plan, options: CdcOptions) -> Counter[str]:
     target = plan.target
     settings = Settings(target, plan.state, "cdc", options)
-    request = memory.requested(settings, target.label)
+    request = Request.of(settings)
     settings.require_same_key([(target.schema.get(part.name) or part).name for part in changes.key])
-    memory.require_same_log(changes, settings, target.label)
+    continuity.require_same_log(changes, request, settings)
     if changes.positioned is False:
         target.session.warn("The log has no positions, so its events are applied in the order that they arrive.")
     changes = positions.comparable(changes, plan, settings)
     store = EventStore(changes, plan, settings, history=request.history)
-    if target.exists and not (request.history or store.table.exists):
-        key_alone = Settings(target, plan.state, "cdc", {"key": settings.options["key"]})
-        require_unique_keys(Job(plan, store.batch, key_alone))
+    if target.exists and not (request.history or target.side(CHANGES).exists):
+        require_unique_keys(store.batch, Rule.of(store.batch.source, {"key": [part.name for part in store.batch.key]}))
     target.session.step("Applying")
-    positions.require_no_restart(changes, store, settings)
-    positions.warn_of_keys_missing_from_snapshot(changes, store)
-    counts = apply_to_history(store) if request.history else apply_to_table(store)
+    continuity.require_no_restart(changes, store, settings)
+    continuity.warn_of_keys_missing_from_snapshot(changes, store)
+    counts = merge_into_history(store) if request.history else merge_into_table(store)
     counts["key_changes"] = store.count - changes.usable
     settings.save()
     return counts

@@ -18,8 +18,8 @@ from onerow.io.files.file_set import EmptyFilesError
 from onerow.io.files.listing import list_files
 from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
+from onerow.rules.relations import select, where
 from onerow.sqlgen.schema import Schema
-from onerow.sqlgen.trees import sql
 
 _NAMES = [field.name for field in fields(Rejected)]
 
@@ -32,7 +32,7 @@ def write_rejects(rejected: Sequence[Rejected], place: Place, session: Session) 
     reader.options, reader.inputs = {}, InputFiles()  # the rejects are neither written like the log nor an input
     columns = zip(*map(astuple, dict.fromkeys([*_earlier(place, reader), *rejected])), strict=True)
     rows = engine.stage(pa.table([*map(list, columns)], names=_NAMES).to_reader())
-    schema = Schema(engine.describe(sql("SELECT * FROM $rows", rows=rows)), "the rejected events")
+    schema = Schema(engine.describe(where(rows)), "the rejected events")
     source = Source(session, engine, schema, rows)
     write_all([(open_destination(place, source, {"overwrite": True}), Rows(source, schema, rows))])
 
@@ -44,9 +44,7 @@ def _earlier(place: Place, session: Session) -> list[Rejected]:
         source = open_source(place, session)
         if [name.lower() for name in source.schema.names] != _NAMES:
             raise InputError(f"{source.label}: it holds something other than rejected events. Name another --rejects.")
-        rows = source.engine.fetch(
-            sql("SELECT $columns FROM $rows AS r", columns=source.schema.refs, rows=source.rows())
-        )
+        rows = source.engine.fetch(select(source.schema.refs, source.rows()))
         return [Rejected(file, int(line), reason, event) for file, line, reason, event in rows]
     return []
 

@@ -1,22 +1,22 @@
 """Add a batch to a table without adding duplicates."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import date
-from typing import Annotated, Any, Literal, Unpack
+from typing import Annotated, Literal, Unpack
 
 from onerow.backends.plan import Plan
 from onerow.backends.session import Session
 from onerow.backends.state import State
-from onerow.commands.load import adding, replacing, windows
+from onerow.commands.load import insert_only, replace, replace_window
 from onerow.core.errors import InputError, listed
 from onerow.core.options import Names, PlanOptions, SourceOptions, flag, share, validated
 from onerow.incremental import upsert
+from onerow.incremental.batch_load import BatchLoad, Counts, empty_source
 from onerow.incremental.file_order import ByPosition, with_outranking_files
-from onerow.incremental.job import Counts, Job, empty_source
 from onerow.incremental.load_run import LoadRun, LoadRunResult
 from onerow.incremental.settings import TOMBSTONES, Settings, TargetOptions
-from onerow.incremental.staging import Batch, StagingRequest
+from onerow.incremental.staging import Batch, file_lacks
 from onerow.io.conditions import condition
 from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
@@ -24,17 +24,17 @@ from onerow.rules.identity import EACH_FILE, IdentityOptions, directions
 from onerow.rules.timeline import DELETED, omitted
 from onerow.sqlgen.changes import Delete
 from onerow.sqlgen.schema import folded
-from onerow.sqlgen.trees import FILE, Expr, column, sql
+from onerow.sqlgen.trees import sql
 
 Mode = Literal["append", "distinct", "unseen", "upsert", "replace", "replace-window"]
 
-_MODES: dict[str, Callable[[Job], Counts]] = {
-    "append": adding.append,
-    "distinct": adding.distinct,
-    "unseen": adding.unseen,
+_MODES: dict[str, Callable[[BatchLoad], Counts]] = {
+    "append": insert_only.append,
+    "distinct": insert_only.distinct,
+    "unseen": insert_only.unseen,
     "upsert": upsert.upsert_rows,
-    "replace": replacing.replace_all,
-    "replace-window": windows.replace_window,
+    "replace": replace.replace_all,
+    "replace-window": replace_window.replace_window,
 }
 _SKIP_LOADED_FILES = ("append", "distinct", "upsert")
 _REPLACING = ("replace", "replace-window")
@@ -65,19 +65,7 @@ class LoadOptions(IdentityOptions, TargetOptions, PlanOptions, SourceOptions, to
 
 
 @dataclass(kw_only=True)
-class LoadResult(LoadRunResult):
-    """Each input row is inserted, updated, unchanged, stale, repeated or deleted."""
-
-    rows_in: int
-    inserted: int
-    updated: int
-    unchanged: int
-    stale: int
-    repeated: int
-    deleted: int
-    replaced: int  # stored rows that replace or replace-window deleted
-    ties: int
-    blank_keys: int
+class LoadResult(Counts, LoadRunResult):
     mode: str
 
 
@@ -116,13 +104,13 @@ def load(source: object, target: object, /, **options: Unpack[LoadOptions]) -> L
         with run.planning(pending, may_be_empty=may_be_empty) as (plan, settings, origin):
             if origin is None and mode in _REPLACING:
                 origin = empty_source(plan, run.label, [settings.options.get(name, "") for name in _ADDED_COLUMNS])
-            job = None if origin is None else _job(origin, plan, settings, mode)
-            outcomes = Counts() if job is None else _MODES[mode](replace(job, rereads_files=rereads_files))
-            counts: dict[str, Any] = {"rows_in": outcomes.rows_in} | asdict(outcomes)
-            if job is not None:
+            batch, counts = None, Counts()
+            if origin is not None:
+                batch = _staged(origin, plan, settings, mode)
+                counts = _MODES[mode](BatchLoad(batch, rereads_files=rereads_files))
                 settings.save()
-                plan.record("load", counts, mode=mode, source=run.label)
-            return LoadResult(**counts, mode=mode, **run.report(plan, settings, job.batch if job else None))
+                plan.record("load", asdict(counts), mode=mode, source=run.label)
+            return LoadResult(**asdict(counts), mode=mode, **run.report(plan, settings, batch))
 
 
 def _mode(settings: Settings, given: LoadOptions) -> str:
@@ -139,7 +127,7 @@ def _mode(settings: Settings, given: LoadOptions) -> str:
     return mode
 
 
-def _job(origin: Source, plan: Plan, settings: Settings, mode: str) -> Job:
+def _staged(origin: Source, plan: Plan, settings: Settings, mode: str) -> Batch:
     options, schema = settings.options, origin.schema
     settings.remember("mode", mode)
     files = origin.files.files if origin.files else []
@@ -156,23 +144,21 @@ def _job(origin: Source, plan: Plan, settings: Settings, mode: str) -> Job:
         for option, native in _ADDED_COLUMNS.items()
         if option in options
     }
-    request = StagingRequest(
-        key=schema.pick(options.get("key"), "--key"),
-        ordered=tuple(filter(None, map(schema.get, in_order))),
-        helpers=_omitted_flags(origin) if mode in ("upsert", *_REPLACING) else {},
-        added=added,
-    )
+    helpers = {}
     if mode == "upsert":
         deleted = condition(origin, options["delete_when"], "--delete-when") if options.get("delete_when") else False
-        is_deleted = sql("CASE WHEN $deleted THEN TRUE ELSE FALSE END", deleted=deleted)
-        request = replace(request, helpers={DELETED: is_deleted, **request.helpers})
-    batch = Batch(origin, plan, settings, request)
-    _check_against_earlier_loads(batch, plan, settings, mode)
+        helpers[DELETED] = sql("CASE WHEN $deleted THEN TRUE ELSE FALSE END", deleted=deleted)
+    if mode in ("upsert", *_REPLACING):
+        helpers |= {omitted(name): lacks for name, lacks in file_lacks(origin).items()}
+    key, ordered = schema.pick(options.get("key"), "--key"), [*filter(None, map(schema.get, in_order))]
+    batch = Batch(origin, plan, settings, key, helpers=helpers, added=added, ordered=ordered)
+    _check_against_earlier_loads(batch, mode)
     batch.define(plan.target)
-    return Job(plan, batch, settings)
+    return batch
 
 
-def _check_against_earlier_loads(batch: Batch, plan: Plan, settings: Settings, mode: str) -> None:
+def _check_against_earlier_loads(batch: Batch, mode: str) -> None:
+    plan, settings = batch.plan, batch.settings
     facts, target, rekey = settings.facts, plan.target, settings.options.get("rekey")
     settings.require_same_key([part.name for part in batch.key])
     if rekey or mode == "replace":
@@ -201,13 +187,3 @@ def _check_against_earlier_loads(batch: Batch, plan: Plan, settings: Settings, m
         plan.changes.rows.append(Delete(target.side(TOMBSTONES).name))
         settings.side_tables.remove(TOMBSTONES)
         facts["tombstones"] = 0
-
-
-def _omitted_flags(origin: Source) -> dict[str, Expr]:
-    """For each column that some file lacks, whether a row comes from such a file."""
-    has = [origin.files.columns_of(index) for index in range(len(origin.files.files))] if origin.files else []
-    flags = {}
-    for name in origin.schema.names:
-        if lacking := [index for index, names in enumerate(has) if name not in names]:
-            flags[omitted(name)] = sql("$file IN ($lacking)", file=column(FILE), lacking=lacking)
-    return flags

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from onerow.commands.load.command import LoadResult
 from onerow.core.errors import counted, listed
-from onerow.incremental.report import column_lines, outcome_lines
+from onerow.incremental.report import detail_lines, outcome_lines
 
 
 def lines(result: LoadResult) -> Iterator[str]:
@@ -22,11 +22,7 @@ def lines(result: LoadResult) -> Iterator[str]:
     )
     if result.replaced:
         yield f"{'Replaced' if result.inserted else 'Deleted'} {counted(result.replaced, 'stored row')}."
-    if result.blank_keys:
-        yield f"{counted(result.blank_keys, 'row has', 'rows have')} a blank key."
-    if result.files_skipped:
-        yield f"Skipped {counted(result.files_skipped, 'file')} loaded before."
-    yield from column_lines(result.added_columns, result.widened_columns)
+    yield from detail_lines(result, result.blank_keys)
     if result.dry_run:
         yield "Nothing was written."
     elif result.created:

@@ -10,13 +10,13 @@ from onerow.backends.state import State
 from onerow.commands.snapshot import times as snapshot_times
 from onerow.core.errors import InputError
 from onerow.core.options import KeyOptions, Names, OrderOptions, PlanOptions, SourceOptions, validated
-from onerow.incremental.job import Job, empty_source
+from onerow.incremental.batch_load import BatchLoad, empty_source
 from onerow.incremental.load_run import LoadRun, LoadRunResult
 from onerow.incremental.scd2.snapshot_log import SnapshotFiles, stored_snapshots
 from onerow.incremental.scd2.snapshots import SnapshotCounts, SnapshotLoader
 from onerow.incremental.scd2.table import define_history, utc
 from onerow.incremental.settings import Settings
-from onerow.incremental.staging import Batch, StagingRequest
+from onerow.incremental.staging import Batch
 from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
 from onerow.rules.identity import row_labels
@@ -38,16 +38,7 @@ class SnapshotOptions(KeyOptions, OrderOptions, PlanOptions, SourceOptions, tota
 
 
 @dataclass(kw_only=True)
-class SnapshotResult(LoadRunResult):
-    """Each input row is new, changed or unchanged since the snapshot before its own, or is repeated within it."""
-
-    rows_in: int
-    new: int
-    changed: int
-    unchanged: int
-    repeated: int
-    inactive: int  # keys that left
-    blank_keys: int
+class SnapshotResult(SnapshotCounts, LoadRunResult):
     snapshots: int  # that the history now covers
     snapshot_rows: int  # in all of those
     stored_rows: int  # that the history takes to hold them
@@ -80,27 +71,24 @@ def snapshot(source: object, target: object, /, **options: Unpack[SnapshotOption
             return files
 
         with run.planning(pending, may_be_empty="snapshot_col" not in options) as (plan, settings, origin):
-            job, counts = None, SnapshotCounts()
+            batch, counts = None, SnapshotCounts()
             if origin or files:
-                job, counts = _load(origin, files, plan, settings, run.label)
-            outcome = asdict(counts)
-            stored_rows = settings.facts["versions"] = settings.facts.get("versions", 0) + outcome.pop("versions_added")
-            if job is not None:
+                batch, counts = _load(origin, files, plan, settings, run.label)
                 settings.save()
-                plan.record("snapshot", outcome, source=run.label)
+                plan.record("snapshot", asdict(counts), source=run.label)
             sizes = [record.rows for record in stored_snapshots(plan.state).values()]
             return SnapshotResult(
-                **outcome,
+                **asdict(counts),
                 snapshots=len(sizes),
                 snapshot_rows=sum(sizes),
-                stored_rows=stored_rows,
-                **run.report(plan, settings, job.batch if job else None),
+                stored_rows=settings.facts.get("versions", 0),
+                **run.report(plan, settings, batch),
             )
 
 
 def _load(
     origin: Source | None, files: list[DataFile], plan: Plan, settings: Settings, label: str
-) -> tuple[Job, SnapshotCounts]:
+) -> tuple[Batch, SnapshotCounts]:
     """With no `origin`, the files have not even a header, like the JSON `[]`. They are empty snapshots."""
     options = settings.options
     stated = utc(options["as_of"], "--as-of") if "as_of" in options else None
@@ -114,12 +102,12 @@ def _load(
         raise InputError(
             f"--key cannot include {clash[0]}, which is ignored or tells snapshots apart. Take it out of the key."
         )
-    request = StagingRequest(
-        key, unstored=unstored, helpers={TIME: time}, added=HISTORY_COLUMNS, read_once=bool(stated)
+    once = stated is not None  # otherwise the rows are read for their times first
+    batch = Batch(
+        origin, plan, settings, key, helpers={TIME: time}, added=HISTORY_COLUMNS, unstored=unstored, read_once=once
     )
-    batch = Batch(origin, plan, settings, request)
     settings.require_same_key([part.name for part in batch.key])
-    define_history(plan, batch)
+    define_history(batch)
 
     stored_names = {old.name: batch.column(old).name for old in origin.schema.without(unstored)}
     columns = {
@@ -133,8 +121,7 @@ def _load(
         parts = snapshots.setdefault(taken, SnapshotFiles(snapshot_times.folder_date(file)))
         if file.label in columns:
             parts.columns.append(columns[file.label])
-    job = Job(plan, batch, settings)
-    return job, SnapshotLoader(job, snapshots, stated).run()
+    return batch, SnapshotLoader(BatchLoad(batch), snapshots, stated).run()
 
 
 def _time_and_unstored_columns(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from onerow.commands.snapshot.command import SnapshotResult
 from onerow.core.errors import counted, listed
 from onerow.core.terminal import percent
-from onerow.incremental.report import column_lines, outcome_lines
+from onerow.incremental.report import detail_lines, outcome_lines
 
 
 def lines(result: SnapshotResult) -> Iterator[str]:
@@ -20,11 +20,7 @@ def lines(result: SnapshotResult) -> Iterator[str]:
     )
     if result.inactive:
         yield f"{counted(result.inactive, 'key')} left the source, and went inactive."
-    if result.blank_keys:
-        yield f"{counted(result.blank_keys, 'row has', 'rows have')} a blank key."
-    if result.files_skipped:
-        yield f"Skipped {counted(result.files_skipped, 'file')} loaded before."
-    yield from column_lines(result.added_columns, result.widened_columns)
+    yield from detail_lines(result, result.blank_keys)
     saved = percent(result.snapshot_rows - result.stored_rows, result.snapshot_rows)
     yield (
         f"The history holds {counted(result.snapshots, 'snapshot')} of {counted(result.snapshot_rows, 'row')} in all "

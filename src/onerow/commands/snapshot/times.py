@@ -8,6 +8,7 @@ from pathlib import Path
 from onerow.core.errors import InputError
 from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
+from onerow.rules.relations import any_row, is_null
 from onerow.rules.value_formats import Style, ValueFormat
 from onerow.sqlgen.schema import MOMENTS, Column, Kind
 from onerow.sqlgen.trees import FILE, Expr, array, call, cast, column, sql
@@ -71,10 +72,9 @@ def time_in_column(source: Source, of: Column) -> Expr:
             f"{source.label}: --snapshot-col {of.name} must hold dates or times. If it does, describe them with "
             "--date-format."
         )
-    missing = sql("$time IS NULL", time=time)
-    if source.engine.fetch(sql("SELECT 1 FROM $rows AS r WHERE $missing LIMIT 1", rows=source.rows(), missing=missing)):
+    if source.engine.fetch(any_row(source.rows(), is_null(time))):
         raise InputError(
-            f"{source.place_of(missing)}: {of.name} is empty, so the row is in no snapshot. "
+            f"{source.place_of(is_null(time))}: {of.name} is empty, so the row is in no snapshot. "
             "Fill it in, or leave such rows out with --where."
         )
     return time

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from onerow.backends.state import SNAPSHOT, State
 from onerow.core.errors import InputError, listed
-from onerow.incremental.job import Job
+from onerow.incremental.batch_load import BatchLoad
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,16 @@ def stored_snapshots(state: State) -> dict[datetime, SnapshotRecord]:
 
 
 class SnapshotLog:
-    def __init__(self, job: Job, files: Mapping[datetime, SnapshotFiles]) -> None:
-        self._job, self._files, self._label = job, files, job.batch.source.label
-        self.stored = stored_snapshots(job.plan.state)
+    def __init__(self, load: BatchLoad, files: Mapping[datetime, SnapshotFiles]) -> None:
+        self._load, self._files, self._label = load, files, load.source.label
+        self.stored = stored_snapshots(load.plan.state)
         self._arriving: dict[datetime, SnapshotRecord] = {}
         if self.stored:
-            job.settings.require_intact(job.batch.columns, self.stored[max(self.stored)].columns)
+            load.settings.require_intact(load.batch.columns, self.stored[max(self.stored)].columns)
 
     def refuse_future(self, times: Iterable[datetime]) -> None:
         """A day is allowed for time zones. One that is loaded already cannot be taken back, so it may come again."""
-        limit = self._job.plan.started.replace(tzinfo=None) + timedelta(days=1)
+        limit = self._load.plan.started.replace(tzinfo=None) + timedelta(days=1)
         if future := [time for time in times if time > limit and time not in self.stored]:
             raise InputError(
                 f"{self._label}: a snapshot is dated {max(future)}, over a day in the future, so it would stay current "
@@ -54,17 +54,17 @@ class SnapshotLog:
             if time in sizes:
                 # A restated first snapshot is checked against the one that it replaces.
                 self._arriving[time] = self._checked(time, sizes[time], previous or self.stored.get(time))
-                self._job.plan.state.put(SNAPSHOT, asdict(self._arriving[time]), time.isoformat())
+                self._load.plan.state.put(SNAPSHOT, asdict(self._arriving[time]), time.isoformat())
             previous = self._arriving.get(time) or self.stored[time]
 
     def _checked(self, time: datetime, rows: int, previous: SnapshotRecord | None) -> SnapshotRecord:
-        self._job.guard_shrinking(previous.rows if previous else 0, rows, f"as of {time}")
+        self._load.guard_shrinking(previous.rows if previous else 0, rows, f"as of {time}")
         if previous and not rows:  # an empty file says nothing of the columns
             return SnapshotRecord(0, previous.columns, previous.partial)
         files = self._files.get(time)
-        parts = files.columns if files and files.columns else [{col.name for col in self._job.batch.columns}]
+        parts = files.columns if files and files.columns else [{col.name for col in self._load.batch.columns}]
         anywhere, everywhere = set.union(*parts), set.intersection(*parts)
-        if previous and not self._job.settings.options.get("allow_missing_columns"):
+        if previous and not self._load.settings.options.get("allow_missing_columns"):
             vanished = [
                 name for name in previous.columns if name not in (anywhere if name in previous.partial else everywhere)
             ]
@@ -87,7 +87,7 @@ class SnapshotLog:
             if (time in self._arriving or earlier in self._arriving) and before.rows and record.rows
             if time - earlier < timedelta(hours=24 if record.folder and record.folder == before.folder else 1)
         }
-        if not close or self._job.max_shrink == 1:
+        if not close or self._load.max_shrink == 1:
             return
         for time, count in sorted(new_keys(list(close)).items()):
             if count == close[time][1]:

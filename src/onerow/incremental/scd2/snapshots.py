@@ -6,22 +6,23 @@ from datetime import datetime
 from typing import Any
 
 from onerow.core.errors import InputError, counted
-from onerow.incremental.job import Job
+from onerow.incremental.batch_load import BatchLoad
 from onerow.incremental.scd2.append import Scd2Append
 from onerow.incremental.scd2.snapshot_log import SnapshotFiles, SnapshotLog
-from onerow.incremental.scd2.table import closed_first, insert_versions, source_columns
+from onerow.incremental.scd2.table import insert_versions, source_columns
 from onerow.ranking.groups import DuplicateGroups, key_stats
 from onerow.rules.classify import Rule
 from onerow.rules.identity import Identity
+from onerow.rules.relations import any_row, negated, select, where
 from onerow.rules.scd2 import Scd2Backfill, changes_by_column
-from onerow.rules.timeline import TIME, Matcher, valid_at
+from onerow.rules.timeline import TIME, Matcher, is_current, valid_at
 from onerow.sqlgen.changes import Delete
-from onerow.sqlgen.trees import Expr, alias, all_of, cast, column, sql
+from onerow.sqlgen.trees import Expr, all_of, cast, column, sql, union_all
 
 
-@dataclass
+@dataclass(kw_only=True)
 class SnapshotCounts:
-    """Each input row is new, changed, unchanged or repeated."""
+    """Each input row is new, changed or unchanged since the snapshot before its own, or is repeated within it."""
 
     rows_in: int = 0
     new: int = 0
@@ -30,24 +31,24 @@ class SnapshotCounts:
     repeated: int = 0
     inactive: int = 0  # keys that left
     blank_keys: int = 0
-    versions_added: int = 0
 
 
 class SnapshotLoader:
-    def __init__(self, job: Job, files: Mapping[datetime, SnapshotFiles], stated: datetime | None) -> None:
+    def __init__(self, load: BatchLoad, files: Mapping[datetime, SnapshotFiles], stated: datetime | None) -> None:
         """`files` has each snapshot that comes from files of its own, even if those are empty."""
-        self._job, self._plan, self._engine, self._source = job, job.plan, job.plan.engine, job.batch.source
+        self._load, self._plan, self._engine, self._source = load, load.plan, load.engine, load.source
         self._times, self._stated = [stated] if stated else list(files), stated
-        self._columns = source_columns(job.batch.schema).columns
-        self._log = SnapshotLog(job, files)
+        self._columns = source_columns(load.batch.schema).columns
+        self._log = SnapshotLog(load, files)
         self._counts = SnapshotCounts()
         # Against the history, a column that the batch lacks is NULL.
-        options: Any = {**job.settings.options, "key": job.settings.key, "ignore": None}
+        options: Any = {**load.settings.options, "key": load.settings.key, "ignore": None}
         self._identity = replace(Identity.of(self._source, options), compared=self._columns)
         self._matcher = Matcher(self._identity, blanks=False, nullable=frozenset())  # until the batch is read
 
     def run(self) -> SnapshotCounts:
-        counts, facts, stored = self._counts, self._job.settings.facts, self._log.stored
+        counts, facts, stored = self._counts, self._load.settings.facts, self._log.stored
+        facts.setdefault("versions", 0)
         times = self._times or list(self._sizes(self._source.rows()))
         self._log.refuse_future(times)
         is_newest = len(times) == 1 and stored and times[0] > max(stored)
@@ -67,30 +68,30 @@ class SnapshotLoader:
 
     def _with_all_columns(self, rows: Expr) -> Expr:
         """With NULL for the history's columns that the batch lacks."""
-        given = {col.name for col in self._job.batch.columns}
-        values = [c.ref if c.name in given else alias(cast(None, c.native), c.name) for c in self._columns]
-        return sql("SELECT $values, $time FROM $rows AS r", values=values, time=column(TIME), rows=rows)
+        given = {col.name for col in self._load.batch.columns}
+        values = {col.name: col.ref if col.name in given else cast(None, col.native) for col in self._columns}
+        return select(values | {TIME: column(TIME)}, rows)
 
     def _deduplicated(self) -> Expr:
         """One row for each key and time."""
-        job, counts = self._job, self._counts
-        job.batch.materialize()
-        if not self._engine.fetch(sql("SELECT 1 FROM $rows AS r LIMIT 1", rows=self._source.rows())):
+        load, counts = self._load, self._counts
+        load.batch.materialize()
+        if not self._engine.fetch(any_row(self._source.rows())):
             if not self._times:
-                job.guard_shrinking(0, 0)
+                load.guard_shrinking(0, 0)
             return self._source.rows()
-        rule = Rule(replace(self._identity, compared=job.batch.columns), job.order, within=(column(TIME),))
+        rule = Rule(replace(self._identity, compared=load.batch.columns), load.order, within=(column(TIME),))
         groups = DuplicateGroups(self._source, rule, self._source.rows(), self._plan.materialize)
         counts.rows_in, counts.blank_keys, counts.repeated = groups.stats.rows, groups.stats.blank_keys, groups.dropped
         self._matcher = replace(groups.stats.matcher, identity=self._identity)
-        job.settings.facts["null_keys"] = bool(self._matcher.nullable)
-        job.check_ties(rule, groups.ties, by_position=False)
+        load.settings.facts["null_keys"] = bool(self._matcher.nullable)
+        load.check_ties(rule, groups.ties, by_position=False)
         return groups.kept()
 
     def _append(self, rows: Expr, time: datetime, *, deduplicated: bool) -> bool:
         """False, with nothing planned, if a key repeats, or, before the rows are `deduplicated`, is blank or NULL."""
         counts, rows = self._counts, self._with_all_columns(rows)
-        append = Scd2Append(self._job, rows, self._matcher, self._columns)
+        append = Scd2Append(self._load, rows, self._matcher, self._columns)
         if not deduplicated:
             if key_stats(self._source, self._identity, append.new_rows).matcher != self._matcher:
                 return False
@@ -99,14 +100,14 @@ class SnapshotLoader:
             return False
         builder = self._record({time: append.size})
         counts.new, counts.inactive = append.starting - append.changed, append.ending - append.changed
-        counts.changed, counts.versions_added = append.changed, append.starting
+        counts.changed = append.changed
+        self._load.settings.facts["versions"] += append.starting
         if not self._stated:
             self._log.refuse_split_snapshots(lambda _: {time: counts.new})
         if append.ending:
             self._plan.changes.rows += append.closing(builder.at(time), builder.matcher)
         if append.starting:
-            versions = builder.beginning(append.new_rows)
-            insert_versions(self._plan, self._job.batch, self._columns, versions, append.starting)
+            insert_versions(self._load.batch, self._columns, builder.beginning(append.new_rows), append.starting)
         if self._nearly_all_changed:
             self._warn_of_a_stamp(builder, builder.history(rows, append.current))
         return True
@@ -118,10 +119,8 @@ class SnapshotLoader:
             return
         builder = self._record(sizes)
         if loaded:
-            template = "SELECT * FROM $rows AS r WHERE $time IN ($times)"
-            rows = sql(template, rows=rows, time=column(TIME), times=[*map(builder.at, sizes)])
-        stored = self._job.batch.stored(plan.target)
-        affected = sql("SELECT * FROM $stored AS s WHERE $affected", stored=stored, affected=builder.is_affected())
+            rows = where(rows, builder.is_among(TIME, sizes))
+        affected = where(self._load.batch.stored(plan.target), builder.is_affected())
         self._source.session.step("Building versions")
         history = builder.history(rows, affected)
         has_past = bool(builder.stored) or len(builder.arriving) > 1
@@ -130,23 +129,23 @@ class SnapshotLoader:
         if not self._stated:
             self._log.refuse_split_snapshots(lambda times: dict(self._engine.fetch(builder.new_keys(history, times))))
         replaced = self._engine.count(affected)
-        counts.versions_added = versions - replaced
+        self._load.settings.facts["versions"] += versions - replaced
         if replaced:
             plan.changes.rows.append(Delete(plan.target.name, builder.is_affected("t"), expected=replaced))
         if versions:
-            ordered = closed_first(history) if has_past else history
-            insert_versions(plan, self._job.batch, self._columns, ordered, versions)
+            # Stored first, closed versions fill blocks of their own, which a read of current rows skips.
+            closed_first = union_all([where(history, negated(is_current())), where(history, is_current())])
+            insert_versions(self._load.batch, self._columns, closed_first if has_past else history, versions)
         if self._nearly_all_changed:
             self._warn_of_a_stamp(builder, history)
 
     def _record(self, sizes: Mapping[datetime, int]) -> Scd2Backfill:
         """Check the snapshots and enter them in the log. Returns the builder of their versions."""
-        facts = self._job.settings.facts
+        facts = self._load.settings.facts
         self._log.add(sizes)
         facts["blank_keys"] = self._matcher.blanks or facts.get("blank_keys", False)
-        return Scd2Backfill(
-            Matcher(self._identity, facts["blank_keys"]), self._columns, sorted(sizes), self._log.stored
-        )
+        matcher = Matcher(self._identity, facts["blank_keys"])
+        return Scd2Backfill(matcher, self._columns, sorted(sizes), self._log.stored)
 
     def _already_loaded(self, rows: Expr, sizes: dict[datetime, int]) -> set[datetime]:
         """The snapshots that the history has just as they are. A different one for a stored time needs --restate."""
@@ -155,10 +154,10 @@ class SnapshotLoader:
             return set()
         is_version = all_of([self._matcher.joins("b", "t"), valid_at(column(TIME, "b"), "t")])
         template = "SELECT b.* FROM $rows AS b JOIN $stored AS t ON $is_version WHERE NOT $differ"
-        stored, differ = self._job.batch.stored(self._plan.target), self._matcher.differ(self._columns, "b", "t")
+        stored, differ = self._load.batch.stored(self._plan.target), self._matcher.differ(self._columns, "b", "t")
         equal = self._sizes(sql(template, rows=rows, stored=stored, is_version=is_version, differ=differ))
         same = {time for time in again if equal.get(time, 0) == sizes[time] == known[time].rows}
-        if not self._job.settings.options.get("restate") and (other := min({*again} - same, default=None)):
+        if not self._load.settings.options.get("restate") and (other := min({*again} - same, default=None)):
             raise InputError(
                 f"{self._source.label}: {self._plan.target.label} already has a different snapshot as of {other} "
                 f"({counted(known[other].rows, 'row')}; {equal.get(other, 0):,} of these {sizes[other]:,} match it). "
@@ -172,10 +171,8 @@ class SnapshotLoader:
         return counts.changed >= max(2, 0.9 * (counts.rows_in - counts.repeated - counts.new))
 
     def _warn_of_a_stamp(self, builder: Scd2Backfill, history: Expr) -> None:
-        changed, alone = (
-            self._counts.changed,
-            self._engine.one(changes_by_column(history, builder.matcher, self._columns)),
-        )
+        changed = self._counts.changed
+        alone = self._engine.one(changes_by_column(history, builder.matcher, self._columns))
         for col, count in zip(self._columns, alone, strict=True):
             if 2 * (count or 0) >= changed:
                 self._source.session.warn(

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
 
-from onerow.backends.plan import Plan
 from onerow.backends.state import SETTINGS
 from onerow.core.errors import InputError
 from onerow.incremental.staging import Batch
 from onerow.rules.timeline import HISTORY_COLUMNS, is_current
-from onerow.sqlgen.changes import CreateIndex, CreateView, DropView, Insert
+from onerow.sqlgen.changes import CreateIndex, CreateView, DropView
 from onerow.sqlgen.schema import Column, Schema
 from onerow.sqlgen.trees import Expr, column, sql
 
@@ -17,9 +16,9 @@ def source_columns(schema: Schema) -> Schema:
     return schema.without(col for col in schema if col.name in HISTORY_COLUMNS)
 
 
-def define_history(plan: Plan, batch: Batch) -> None:
+def define_history(batch: Batch) -> None:
     """Create or evolve the table and its view. The batch's staging must add HISTORY_COLUMNS."""
-    target, dialect = plan.target, plan.engine.dialect
+    plan, target = batch.plan, batch.plan.target
     if target.exists and not plan.state.get(SETTINGS):
         raise InputError(f"{target.label}: onerow did not make this table as a history. Name a new table.")
     if target.exists and (gone := [name for name in HISTORY_COLUMNS if name not in target.schema.names]):
@@ -30,7 +29,7 @@ def define_history(plan: Plan, batch: Batch) -> None:
         batch.define(target)
         return
     view = target.sibling(f"{target.name.name}_current")
-    dialect.require_short_names([view.name.name])
+    plan.engine.dialect.require_short_names([view.name.name])
     if view.stored.kind == "table" or (view.exists and not (target.exists or plan.state.revision)):
         raise InputError(f"{view.label} exists, and a history needs that name for its view. Name another target.")
     if batch.retyped:  # PostgreSQL cannot change a column under a view
@@ -40,26 +39,14 @@ def define_history(plan: Plan, batch: Batch) -> None:
         plan.changes.after.append(CreateIndex(target.name, target.side_name("current"), batch.key, is_current()))
     has_new_shape = batch.retyped or batch.added_columns or not (target.exists and view.exists)
     if has_new_shape or target.database.view_bypasses_policies(view.name):
-        columns = source_columns(batch.schema).refs
-        current = sql(
-            "SELECT $columns FROM $table WHERE $current", columns=columns, table=target.name, current=is_current()
-        )
+        columns, template = source_columns(batch.schema).refs, "SELECT $columns FROM $table WHERE $current"
+        current = sql(template, columns=columns, table=target.name, current=is_current())
         plan.changes.after.append(CreateView(view.name, current))
 
 
-def insert_versions(plan: Plan, batch: Batch, columns: Sequence[Column], versions: Expr, count: int) -> None:
+def insert_versions(batch: Batch, columns: Sequence[Column], versions: Expr, count: int) -> None:
     names = [*(col.name for col in columns), *HISTORY_COLUMNS]
-    order = plan.engine.dialect.insertion_order(batch.layout)
-    query = sql(
-        "SELECT $names FROM $rows AS v ORDER BY $order", names=[*map(column, names)], rows=versions, order=order
-    )
-    plan.changes.rows.append(Insert(plan.target.name, names, query, count))
-
-
-def closed_first(versions: Expr) -> Expr:
-    """Stored in this order, closed versions fill blocks of their own, which a read of current rows skips."""
-    template = "SELECT * FROM $versions AS v WHERE NOT $current UNION ALL SELECT * FROM $versions AS v WHERE $current"
-    return sql(template, versions=versions, current=is_current())
+    batch.insert({name: column(name) for name in names}, versions, count)
 
 
 def utc(time: str | date, option: str) -> datetime:

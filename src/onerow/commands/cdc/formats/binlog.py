@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from onerow.commands.cdc.changes import BY_ARRIVAL, DELETE, PUT, SKIP, TRUNCATE, Request
+from onerow.commands.cdc.changes import BY_ARRIVAL, DELETE, PUT, SKIP, TRUNCATE
 from onerow.commands.cdc.formats.encodings import Encoding, declared
 from onerow.commands.cdc.formats.envelope import ROW, Envelope, file_number, from_milliseconds
+from onerow.commands.cdc.request import Request
 from onerow.sqlgen.trees import cast, sql
 
 _TABLE = """concat_ws('.', m.database, m."table")"""

@@ -7,13 +7,15 @@ import json
 import re
 from base64 import b64encode
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 from sqlglot import exp
 
-from onerow.commands.cdc.changes import BY_ARRIVAL, DELETE, PUT, SKIP, TRUNCATE, Request
+from onerow.commands.cdc.changes import BY_ARRIVAL, DELETE, PUT, SKIP, TRUNCATE
 from onerow.commands.cdc.formats.encodings import Encoding, decimal_type
 from onerow.commands.cdc.formats.envelope import ROW, Envelope, file_number, from_milliseconds, hexadecimal
+from onerow.commands.cdc.request import Request
 from onerow.sqlgen.trees import Expr, call, cast, name, sql
 
 POSTGRES_LSN, ORACLE_SCN, BINLOG = "PostgreSQL LSN", "Oracle SCN", "binlog position"
@@ -90,8 +92,6 @@ def _whole(events: list[dict[str, Any]], wrapped: bool, request: Request) -> Env
     sources = [event["source"] for event in events if isinstance(event.get("source"), dict)]
     known = {field: value for example in sources for field, value in example.items()}
     is_snapshot = sql("$op = 'r' OR coalesce($flag, 'false') <> 'false'", op=part("op"), flag=source("snapshot"))
-    scheme, position = _position(known, source, is_snapshot, request)
-    table, time = _table(source), _time(source, part("ts_ms"), is_snapshot)
     event = {"op": "VARCHAR", "before": ROW, "after": ROW, "source": read, "ts_ms": "BIGINT"}
     event |= {"status": "VARCHAR", "ddl": "VARCHAR"}
     # Transaction markers, schema changes, heartbeats, and the empty record that follows a delete.
@@ -101,25 +101,14 @@ def _whole(events: list[dict[str, Any]], wrapped: bool, request: Request) -> Env
         status=part("status"),
         ddl=part("ddl"),
     )
-    return Envelope(
+    return _with_shared_parts(known, source, part("op"), is_snapshot, part("ts_ms"), request)(
         structure=event | ({"payload": event, "schema": {"fields": ["JSON"]}} if wrapped else {}),
         code=sql("coalesce(nullif($op, ''), CASE WHEN $skip THEN '' END)", op=part("op"), skip=is_no_change),
-        codes=_CODES,
-        table=table,
         row=sql("CASE WHEN $op = 'd' THEN $old ELSE $new END", op=part("op"), old=part("before"), new=part("after")),
         old=part("before"),
-        time=time,
         time_hint="Keep source.ts_ms in the events",
-        scheme=scheme,
-        position=position,
-        is_snapshot=is_snapshot,
-        is_incremental=sql("$flag = 'incremental'", flag=source("snapshot")),
-        source_clock="ts_ms" in known or "ts_us" in known,
-        is_new=sql("$op = 'c'", op=part("op")),
         types=cast(sql("list_slice(m.schema.fields, 1, 2)") if wrapped else None, "JSON"),
         encodings=lambda images: _encodings([field for image in images for field in image.get("fields", ())]),
-        unchanged=_UNCHANGED,
-        connect_encoded=True,
     )
 
 
@@ -150,34 +139,39 @@ def _flattened(events: list[dict[str, Any]], wrapped: bool, request: Request) ->
         op=added("__op"),
     )
     is_snapshot = sql("coalesce($op = 'r', FALSE)", op=added("__op"))
-    scheme, position = _position(known, source, is_snapshot, request)
     clock = cast(added("__ts_ms"), "BIGINT", or_null=True)
-    return Envelope(
+    return _with_shared_parts(known, source, added("__op"), is_snapshot, clock, request)(
         structure={"payload": read, "schema": {"fields": "JSON"}} if wrapped else read,
         code=code,
-        codes=_CODES,
-        table=_table(source),
         row=row,
         old=cast(None, ROW),
-        time=_time(source, clock, is_snapshot),
         time_hint="Add source.ts_ms to the transform's add.fields",
+        types=sql("m.schema.fields" if wrapped else "CAST(NULL AS TEXT)"),
+        encodings=_encodings,
+        metadata=lambda field: bool(_METADATA.fullmatch(field)),
+        whole_rows=_connector(known) == "mongodb",
+    )
+
+
+def _with_shared_parts(
+    known: dict[str, Any], source: Field, op: Expr, is_snapshot: Expr, connector_clock: Expr, request: Request
+) -> Callable[..., Envelope]:
+    """What whole and flattened events have in common. `known` has a sample value for each field of their source."""
+    scheme, position = _position(known, source, is_snapshot, request)
+    return partial(
+        Envelope,
+        codes=_CODES,
+        table=call("concat_ws", ".", source("db"), source("schema"), source("table")),
+        time=_time(source, connector_clock, is_snapshot),
         scheme=scheme,
         position=position,
         is_snapshot=is_snapshot,
         is_incremental=sql("$flag = 'incremental'", flag=source("snapshot")),
         source_clock="ts_ms" in known or "ts_us" in known,
-        is_new=sql("$op = 'c'", op=added("__op")),
-        types=sql("m.schema.fields" if wrapped else "CAST(NULL AS TEXT)"),
-        encodings=_encodings,
+        is_new=sql("$op = 'c'", op=op),
         unchanged=_UNCHANGED,
-        metadata=lambda field: bool(_METADATA.fullmatch(field)),
-        whole_rows=_connector(known) == "mongodb",
         connect_encoded=True,
     )
-
-
-def _table(source: Field) -> Expr:
-    return call("concat_ws", ".", source("db"), source("schema"), source("table"))
 
 
 def _time(source: Field, connector_clock: Expr, is_snapshot: Expr) -> Expr:
@@ -203,7 +197,7 @@ def _position(known: dict[str, Any], source: Field, is_snapshot: Expr, request: 
     scheme, position = _log_position(known, source, within)
     if connector in _KNOWN_CONNECTORS:
         return scheme, position
-    if not request.by_arrival:
+    if request.positioned is not False:  # otherwise the target has always applied this log in the order of arrival
         if connector == "informix" and "commit_lsn" in known:
             commit, change = (cast(source(field), "BIGINT", or_null=True) for field in ("commit_lsn", "change_lsn"))
             return "Informix LSN", [commit, within(change)]

@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE, Request, first_of, operation_of
+from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE, operation_of
 from onerow.commands.cdc.formats.debezium import UNAVAILABLE
+from onerow.commands.cdc.request import Request
 from onerow.core.errors import InputError
 from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
+from onerow.rules.relations import first_of
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import FILE, Expr, cast, column, sql
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE, Request
+from onerow.commands.cdc.changes import DELETE, PUT, SKIP, TRUNCATE
 from onerow.commands.cdc.formats.encodings import Encoding, declared
 from onerow.commands.cdc.formats.envelope import Envelope, lsn_number
+from onerow.commands.cdc.request import Request
 from onerow.sqlgen.trees import Expr, call, cast, sql
 
 _TYPES = {

@@ -6,11 +6,11 @@ stores every event of just the keys in such a change, with their values, in its 
 
 from collections.abc import Sequence
 
-from onerow.commands.cdc.changes import DELETE, MOVED, OPERATION, has
-from onerow.commands.cdc.event_store import MOVES, NEW, ORIGIN, ROW, STORED, EventStore
+from onerow.commands.cdc.changes import DELETE, MOVED, operation_is
+from onerow.commands.cdc.event_store import MOVES, NEW, ROW, STORED, EventStore, origin_is
 from onerow.core.errors import InputError
-from onerow.ranking import evidence
-from onerow.rules.timeline import DELETED, completed, omitted
+from onerow.rules.relations import first_of, named, negated, semi_join, where
+from onerow.rules.timeline import DELETED, omitted
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, sql, union_all
 
 _NEXT = "_onerow_next"
@@ -40,74 +40,63 @@ def with_moved_values(events: Expr, store: EventStore) -> Expr:
         involved = plan.materialize(_round(involved, store), "moving")
         left = engine.count(_moved(involved))
         waiting = left if left < waiting else 0
-    return union_all([others, sql("SELECT * FROM $involved", involved=involved)])
+    return union_all([others, where(involved)])
 
 
 def _update_move_log(events: Expr, with_replays: Expr, store: EventStore) -> None:
     omits = any_of(column(omitted(name)) for name in store.partial)
-    puts = _where(events, column(MOVED), omits)
-    deletes = _at_positions(_where(events, has(OPERATION, DELETE), has(ORIGIN, STORED, NEW)), puts, store)
+    puts = where(events, column(MOVED), omits)
+    deletes = _at_positions(where(events, operation_is(DELETE), origin_is(STORED, NEW)), puts, store)
     deletes = store.plan.materialize(deletes, "old_keys")
     if store.engine.count(deletes):
         if not store.is_first:
-            _require_old_values(puts, deletes, store.plan.materialize(_where(with_replays), "events"), omits, store)
+            _require_old_values(puts, deletes, store.plan.materialize(where(with_replays), "events"), omits, store)
     elif store.move_log is None:
         return
-    halves = [sql("SELECT * FROM $deletes", deletes=deletes), _at_positions(puts, deletes, store)]
+    halves = [where(deletes), _at_positions(puts, deletes, store)]
     keys = union_all([*halves, *filter(None, [store.move_log])])
-    logged = store.plan.materialize(store.among(_where(events, has(ORIGIN, ROW, STORED, NEW)), keys), "logged")
-    store.write(MOVES, [*store.columns, *store.marks], logged)
+    logged = store.plan.materialize(store.among(where(events, origin_is(ROW, STORED, NEW)), keys), "logged")
+    store.write(MOVES, [*store.columns, *store.metadata], logged)
 
 
 def _require_old_values(puts: Expr, deletes: Expr, events: Expr, omits: Expr, store: EventStore) -> None:
     """Refuse a key change that needs values which an earlier run has overwritten or deleted."""
-    stored = _where(events, has(ORIGIN, STORED))
+    stored = where(events, origin_is(STORED))
     if store.move_log is not None:
         deletes = store.not_among(deletes, store.move_log)
     lost = _at_positions(puts, store.followed_by(deletes, stored), store)
     # Nothing is lost if the key change is a replay, or a later event gives the whole row.
-    replayed = _at_positions(_moved(stored), _where(stored, has(OPERATION, DELETE)), store)
-    whole = _where(events, sql("NOT $omits", omits=omits))
+    replayed = _at_positions(_moved(stored), where(stored, operation_is(DELETE)), store)
+    whole = where(events, negated(omits))
     lost = store.not_among(lost, union_all([replayed, store.followed_by(puts, whole)]))
     if store.engine.count(lost):
-        source = store.batch.source
-        keys = evidence.sample_keys(source, store.matcher.identity, lost, sql("TRUE"))
         raise InputError(
-            f"{source.label}: a key change to {keys} "
-            "omits values, and an earlier run has already deleted or overwritten its old row. Add a later event "
-            "that gives the whole row, or apply the whole log in one run to a new table."
+            f"{store.batch.source.label}: a key change to {store.sample_keys(lost)} omits values, and an earlier run "
+            "has already deleted or overwritten its old row. Add a later event that gives the whole row, or apply the "
+            "whole log in one run to a new table."
         )
-
-
-def _where(events: Expr, *conditions: Expr) -> Expr:
-    return sql("SELECT * FROM $events AS e WHERE $wanted", events=events, wanted=all_of(conditions))
 
 
 def _at_positions(events: Expr, others: Expr, store: EventStore) -> Expr:
-    template = "SELECT * FROM $events AS e WHERE EXISTS (SELECT 1 FROM $others AS o WHERE $same)"
-    return sql(template, events=events, others=others, same=store.same_position("e", "o"))
+    return semi_join(events, others, store.same_position("t", "b"))
 
 
 def _moved(events: Expr) -> Expr:
-    return _where(events, column(MOVED))
+    return where(events, column(MOVED))
 
 
 def _round(events: Expr, store: EventStore) -> Expr:
+    """A new key takes its old key's values, unless those still wait for an earlier key change. Then it stays MOVED."""
     values: dict[str, Expr] = {name: column(name, "e") for name in store.names}
     for name in store.partial:
-        takes = sql(
-            "$ours AND NOT $theirs AND o._onerow_waits = 0",
-            ours=column(omitted(name), "e"),
-            theirs=column(omitted(name), "o"),
-        )
-        values[name] = sql(
-            "CASE WHEN $takes THEN $old ELSE $own END", takes=takes, old=column(name, "o"), own=values[name]
-        )
-        values[omitted(name)] = sql("CASE WHEN $takes THEN FALSE ELSE $own END", takes=takes, own=values[omitted(name)])
+        flag = omitted(name)
+        takes = all_of([column(flag, "e"), negated(column(flag, "o")), sql("o._onerow_waits = 0")])
+        values[name] = first_of([(takes, column(name, "o"))], values[name])
+        values[flag] = first_of([(takes, False)], values[flag])
     values[MOVED] = sql("coalesce(o._onerow_waits > 0, FALSE)")
     return sql(
         "SELECT $values FROM $events AS e LEFT JOIN $old AS o ON $linked",
-        values=[*map(alias, values.values(), values)],
+        values=named(values),
         events=events,
         old=_rows_before_deletes(events, store),
         linked=all_of([column(MOVED, "e"), store.same_position("e", "o", _NEXT)]),
@@ -117,7 +106,6 @@ def _round(events: Expr, store: EventStore) -> Expr:
 def _rows_before_deletes(events: Expr, store: EventStore) -> Expr:
     """For each position at which just one row is deleted, that row."""
     parts, order = store.matcher.parts(), store.order(newest_first=False)
-    whole = completed(events, store.names, store.partial, parts=parts, newest_first=store.order(newest_first=True))
     lead = "lead($value) OVER (PARTITION BY $parts ORDER BY $order)"
     following = [
         alias(sql(lead, value=column(name), parts=parts, order=order), _NEXT + name)
@@ -138,7 +126,7 @@ def _rows_before_deletes(events: Expr, store: EventStore) -> Expr:
         moved=column(MOVED),
         parts=parts,
         order=order,
-        whole=whole,
+        whole=store.completed(events),
         ends=column(_NEXT + DELETED),
         deleted=column(DELETED),
     )

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import date
 
-from onerow.commands.load.replacing import refuse_if_referenced, refuse_missing_columns
+from onerow.commands.load.replace import refuse_if_referenced, refuse_missing_columns
 from onerow.core.errors import InputError, counted, listed, shown
-from onerow.incremental.job import GUARDED_ROWS, Counts, Job
+from onerow.incremental.batch_load import GUARDED_ROWS, BatchLoad, Counts
 from onerow.incremental.settings import RANGES
 from onerow.io.sources import Source
 from onerow.io.tables import table_source
@@ -13,6 +13,7 @@ from onerow.ranking.evidence import key_text
 from onerow.rules.batches import Batches, window_value
 from onerow.rules.classify import Rule, classify, with_outcome
 from onerow.rules.identity import ALL_FILES, Order
+from onerow.rules.relations import all_equal, is_null, negated, select, semi_join, where
 from onerow.sqlgen.changes import Delete, Insert
 from onerow.sqlgen.schema import Column, Kind, Schema
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, call, cast, column, qualified, sorted_by, sql, union_all
@@ -20,8 +21,8 @@ from onerow.sqlgen.trees import Expr, alias, all_of, any_of, call, cast, column,
 _FIRST, _LAST, _IS_NEW = "_onerow_first", "_onerow_last", "_onerow_is_new"
 
 
-def replace_window(job: Job) -> Counts:
-    return _WindowReplacement(job).replace()
+def replace_window(load: BatchLoad) -> Counts:
+    return _WindowReplacement(load).replace()
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,9 @@ class _Days:
 
 
 class _WindowReplacement:
-    def __init__(self, job: Job) -> None:
-        self._job, self._plan, self._engine = job, job.plan, job.plan.engine
-        self._source, options = job.batch.source, job.settings.options
+    def __init__(self, load: BatchLoad) -> None:
+        self._load, self._plan, self._engine = load, load.plan, load.engine
+        self._source, options = load.source, load.settings.options
         self._columns = self._source.schema.pick(options["window"], "--window")
         self._values = [window_value(self._source, col) for col in self._columns]
         self._labels = [f"_onerow_window_{index}" for index in range(len(self._values))]
@@ -48,8 +49,8 @@ class _WindowReplacement:
         pairs, comparable = zip(self._columns, self._values, strict=True), self._engine.dialect.comparable
         self._plain = [col for col, value in pairs if value == comparable(col.ref, col)]  # not reduced to days
         # A stated range also clears the days that the batch lacks.
-        self._stored = job.batch.stored(self._plan.target, near=[] if self._days else self._plain)
-        names = [name.removesuffix(":desc") for name in job.order.names]
+        self._stored = load.batch.stored(self._plan.target, near=[] if self._days else self._plain)
+        names = [name.removesuffix(":desc") for name in load.order.names]
         if any(not self._source.schema.get(name) for name in names):
             raise InputError(
                 "--mode replace-window compares a batch with the stored one, so --order-by must name columns."
@@ -57,34 +58,33 @@ class _WindowReplacement:
         self._order_columns = self._source.schema.pick(names, "--order-by")
 
     def replace(self) -> Counts:
-        job, engine, rows = self._job, self._engine, self._source.rows()
+        load, engine, rows = self._load, self._engine, self._source.rows()
         total = engine.count(rows)
         if not total:
             return self._clear()
         self._check_values()
-        newest = self._plan.materialize(self._newest_batches(), "newest") if job.batch_col else rows
+        newest = self._plan.materialize(self._newest_batches(), "newest") if load.batch_col else rows
         windows = self._plan.materialize(self._windows_to_replace(newest), "windows")
         same = all_of(
             engine.dialect.joins(qualified(value, "t"), column(label, "b"), nulls=False)
             for value, label in zip(self._values, self._labels, strict=True)
         )
-        template = "SELECT * FROM $rows AS t WHERE EXISTS (SELECT 1 FROM $windows AS b WHERE $same)"
-        fresh, outdated = (sql(template, rows=side, windows=windows, same=same) for side in (newest, self._stored))
+        fresh, outdated = semi_join(newest, windows, same), semi_join(self._stored, windows, same)
         kept, inserted, replaced = map(engine.count, (newest, fresh, outdated))
         if replaced:
             self._guard_each_window(outdated, fresh, replaced)
-            job.guard_shrinking(replaced, inserted or 1)
-            refuse_if_referenced(job)
+            load.guard_shrinking(replaced, inserted or 1)
+            refuse_if_referenced(load)
             self._plan.changes.rows.append(Delete(self._plan.target.name, same, windows, replaced))
         if inserted:
-            refuse_missing_columns(job, outdated, fresh)
-        job.insert(self._plan.materialize(fresh, "fresh") if kept > inserted else newest, inserted)
+            refuse_missing_columns(load, outdated, fresh)
+        load.batch.insert(load.values, self._plan.materialize(fresh, "fresh") if kept > inserted else newest, inserted)
         self._record_stated_days()
-        return Counts(inserted=inserted, stale=kept - inserted, repeated=total - kept, replaced=replaced)
+        return Counts(rows_in=total, inserted=inserted, stale=kept - inserted, repeated=total - kept, replaced=replaced)
 
     def _guard_each_window(self, outdated: Expr, fresh: Expr, replaced: int) -> None:
         """A stated day that the batch lacks is cleared on purpose, so only the windows that it has are checked."""
-        if replaced < GUARDED_ROWS or self._job.max_shrink == 1:
+        if replaced < GUARDED_ROWS or self._load.max_shrink == 1:
             return
         printed = [
             self._engine.dialect.text(col.ref if col in self._plain else value)
@@ -105,11 +105,11 @@ class _WindowReplacement:
         )
         for before, after, *window in self._engine.fetch(query):
             part = f"for {listed(col.name for col in self._columns)} {key_text(window)}"
-            self._job.guard_shrinking(int(before), int(after), part)
+            self._load.guard_shrinking(int(before), int(after), part)
 
     def _clear(self) -> Counts:
         if self._days is None:
-            self._job.guard_shrinking(0, 0)
+            self._load.guard_shrinking(0, 0)
             return Counts()
         target = self._plan.target
         if not target.exists or not self._engine.count(self._stored):
@@ -117,38 +117,26 @@ class _WindowReplacement:
         # An empty file says nothing of how its days are written.
         day = window_value(table_source(target), target.schema.find(self._columns[0].name, "--window"))
         self._require_days(target.name, day)
-        replaced = self._engine.count(
-            sql("SELECT 1 FROM $rows AS t WHERE $within", rows=target.name, within=self._days.include(day))
-        )
-        if replaced:
-            refuse_if_referenced(self._job)
-            self._plan.changes.rows.append(
-                Delete(target.name, self._days.include(qualified(day, "t")), expected=replaced)
-            )
+        if replaced := self._engine.count(where(target.name, self._days.include(day))):
+            refuse_if_referenced(self._load)
+            is_within = self._days.include(qualified(day, "t"))
+            self._plan.changes.rows.append(Delete(target.name, is_within, expected=replaced))
         return Counts(replaced=replaced)
 
     def _check_values(self) -> None:
         source, name = self._source, self._columns[0].name
-        missing = any_of(sql("$value IS NULL", value=value) for value in self._values)
-        if count := self._engine.count(
-            sql("SELECT 1 FROM $rows AS r WHERE $missing", rows=source.rows(), missing=missing)
-        ):
+        missing = any_of(map(is_null, self._values))
+        if count := self._engine.count(where(source.rows(), missing)):
             raise InputError(
-                f"{source.place_of(missing)}: the window "
-                f"({', '.join(col.name for col in self._columns)}) is empty in "
+                f"{source.place_of(missing)}: the window ({', '.join(col.name for col in self._columns)}) is empty in "
                 f"{counted(count, 'row')}, which no later load could replace. Fill it in, or leave such rows out "
                 "with --where."
             )
         if self._days is None:
             return
         self._require_days(source.relation, self._values[0])
-        outside = sql("NOT $within", within=self._days.include(self._values[0]))
-        query = sql(
-            "SELECT $value FROM $rows AS r WHERE $outside LIMIT 1",
-            value=self._values[0],
-            rows=source.rows(),
-            outside=outside,
-        )
+        outside = negated(self._days.include(self._values[0]))
+        query = sql("SELECT * FROM $days AS d LIMIT 1", days=select({"day": self._values[0]}, source.rows(), outside))
         for (day,) in self._engine.fetch(query):
             raise InputError(
                 f"{source.place_of(outside)}: {name} {shown(day)} is outside --from {self._days.first} --to "
@@ -156,16 +144,16 @@ class _WindowReplacement:
             )
 
     def _require_days(self, rows: Expr, value: Expr) -> None:
-        (described,) = self._engine.describe(sql("SELECT $value FROM $rows AS r", value=value, rows=rows))
+        (described,) = self._engine.describe(select([value], rows))
         if described.kind is not Kind.DATE or len(self._columns) > 1:
             raise InputError("--from and --to are days, so --window must be one column of dates or times.")
 
     def _newest_batches(self) -> Expr:
-        job, source = self._job, self._source
-        batches = Batches.of(source, job.batch_col or ALL_FILES)
-        if not job.order.terms:
+        load, source = self._load, self._source
+        batches = Batches.of(source, load.batch_col or ALL_FILES)
+        if not load.order.terms:
             batches.require_dated(source.label)
-        rule = Rule(job.identity, job.order, batches, self._columns, tuple(self._values))
+        rule = Rule(load.identity, load.order, batches, self._columns, tuple(self._values))
         columns: list[Expr] = [*source.schema.refs]
         return with_outcome(classify(source.rows(), rule, columns, blanks=False), columns, kept=True)
 
@@ -174,11 +162,9 @@ class _WindowReplacement:
         labels, refs = [*map(column, self._labels)], [col.ref for col in self._order_columns]
         values = [*map(alias, self._values, self._labels)]
 
-        def orders(rows: Expr, is_new: bool, condition: Expr | None = None) -> Expr:
-            template = "SELECT DISTINCT $values FROM $rows AS t WHERE $condition"
-            return sql(
-                template, values=[*values, *refs, alias(is_new, _IS_NEW)], rows=rows, condition=all_of([condition])
-            )
+        def orders(rows: Expr, is_new: bool, condition: Expr | bool = True) -> Expr:
+            template = "SELECT DISTINCT $values, $refs FROM $rows AS t WHERE $wanted"
+            return sql(template, values=values, refs=[*refs, alias(is_new, _IS_NEW)], rows=rows, wanted=condition)
 
         ours = orders(newest, True)
         if self._days:  # a stated day that is stored but not in the batch competes with the batch's newest order
@@ -198,50 +184,40 @@ class _WindowReplacement:
         if not refs:
             return sql("SELECT DISTINCT $labels FROM $ours AS c", labels=labels, ours=ours)
         ours = self._plan.materialize(ours, "orders")
-        same = all_of(
-            sql("$value = $label", value=qualified(v, "t"), label=column(n, "c"))
-            for v, n in zip(self._values, self._labels, strict=True)
-        )
-        theirs = [
-            orders(self._stored, False, sql("EXISTS (SELECT 1 FROM $ours AS c WHERE $same)", ours=ours, same=same))
-        ]
-        if RANGES in self._job.settings.side_tables and len(labels) == 1:
+        pairs = zip(self._values, self._labels, strict=True)
+        same = all_equal((qualified(value, "t"), column(label, "c")) for value, label in pairs)
+        is_ours = sql("EXISTS (SELECT 1 FROM $ours AS c WHERE $same)", ours=ours, same=same)
+        theirs = [orders(self._stored, False, is_ours)]
+        if RANGES in self._load.settings.side_tables and len(labels) == 1:
             template = """SELECT $day, $refs FROM $ranges AS g JOIN (SELECT DISTINCT $day FROM $ours AS c) AS d
                           ON $day BETWEEN _onerow_first AND _onerow_last"""
-            ranges = self._job.batch.stored(self._plan.target.side(RANGES), self._range_columns())
+            ranges = self._load.batch.stored(self._plan.target.side(RANGES), self._range_columns())
             theirs.append(sql(template, day=labels[0], refs=[*refs, alias(False, _IS_NEW)], ranges=ranges, ours=ours))
-        every = self._plan.materialize(union_all([sql("SELECT * FROM $ours AS c", ours=ours), *theirs]), "orders")
+        every = self._plan.materialize(union_all([where(ours), *theirs]), "orders")
         both = Source(self._source.session, self._engine, Schema(self._order_columns, self._plan.target.label), every)
-        order = Order.of(both, self._job.settings.options)
+        order = Order.of(both, self._load.settings.options)
         template = """SELECT $labels FROM (
                         SELECT *, row_number() OVER (PARTITION BY $labels ORDER BY $best) AS _onerow_place FROM $every
                       ) AS c WHERE _onerow_place = 1 AND _onerow_is_new"""
-        return sql(
-            template, labels=labels, best=[*order.merit(), sorted_by(column(_IS_NEW), descending=True)], every=every
-        )
+        best = [*order.merit(), sorted_by(column(_IS_NEW), descending=True)]
+        return sql(template, labels=labels, best=best, every=every)
 
     def _best_row(self) -> Expr:
         refs: list[Expr] = [col.ref for col in self._order_columns] or [alias(1, "_onerow_one")]
-        return sql(
-            "SELECT $refs FROM $rows AS r ORDER BY $best LIMIT 1",
-            refs=refs,
-            rows=self._source.rows(),
-            best=self._job.order.merit(),
-        )
+        template = "SELECT $refs FROM $rows AS r ORDER BY $best LIMIT 1"
+        return sql(template, refs=refs, rows=self._source.rows(), best=self._load.order.merit())
 
     def _range_columns(self) -> list[Column]:
-        return [
-            *(Column(name, Kind.DATE, self._engine.dialect.native("DATE")) for name in (_FIRST, _LAST)),
-            *self._order_columns,
-        ]
+        days = [Column(name, Kind.DATE, self._engine.dialect.native("DATE")) for name in (_FIRST, _LAST)]
+        return [*days, *self._order_columns]
 
     def _record_stated_days(self) -> None:
         """A day that the batch left empty has no row to say how new that batch was."""
         if self._days is None or not self._order_columns:
             return
         table, columns = self._plan.target.side(RANGES), self._range_columns()
-        self._job.settings.side_tables.add(RANGES)
-        self._job.batch.define(table, columns)
+        self._load.settings.side_tables.add(RANGES)
+        self._load.batch.define(table, columns)
         row = sql("SELECT $bounds, * FROM $best AS o", bounds=self._days.bounds, best=self._best_row())
         self._plan.changes.rows.append(Insert(table.name, [col.name for col in columns], row, 1))
 

@@ -3,89 +3,77 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from onerow.commands.cdc.changes import (
-    ARRIVAL,
-    BY_ARRIVAL,
-    MOVED,
-    OPERATION,
-    PUT,
-    SKIP,
-    SNAPSHOT,
-    TRUNCATE,
-    UNDECIDED,
-    Changes,
-    Rejected,
-    Request,
-    first_of,
-    left_out,
-    position_names,
-    unreadable,
-)
+from onerow.commands.cdc import changes
+from onerow.commands.cdc.changes import BY_ARRIVAL, DELETE, OPERATION, PUT, SKIP, UNDECIDED, Changes, Rejected
 from onerow.commands.cdc.formats.envelope import lsn_number
 from onerow.commands.cdc.formats.presets import PRESETS, Preset
+from onerow.commands.cdc.request import Request
 from onerow.core.errors import InputError
+from onerow.incremental.staging import file_lacks
 from onerow.io.files.json.reader import RECORD, JsonFiles
 from onerow.io.sources import Source
 from onerow.rules.identity import Identity
-from onerow.rules.timeline import TIME
+from onerow.rules.relations import any_row, count_each, first_of, is_null, negated, select, with_columns
+from onerow.rules.timeline import TIME, omitted
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
-from onerow.sqlgen.trees import FILE, POSITION, Expr, Part, alias, all_of, call, cast, column, count_if, sql, struct
+from onerow.sqlgen.trees import FILE, POSITION, Expr, Part, all_of, call, cast, column, sql, struct
 
 _LOWEST = -(2**63) + 1  # what a NULL is ordered as
 _HEXADECIMAL_LSN = "[0-9A-Fa-f]{1,8}/[0-9A-Fa-f]{1,8}"
 _MONTH = r"(0?[1-9]|1[0-2])/(19|20)\d\d"
 
 
-def tabular_changes(opened: Source, request: Request) -> Changes:
+def read_rows(opened: Source, request: Request) -> Changes:
     source = _embedded(opened)
     preset, engine = PRESETS[request.format](source, request), source.engine
     if not (preset.order or opened.ordered):
         raise InputError(f"{source.label}: a table's rows have no order. Name the log's position with --order-by.")
     key = source.schema.pick(request.key, "--key")
-    schema = source.schema.without(left_out(source.schema, request, *preset.metadata))
+    schema = request.stored_columns(source.schema, preset.metadata)
     scheme, parts, text_parts = _position(source, preset, request)
-    time, bound = _time(source, preset, request)
-    is_put = sql("$operation = $put", operation=preset.operation, put=PUT)
-    flags = _given(source, preset, [col for col in schema if col not in key])
-    helpers = {
+    positions = changes.position_names(len(parts))
+    time, time_type = _time(source, preset, request)
+    fault = cast(first_of(_faults(source, preset, request, time)), "VARCHAR")
+    rejected = _rejected(source, fault, request)
+
+    is_put = _operation_is(preset, PUT)
+    values: dict[str, Part] = {
         OPERATION: cast(preset.operation, "TINYINT"),
         TIME: time,
-        ARRIVAL: column(POSITION),
-        MOVED: sql("FALSE"),
-        SNAPSHOT: preset.is_snapshot or sql("FALSE"),
-        **dict(zip(position_names(len(parts)), parts, strict=True)),
-        **{f"_onerow_gives_{index}": flag for index, flag in enumerate(flags.values())},
+        changes.ARRIVAL: column(POSITION),
+        changes.MOVED: False,
+        changes.SNAPSHOT: preset.is_snapshot or False,
+        **dict(zip(positions, parts, strict=True)),
+        **{part.name: part.ref for part in key},
     }
-    values = []
-    for col in schema:  # beyond its key, a delete's values are of no use
-        is_value = all_of([is_put, _is_no_placeholder(col, preset)])
-        values.append(col.ref if col in key else alias(first_of([(is_value, col.ref)]), col.name))
-    fault = cast(first_of(list(_faults(source, preset, request, time))), "VARCHAR")
-    rejected = _rejected(source, fault, request)
-    template = "SELECT $values FROM $rows AS r WHERE $fault IS NULL AND $operation <> $skip"
-    values += map(alias, helpers.values(), helpers)
-    query = sql(template, values=values, rows=source.rows(), fault=fault, operation=preset.operation, skip=SKIP)
-    rows = engine.materialize(query, "changes")
-    given = {name: column(f"_onerow_gives_{index}") for index, name in enumerate(flags)}
-    tests = [sql("$op = $put AND NOT $gives", op=column(OPERATION), put=PUT, gives=gives) for gives in given.values()]
-    usable, *omissions = engine.one(sql("SELECT count(*), $n FROM $rows", n=[*map(count_if, tests)], rows=rows))
-    events = engine.count(source.rows())
+    lacking, flags = file_lacks(source), {}
+    for col in schema.without(key):  # beyond its key, a delete's values are of no use
+        values[col.name] = first_of([(all_of([is_put, _is_no_placeholder(col, preset)]), col.ref)])
+        if gives := _gives(source, preset, col, lacking.get(col.name)):
+            flags[col.name] = values[omitted(col.name)] = all_of([is_put, negated(gives)])
+    rows = select(values, source.rows(), is_null(fault), negated(_operation_is(preset, SKIP)))
+    rows = engine.materialize(rows, "changes")
+    usable, *omissions = engine.one(count_each(rows, [sql("TRUE"), *(column(omitted(name)) for name in flags)]))
     return Changes(
         relation=rows,
         schema=schema,
         key=key,
-        width=len(parts),
+        positions=positions,
         scheme=scheme,
         positioned=None if scheme == UNDECIDED else scheme != BY_ARRIVAL,
-        events=events,
-        skipped=events - usable - len(rejected),
+        events=engine.count(source.rows()),
+        usable=usable,
         rejected=rejected,
-        given={name: gives for (name, gives), count in zip(given.items(), omissions, strict=True) if count},
-        uncompared=[col.name for col in preset.order],
-        bound=bound,
+        partial=[name for name, count in zip(flags, omissions, strict=True) if count],
         source_clock=preset.source_clock,
+        time_type=time_type,
+        uncompared=[col for col in preset.order if col in schema.columns],
         text_parts=text_parts,
     )
+
+
+def _operation_is(preset: Preset, *operations: int) -> Expr:
+    return sql("$operation IN ($operations)", operation=preset.operation, operations=operations)
 
 
 def _embedded(source: Source) -> Source:
@@ -98,10 +86,8 @@ def _embedded(source: Source) -> Source:
     if source.ordered:
         return source
     local = source.on_embedded_engine()
-    schema, rows = local.schema, local.rows()
-    number = alias(sql("row_number() OVER (ORDER BY $columns)", columns=schema.refs), POSITION)
-    numbered = session.local.materialize(sql("SELECT *, $number FROM $rows AS r", number=number, rows=rows))
-    return Source(session, session.local, schema, numbered)
+    numbered = with_columns(local.rows(), {POSITION: sql("row_number() OVER (ORDER BY $all)", all=local.schema.refs)})
+    return Source(session, session.local, local.schema, session.local.materialize(numbered))
 
 
 def _position(source: Source, preset: Preset, request: Request) -> tuple[str, list[Expr], list[str]]:
@@ -109,7 +95,7 @@ def _position(source: Source, preset: Preset, request: Request) -> tuple[str, li
     parts, meanings, texts = [cast(call("coalesce", flag, False), "BIGINT") for flag in preset.before], [], []
     is_blank = {col: not _any(source, sql("trim(CAST($value AS TEXT)) <> ''", value=col.ref)) for col in preset.order}
     stored = [] if request.scheme in (None, BY_ARRIVAL) else str(request.scheme).removeprefix(UNDECIDED).split(", ")
-    is_full_load = preset.is_snapshot and not _any(source, sql("NOT $is_snapshot", is_snapshot=preset.is_snapshot))
+    is_full_load = preset.is_snapshot and not _any(source, negated(preset.is_snapshot))
     if is_full_load and all(is_blank.values()):
         if request.scheme is None:
             return UNDECIDED, parts, []
@@ -121,15 +107,14 @@ def _position(source: Source, preset: Preset, request: Request) -> tuple[str, li
         meanings.append(meaning)
         parts += numbers
         if meaning == "text" and col.kind in (Kind.TEXT, Kind.JSON) and not col.literal:
-            texts.append(position_names(len(parts))[-1])
+            texts.append(changes.position_names(len(parts))[-1])
     if not meanings:
         return BY_ARRIVAL, [*parts, cast(None, "BIGINT")], []
     return UNDECIDED + ", ".join(meanings), parts + [cast(flag, "BIGINT") for flag in preset.after], texts
 
 
 def _any(source: Source, condition: Expr) -> bool:
-    query = sql("SELECT 1 FROM $rows AS r WHERE $condition LIMIT 1", rows=source.rows(), condition=condition)
-    return bool(source.engine.fetch(query))
+    return bool(source.engine.fetch(any_row(source.rows(), condition)))
 
 
 def _lowest(meaning: str) -> list[Expr]:
@@ -141,11 +126,9 @@ def _lowest(meaning: str) -> list[Expr]:
 def _term(source: Source, of: Column) -> tuple[str, list[Expr]]:
     """What an order column means, and its parts, in types that do not depend on this batch's values."""
     if of.kind is Kind.TEXT and not of.literal:
-        misfit = sql("NOT $matches", matches=call("regexp_full_match", of.ref, _HEXADECIMAL_LSN))
-        counts = [count_if(misfit), count_if(call("regexp_full_match", of.ref, _MONTH))]
-        query = sql("SELECT count($value), $counts FROM $rows AS r", value=of.ref, counts=counts, rows=source.rows())
-        filled, misfits, months = source.engine.one(query)
-        if filled > months and not misfits:
+        is_lsn, is_month = (call("regexp_full_match", of.ref, pattern) for pattern in (_HEXADECIMAL_LSN, _MONTH))
+        others, lsns = source.engine.one(count_each(source.rows(), [negated(is_lsn), negated(is_month)]))
+        if lsns and not others:  # months such as 01/2026 look like LSNs too
             return "number", _number(lsn_number(of.ref))
     value, *finer = source.formats.sort_values(of)
     kind = _kind(source, value)
@@ -159,7 +142,7 @@ def _term(source: Source, of: Column) -> tuple[str, list[Expr]]:
 
 
 def _kind(source: Source, value: Expr) -> Kind:
-    return source.engine.describe(sql("SELECT $value AS v FROM $rows AS r", value=value, rows=source.rows()))[0].kind
+    return source.engine.describe(select({"v": value}, source.rows()))[0].kind
 
 
 def _number(value: Expr, *, whole: bool = True) -> list[Expr]:
@@ -187,19 +170,14 @@ def _time(source: Source, preset: Preset, request: Request) -> tuple[Expr, str]:
     )
 
 
-def _given(source: Source, preset: Preset, columns: list[Column]) -> dict[str, Expr]:
-    """For each column that an event can omit, whether it has it: its JSON record or its file may lack the column."""
-    files, flags = source.files, {}
-    in_file = [files.columns_of(index) for index in range(len(files.files))] if files else []
-    for col in columns:
-        tests = [_is_no_placeholder(col, preset)]
-        if isinstance(files, JsonFiles) and files.stored.get(col.name):
-            tests.append(call("list_contains", call("json_keys", column(RECORD)), col.name))
-        elif lacking := [index for index, names in enumerate(in_file) if col.name not in names]:
-            tests.append(sql("$file NOT IN ($lacking)", file=column(FILE), lacking=lacking))
-        if any(tests):
-            flags[col.name] = all_of(tests)
-    return flags
+def _gives(source: Source, preset: Preset, col: Column, file_lacks_it: Expr | None) -> Expr | None:
+    """Whether an event has a column, which its JSON record or its file may lack. None if every event has it."""
+    tests = [_is_no_placeholder(col, preset)]
+    if isinstance(source.files, JsonFiles) and source.files.stored.get(col.name):
+        tests.append(call("list_contains", call("json_keys", column(RECORD)), col.name))
+    elif file_lacks_it:
+        tests.append(negated(file_lacks_it))
+    return all_of(tests) if any(tests) else None
 
 
 def _is_no_placeholder(col: Column, preset: Preset) -> Expr | None:
@@ -212,24 +190,24 @@ def _faults(source: Source, preset: Preset, request: Request, time: Expr) -> Ite
     if marker := preset.marker:
         word = call("coalesce", cast(marker.ref, "VARCHAR"), "")
         reason = call("concat", f"{marker.name} '", call("left", word, 60), "' is not a known operation")
-        yield sql("$operation IS NULL", operation=preset.operation), reason
+        yield is_null(preset.operation), reason
     key = source.schema.pick(request.key, "--key")
-    has_row = sql("$operation < $truncate", operation=preset.operation, truncate=TRUNCATE)
-    yield all_of([has_row, *(sql("$part IS NULL", part=part.ref) for part in key)]), "the event's key is NULL"
+    has_row = _operation_is(preset, PUT, DELETE)
+    yield all_of([has_row, *(is_null(part.ref) for part in key)]), "the event's key is NULL"
     if request.format == "rows":  # no database vouches that this is a primary key
         yield all_of([has_row, Identity(source.dialect, key, ()).is_blank()]), "the event's key is blank"
     if request.history:
-        yield sql("$time IS NULL", time=time), "the event has no time, which --history needs"
+        yield is_null(time), "the event has no time, which --history needs"
 
 
 def _rejected(source: Source, fault: Expr, request: Request) -> list[Rejected]:
     is_faulty = sql("$fault IS NOT NULL", fault=fault)
-    faulty = sql("SELECT $fault FROM $rows AS r WHERE $faulty", fault=fault, rows=source.rows(), faulty=is_faulty)
+    faulty = select([fault], source.rows(), is_faulty)
     if not (count := source.engine.count(faulty)):
         return []
     if not request.rejects:
         (reason,) = source.engine.one(sql("SELECT * FROM $faulty AS f LIMIT 1", faulty=faulty))
-        raise unreadable(source.place_of(is_faulty), reason, count)
+        raise changes.unreadable(source.place_of(is_faulty), reason, count)
     template = """SELECT $file, _onerow_row, $fault, $event FROM (
                     SELECT *, row_number() OVER (PARTITION BY $file ORDER BY $position) AS _onerow_row FROM $all AS r
                   ) AS r WHERE $wanted ORDER BY $position"""

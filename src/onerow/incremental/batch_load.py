@@ -1,4 +1,4 @@
-"""One staged batch and its target: what every load mode, and `snapshot`, works with."""
+"""The load of one staged batch into its target: what every mode of `load`, and `snapshot`, works with."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ from functools import cached_property
 from onerow.backends.plan import Plan
 from onerow.core.errors import InputError, counted
 from onerow.core.options import share
-from onerow.incremental.settings import Settings
 from onerow.incremental.staging import Batch
 from onerow.io.sources import Source
 from onerow.ranking import evidence
@@ -15,54 +14,52 @@ from onerow.ranking.groups import DuplicateGroups
 from onerow.rules import edits
 from onerow.rules.classify import Rule
 from onerow.rules.identity import Identity, Order
+from onerow.rules.relations import all_equal
 from onerow.rules.timeline import omitted
-from onerow.sqlgen.changes import Insert
 from onerow.sqlgen.schema import Schema
 from onerow.sqlgen.trees import Expr, all_of, cast, column, qualified, sql
 
 GUARDED_ROWS = 100  # fewer stored rows than this may shrink freely
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Counts:
+    """Each input row is inserted, updated, unchanged, stale, repeated or deleted."""
+
+    rows_in: int = 0
     inserted: int = 0
     updated: int = 0
     unchanged: int = 0
     stale: int = 0
     repeated: int = 0
     deleted: int = 0
-    replaced: int = 0  # stored rows that a replacing mode deleted
+    replaced: int = 0  # stored rows that replace or replace-window deleted
     ties: int = 0
     blank_keys: int = 0
 
-    @property
-    def rows_in(self) -> int:
-        return self.inserted + self.updated + self.unchanged + self.stale + self.repeated + self.deleted
 
-
-@dataclass(frozen=True)
-class Job:
-    plan: Plan
-    batch: Batch
-    settings: Settings
-    rereads_files: bool = False  # the batch has every loaded file that outranks one of its new files
+class BatchLoad:
+    def __init__(self, batch: Batch, *, rereads_files: bool = False) -> None:
+        self.batch, self.source, self.settings = batch, batch.source, batch.settings
+        self.plan, self.target, self.engine = batch.plan, batch.plan.target, batch.plan.engine
+        self.rereads_files = rereads_files  # the batch has every loaded file that outranks one of its new files
 
     @cached_property
     def identity(self) -> Identity:
-        return self.settings.identity(self.batch.source, self.batch.key)
+        return self.settings.identity(self.source, self.batch.key)
 
     @property
     def batch_col(self) -> str | None:
-        return self.settings.batch_column(self.batch.source.schema)
+        return self.settings.batch_column(self.source.schema)
 
     @cached_property
     def order(self) -> Order:
-        return Order.of(self.batch.source, self.settings.options)
+        return Order.of(self.source, self.settings.options)
 
     @cached_property
     def values(self) -> dict[str, Expr]:
         """Each column that a load writes, as an expression over a row of the batch."""
-        options, schema, dialect = self.settings.options, self.batch.schema, self.plan.engine.dialect
+        options, schema, dialect = self.settings.options, self.batch.schema, self.engine.dialect
         values: dict[str, Expr] = {col.name: col.ref for col in self.batch.columns}
         if "stamp" in options:
             stamp = schema.find(options["stamp"], "--stamp")
@@ -80,43 +77,34 @@ class Job:
 
         There are none if a change of type may rewrite the table and so renumber it.
         """
-        are_stable = self.plan.target.exists and not self.batch.retyped
-        return edits.row_ids(self.plan.engine.dialect, self.batch.schema) if are_stable else {}
+        are_stable = self.target.exists and not self.batch.retyped
+        return edits.row_ids(self.engine.dialect, self.batch.schema) if are_stable else {}
 
     def is_row_of(self, changes: Expr, by_key: Expr) -> Expr:
         """Whether `t` is the stored row of `b`, one of the `changes`: by row id if there is one, else `by_key`."""
         if not self.row_ids:
             return by_key
-        same = [
-            sql("$id = $carried", id=qualified(value, "t"), carried=column(name, "b"))
-            for name, value in self.row_ids.items()
-        ]
-        return all_of([*same, self.plan.engine.dialect.row_id_among([*map(column, self.row_ids)], changes)])
+        same = all_equal((qualified(value, "t"), column(name, "b")) for name, value in self.row_ids.items())
+        return all_of([same, self.engine.dialect.row_id_among([*map(column, self.row_ids)], changes)])
 
     @cached_property
     def partial(self) -> list[str]:
         """The columns that only some of the batch's files have."""
-        flags = {col.name for col in self.plan.engine.describe(self.batch.source.relation)}
+        flags = {col.name for col in self.engine.describe(self.source.relation)}
         return [col.name for col in self.batch.columns if omitted(col.name) in flags]
 
     def duplicate_groups(self, partial: Sequence[str] = ()) -> DuplicateGroups:
-        source, rule = self.batch.source, Rule(self.identity, self.order)
-        duplicates = DuplicateGroups(source, rule, source.rows(), self.plan.materialize, partial=partial)
-        self.check_ties(rule, duplicates.ties, by_position=source.ordered)
+        rule = Rule(self.identity, self.order)
+        duplicates = DuplicateGroups(self.source, rule, self.batch.rows, self.plan.materialize, partial=partial)
+        self.check_ties(rule, duplicates.ties, by_position=self.source.ordered)
         return duplicates
 
     def check_ties(self, rule: Rule, ties: int, *, by_position: bool) -> None:
         """Refuse ties where they are not allowed, and otherwise say how they were broken."""
-        source = self.batch.source
+        source = self.source
         evidence.refuse_ties(source, rule, ties, by_position=by_position)
         if ties:
             source.session.warn(evidence.tie_warning(source, rule, ties))
-
-    def insert(self, rows: Expr, count: int) -> None:
-        order = self.plan.engine.dialect.insertion_order(self.batch.layout)
-        template = "SELECT $values FROM $rows AS n ORDER BY $order"
-        query = sql(template, values=list(self.values.values()), rows=rows, order=order)
-        self.plan.changes.rows.append(Insert(self.plan.target.name, list(self.values), query, count))
 
     @property
     def max_shrink(self) -> float:
@@ -126,7 +114,7 @@ class Job:
         """Refuse a batch, or a `part` of one, that looks like a half-written export."""
         if self.max_shrink == 1:
             return
-        place = f"{self.batch.source.label} {part}".rstrip()
+        place = f"{self.source.label} {part}".rstrip()
         way_out = "Check that the export is complete; if it is, pass --max-shrink 100%."
         if not after:
             raise InputError(f"{place}: it has no rows, and an empty export is usually a failed one. {way_out}")

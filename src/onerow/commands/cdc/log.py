@@ -5,11 +5,11 @@ from pathlib import Path
 
 from onerow.backends.session import Session
 from onerow.backends.state import State
-from onerow.commands.cdc.changes import DELETE, OPERATION, PUT, Changes, Request, has
-from onerow.commands.cdc.events import ENVELOPES, JsonLog
+from onerow.commands.cdc.changes import DELETE, PUT, Changes, operation_is
 from onerow.commands.cdc.formats.presets import is_full_load
-from onerow.commands.cdc.formats.tabular import tabular_changes
-from onerow.commands.cdc.memory import require_known_table
+from onerow.commands.cdc.json_log.reader import ENVELOPES, JsonLog
+from onerow.commands.cdc.request import Request
+from onerow.commands.cdc.row_log import read_rows
 from onerow.core.errors import InputError, counted, listed
 from onerow.core.options import flag
 from onerow.incremental.loaded_files import LoadedFiles
@@ -18,12 +18,12 @@ from onerow.io.files.file_set import DataFile
 from onerow.io.files.listing import PIPE
 from onerow.io.sources import open_source
 from onerow.rules.identity import TEXTUAL, Identity
-from onerow.sqlgen.trees import sql
+from onerow.rules.relations import where
 
 
 class Log:
     def __init__(self, place: object, request: Request, session: Session, settings: Settings) -> None:
-        self._place, self._request, self._session, self._settings = place, request, session, settings
+        self._place, self._request, self._session = place, request, session
         self._is_json = request.format in ENVELOPES
         for option in ("where", "query", "op_col", "order_by") if self._is_json else ("table",):
             if option in session.options:
@@ -35,17 +35,16 @@ class Log:
             session.options["types"] = request.types
         self.loaded_files = LoadedFiles(place, session)
         if request.rejects:
-            self._require_rejects_apart()
+            self._require_rejects_apart(settings.options["rejects"])
 
     def pending(self, state: State | None) -> list[DataFile] | None:
         """The files to read, or None for whatever there is. With no positions, only its file shows a replay."""
         files = self.loaded_files.files
-        skips = self.loaded_files.is_folder or not self._settings.facts.get("positioned")
-        tracked = skips and files and all(file.is_rereadable for file in files)
-        if not tracked:
+        skips = self.loaded_files.is_folder or not self._request.positioned
+        if not (skips and files and all(file.is_rereadable for file in files)):
             return None
         pending = self.loaded_files.pending(state)
-        if state and self._request.format == "dms" and self._settings.facts.get("positioned"):
+        if state and self._request.format == "dms" and self._request.positioned:
             self._refuse_reload(pending, state)
         return pending
 
@@ -70,9 +69,7 @@ class Log:
         changes, engine = self._read(only), self._session.local
         if all(part.kind in TEXTUAL for part in changes.key):
             is_blank = Identity(engine.dialect, changes.key, ()).is_blank()
-            template = "SELECT 1 FROM $rows AS r WHERE $has_key AND $is_blank"
-            query = sql(template, rows=changes.relation, has_key=has(OPERATION, PUT, DELETE), is_blank=is_blank)
-            if count := engine.count(query):
+            if count := engine.count(where(changes.relation, operation_is(PUT, DELETE), is_blank)):
                 self._session.warn(
                     f"{counted(count, 'event')} with a blank key changed one and the same row. "
                     "Check that --key is the source table's primary key."
@@ -82,21 +79,19 @@ class Log:
     def _read(self, only: list[DataFile] | None) -> Changes:
         session, request = self._session, self._request
         if not self._is_json:
-            return tabular_changes(open_source(self._place, session, only=only), request)
+            return read_rows(open_source(self._place, session, only=only), request)
         if not (self.loaded_files.files and isinstance(self._place, str | os.PathLike)):
             raise InputError(f"A {request.format} log is read from files of JSON, or from - for standard input.")
         place = os.fspath(self._place)
         self.loaded_files.listing.warn_of_skipped(session)
         session.step("Reading")
         label = "standard input" if place == PIPE else place
-        changes = JsonLog(label, only or self.loaded_files.files, request, session).changes()
-        require_known_table(changes, request, self._settings)
+        changes = JsonLog(label, only or self.loaded_files.files, request, session).read()
         if unknown := [name for name in request.types if not changes.schema.get(name)]:
             session.warn(f"--types names {listed(unknown)}, which no event here has.")
         return changes
 
-    def _require_rejects_apart(self) -> None:
-        rejects = self._settings.options["rejects"]
+    def _require_rejects_apart(self, rejects: str | Path) -> None:
         path = Path(rejects).expanduser().resolve()
         inputs = [file.path.resolve() for file in self.loaded_files.files if file.path]
         if inputs and (path in inputs or path.is_relative_to(Path(str(self._place)).expanduser().resolve())):

@@ -1,89 +1,60 @@
-"""Applies a batch of events to a table of current rows, or to a history."""
+"""Merges a batch of events into a table of current rows, or into a history."""
 
 from collections import Counter
 
-from onerow.commands.cdc import moves
-from onerow.commands.cdc.changes import ARRIVAL, DELETE, OPERATION, PUT, has
-from onerow.commands.cdc.event_store import NEW, ORIGIN, ROW, TRUNCATED, EventStore
-from onerow.commands.cdc.key_updates import update_changed_keys
+from onerow.commands.cdc.changes import DELETE, OPERATION, PUT, operation_is
+from onerow.commands.cdc.event_store import NEW, ORIGIN, ROW, TRUNCATED, EventStore, is_new_key
+from onerow.commands.cdc.foreign_keys import update_changed_keys
+from onerow.commands.cdc.key_changes import with_move_log, with_moved_values
 from onerow.core.errors import listed
 from onerow.incremental.scd2.table import define_history, insert_versions
 from onerow.incremental.writes import ChangeWriter
+from onerow.rules.relations import count_each, negated, select, where, with_columns
 from onerow.rules.scd2 import versions
-from onerow.rules.timeline import DELETED, TIME, completed, is_current, omitted
+from onerow.rules.timeline import DELETED, TIME, is_current, omitted
 from onerow.rules.upsert import MATCHED, OUTCOME, ChangeClassifier, ChangeOutcome, having
-from onerow.sqlgen.trees import Expr, Part, alias, all_of, any_of, column, count_if, sql
+from onerow.sqlgen.trees import Expr, all_of, any_of, column, sql
 
 
-def apply_to_table(store: EventStore) -> Counter[str]:
-    plan, batch = store.plan, store.batch
-    rows = store.target_rows()
-    events = store.with_truncates(moves.with_move_log(_earlier_events(store, rows), store))
-    needed = plan.materialize(_needed(moves.with_moved_values(events, store), store), "needed")
-    newest = store.newest(_completed(needed, store), store.matcher.parts()) if store.partial else needed
-    classified = _classified(newest, rows, store)
+def merge_into_table(store: EventStore) -> Counter[str]:
+    plan, batch, rows = store.plan, store.batch, store.target_rows
+    earlier = [] if store.is_first else [store.earlier_events()]
+    if earlier and (store.partial or store.truncates):
+        earlier.append(store.events(rows, ROW, store.columns, {OPERATION: PUT}))
+    events = with_moved_values(store.with_truncates(with_move_log(earlier, store)), store)
+    needed = plan.materialize(_needed(events, store), "needed")
+    classified = _classified(store.newest(store.completed(needed)) if store.partial else needed, rows, store)
     if store.partial or not store.is_first:  # otherwise it only reads `needed`
         classified = plan.materialize(classified, "classified")
     counts, outcomes = _counts(classified, store)
-    if outcomes[ChangeOutcome.INSERTED]:
-        _warn_of_unknown_values(having(classified, ChangeOutcome.INSERTED), store)
 
     batch.define(plan.target)
     if store.moves and plan.target.exists and plan.target.database.is_referenced(plan.target.name):
-        classified, outcomes = update_changed_keys(classified, outcomes, rows, store)
+        classified, outcomes = update_changed_keys(classified, outcomes, store)
     values: dict[str, Expr] = {col.name: col.ref for col in store.columns}
     updated = [col.name for col in store.columns if col not in batch.key]
-    ChangeWriter(plan, batch, store.matcher, values, updated, store.matcher.joins("t", "b")).write(classified, outcomes)
+    ChangeWriter(batch, store.matcher, values, updated, store.matcher.joins("t", "b")).write(classified, outcomes)
     store.save(needed)
     return counts
 
 
-def apply_to_history(store: EventStore) -> Counter[str]:
+def merge_into_history(store: EventStore) -> Counter[str]:
     """The versions of the batch's keys are built again from all their events."""
-    plan, batch = store.plan, store.batch
+    plan, batch, stored = store.plan, store.batch, store.target_rows
     events = plan.materialize(store.without_replays(store.with_truncates([store.earlier_events()])), "events")
-    whole = _completed(moves.with_moved_values(events, store), store)
+    whole = store.completed(with_moved_values(events, store))
     timeline = plan.materialize(_one_event_per_time(whole, store), "timeline")
     names = [col.name for col in store.columns]
     history = plan.materialize(versions(timeline, store.matcher, names, store.order(newest_first=False)), "versions")
-    stored = store.among(batch.stored(plan.target), store.keys)
-    current = sql("SELECT * FROM $stored AS s WHERE $current", stored=stored, current=is_current())
-    newest = sql("SELECT * FROM $timeline AS e WHERE _onerow_is_last", timeline=timeline)
-    classified = _classified(newest, current, store)
-    counts, outcomes = _counts(classified, store)
-    if outcomes[ChangeOutcome.INSERTED]:
-        _warn_of_unknown_values(having(classified, ChangeOutcome.INSERTED), store)
+    newest = where(timeline, sql("_onerow_is_last"))
+    counts, _ = _counts(_classified(newest, where(stored, is_current()), store), store)
     before, after = plan.engine.count(stored), plan.engine.count(history)
     counts["versions"] = after - before
-    define_history(plan, batch)
+    define_history(batch)
     store.delete_keys(plan.target.name, before)
-    insert_versions(plan, batch, store.columns, history, after)
+    insert_versions(batch, store.columns, history, after)
     store.save(events)
     return counts
-
-
-def _warn_of_unknown_values(rows: Expr, store: EventStore) -> None:
-    if not store.partial:
-        return
-    counts = [count_if(column(omitted(name))) for name in store.partial]
-    unknown = store.engine.one(sql("SELECT $counts FROM $rows AS r", counts=counts, rows=rows))
-    if names := [name for name, count in zip(store.partial, unknown, strict=True) if count]:
-        store.plan.target.session.warn(f"Some new rows are NULL in {listed(names)}: no event so far gives a value.")
-
-
-def _completed(events: Expr, store: EventStore) -> Expr:
-    order = store.order(newest_first=True)
-    return completed(events, store.names, store.partial, parts=store.matcher.parts(), newest_first=order)
-
-
-def _earlier_events(store: EventStore, rows: Expr) -> list[Expr]:
-    if store.is_first:
-        return []
-    events = [store.earlier_events()]
-    if store.partial or store.truncates:
-        values: dict[str, Part] = {col.name: col.ref for col in store.columns}
-        events.append(store.events(rows, ROW, values | {OPERATION: PUT}))
-    return events
 
 
 def _needed(events: Expr, store: EventStore) -> Expr:
@@ -91,20 +62,17 @@ def _needed(events: Expr, store: EventStore) -> Expr:
 
     The newest put of a key change is needed too, since the delete of its old key may be yet to come.
     """
-    parts = store.matcher.parts()
     if not store.partial:
-        return store.newest(events, parts)
+        return store.newest(events)
     template = """$gives AND count(CASE WHEN $gives THEN 1 END)
                   OVER (PARTITION BY $parts ORDER BY $order ROWS UNBOUNDED PRECEDING) = 1"""
-    givers = [sql("TRUE"), *(sql("NOT $omits", omits=column(omitted(name))) for name in store.partial)]
+    givers = [sql("TRUE"), *(negated(column(omitted(name))) for name in store.partial)]
     if store.moves_values:
-        givers.append(sql("coalesce($arrival < 0, FALSE)", arrival=column(ARRIVAL)))
-    order = store.order(newest_first=True)
-    return sql(
-        "SELECT $names FROM (SELECT *, $needed AS _onerow_needed FROM $events AS e) AS e WHERE _onerow_needed",
-        names=[*map(column, store.names)],
-        needed=any_of(sql(template, gives=gives, parts=parts, order=order) for gives in givers),
-        events=events,
+        givers.append(is_new_key())
+    parts, order = store.matcher.parts(), store.order(newest_first=True)
+    is_needed = any_of(sql(template, gives=gives, parts=parts, order=order) for gives in givers)
+    return select(
+        map(column, store.names), with_columns(events, {"_onerow_needed": is_needed}), column("_onerow_needed")
     )
 
 
@@ -137,19 +105,18 @@ def _classified(newest: Expr, rows: Expr, store: EventStore) -> Expr:
     carried: list[Expr] = [column(name, "b") for name in [ORIGIN, *map(omitted, store.partial)]]
     if store.is_first:
         return classifier.classify_first(newest, carried)
-    stored = sql("SELECT *, $matched FROM $rows AS t", matched=alias(True, MATCHED), rows=rows)
-    return classifier.classify(newest, stored, None, carried)
+    return classifier.classify(newest, with_columns(rows, {MATCHED: True}), None, carried)
 
 
 def _counts(classified: Expr, store: EventStore) -> tuple[Counter[str], Counter[ChangeOutcome]]:
-    """The counts to report, and the number of keys with each outcome.
+    """The counts to report, and the number of keys with each outcome. Warns of new rows with unknown values.
 
     One of a key's events in the batch is reported under the key's outcome, and the rest as repeated.
     """
     in_batch = sql("TRUE")
     if not store.is_first and (store.truncates or store.moves_values):  # other keys are classified too
         template = "EXISTS (SELECT 1 FROM $incoming AS b WHERE $same)"
-        same = all_of([store.matcher.joins("c", "b"), has(OPERATION, PUT, DELETE, table="b")])
+        same = all_of([store.matcher.joins("c", "b"), operation_is(PUT, DELETE, table="b")])
         in_batch = sql(template, incoming=store.incoming, same=same)
     template = """SELECT outcome, origin, sent, count(*) FROM (
                     SELECT $outcome AS outcome, $origin AS origin, $sent AS sent FROM $classified AS c
@@ -169,4 +136,9 @@ def _counts(classified: Expr, store: EventStore) -> tuple[Counter[str], Counter[
         if is_in_batch:
             counts["repeated"] -= keys
             counts[label] += keys
+    if outcomes[ChangeOutcome.INSERTED] and store.partial:
+        flags = [column(omitted(name)) for name in store.partial]
+        unknown = store.engine.one(count_each(having(classified, ChangeOutcome.INSERTED), flags))
+        if names := [name for name, count in zip(store.partial, unknown, strict=True) if count]:
+            store.plan.target.session.warn(f"Some new rows are NULL in {listed(names)}: no event so far gives a value.")
     return counts, outcomes
