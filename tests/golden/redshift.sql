@@ -50,7 +50,7 @@ GROUP BY
   _onerow_hash
 HAVING
   COUNT(*) > 1;
-CREATE TEMPORARY TABLE "_onerow_rivals_x" AS
+CREATE TEMPORARY TABLE "_onerow_ranked_x" AS
 SELECT
   "id",
   "name",
@@ -119,7 +119,7 @@ FROM (
     "id",
     "name",
     "at"
-  FROM "_onerow_rivals_x" AS c
+  FROM "_onerow_ranked_x" AS c
   WHERE
     NOT "_onerow_kept"
 ) AS r;
@@ -133,7 +133,7 @@ WHERE
         "id",
         "name",
         "at"
-      FROM "_onerow_rivals_x" AS c
+      FROM "_onerow_ranked_x" AS c
       WHERE
         NOT "_onerow_kept"
     ) AS b
@@ -187,7 +187,7 @@ FROM (
     "id",
     "name",
     "at"
-  FROM "_onerow_rivals_x" AS c
+  FROM "_onerow_ranked_x" AS c
   WHERE
     "_onerow_kept"
 ) AS t
@@ -200,7 +200,7 @@ WHERE
         "id",
         "name",
         "at"
-      FROM "_onerow_rivals_x" AS c
+      FROM "_onerow_ranked_x" AS c
       WHERE
         NOT "_onerow_kept"
     ) AS b
@@ -297,9 +297,9 @@ FROM (
     COALESCE(FNV_HASH("id", 1), 1) AS _onerow_hash
   FROM (
     SELECT
-      "id" AS "id",
-      "name" AS "name",
-      "at" AS "at",
+      "id",
+      "name",
+      "at",
       "_onerow_position",
       "_onerow_file",
       "_onerow_deleted"
@@ -335,26 +335,28 @@ SELECT
       NOT t."_onerow_found" IS NULL
     )
     THEN 0
-    WHEN NOT COALESCE(b."id" = t."id", b."id" IS NULL AND t."id" IS NULL)
-    OR NOT COALESCE(
-      (
-        COLLATE(b."name", 'case_sensitive') || CHR(1)
-      ) = (
-        COLLATE(t."name", 'case_sensitive') || CHR(1)
-      ),
-      (
-        COLLATE(b."name", 'case_sensitive') || CHR(1)
-      ) IS NULL
-      AND (
-        COLLATE(t."name", 'case_sensitive') || CHR(1)
-      ) IS NULL
+    WHEN NOT (
+      COALESCE(b."id" = t."id", b."id" IS NULL AND t."id" IS NULL)
+      AND COALESCE(
+        (
+          COLLATE(b."name", 'case_sensitive') || CHR(1)
+        ) = (
+          COLLATE(t."name", 'case_sensitive') || CHR(1)
+        ),
+        (
+          COLLATE(b."name", 'case_sensitive') || CHR(1)
+        ) IS NULL
+        AND (
+          COLLATE(t."name", 'case_sensitive') || CHR(1)
+        ) IS NULL
+      )
     )
     THEN 1
-    WHEN NOT COALESCE(b."at" = t."at", b."at" IS NULL AND t."at" IS NULL)
-    THEN 2
-    ELSE 3
+    WHEN COALESCE(b."at" = t."at", b."at" IS NULL AND t."at" IS NULL)
+    THEN 3
+    ELSE 2
   END AS "_onerow_outcome",
-  FALSE AS "_onerow_buried",
+  FALSE AS "_onerow_has_tombstone",
   (
     NOT t."_onerow_found" IS NULL
   )
@@ -379,9 +381,9 @@ FROM (
     "_onerow_deleted"
   FROM (
     SELECT
-      "id" AS "id",
-      "name" AS "name",
-      "at" AS "at",
+      "id",
+      "name",
+      "at",
       "_onerow_position",
       "_onerow_file",
       "_onerow_deleted"
@@ -401,7 +403,7 @@ UPDATE "public"."orders" AS t SET "name" = b."name", "at" = b."at"
 FROM (
   SELECT
     *
-  FROM "_onerow_classified_x" AS c
+  FROM "_onerow_classified_x" AS r
   WHERE
     "_onerow_outcome" IN (1, 2)
 ) AS b
@@ -419,10 +421,10 @@ SELECT
 FROM (
   SELECT
     *
-  FROM "_onerow_classified_x" AS c
+  FROM "_onerow_classified_x" AS r
   WHERE
     "_onerow_outcome" IN (0)
-) AS n;
+) AS r;
 -- new table
 CREATE TABLE "public"."fresh" (
   "id" BIGINT,
@@ -441,9 +443,9 @@ SELECT
   "at"
 FROM (
   SELECT
-    "id" AS "id",
-    "name" AS "name",
-    "at" AS "at",
+    "id",
+    "name",
+    "at",
     "_onerow_position",
     "_onerow_file"
   FROM "_onerow_staged_x" AS r

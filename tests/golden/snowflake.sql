@@ -47,7 +47,7 @@ GROUP BY
   "_onerow_hash"
 HAVING
   COUNT(*) > 1;
-CREATE TEMPORARY TABLE "_ONEROW_RIVALS_x" AS
+CREATE TEMPORARY TABLE "_ONEROW_RANKED_x" AS
 SELECT
   "id",
   "name",
@@ -108,7 +108,7 @@ FROM (
     "id",
     "name",
     "at"
-  FROM "_ONEROW_RIVALS_x" AS "c"
+  FROM "_ONEROW_RANKED_x" AS "c"
   WHERE
     NOT "_onerow_kept"
 ) AS "r";
@@ -122,7 +122,7 @@ WHERE
         "id",
         "name",
         "at"
-      FROM "_ONEROW_RIVALS_x" AS "c"
+      FROM "_ONEROW_RANKED_x" AS "c"
       WHERE
         NOT "_onerow_kept"
     ) AS "b"
@@ -151,7 +151,7 @@ FROM (
     "id",
     "name",
     "at"
-  FROM "_ONEROW_RIVALS_x" AS "c"
+  FROM "_ONEROW_RANKED_x" AS "c"
   WHERE
     "_onerow_kept"
 ) AS "t"
@@ -164,7 +164,7 @@ WHERE
         "id",
         "name",
         "at"
-      FROM "_ONEROW_RIVALS_x" AS "c"
+      FROM "_ONEROW_RANKED_x" AS "c"
       WHERE
         NOT "_onerow_kept"
     ) AS "b"
@@ -228,9 +228,9 @@ FROM (
     HASH("id") AS "_onerow_hash"
   FROM (
     SELECT
-      "id" AS "id",
-      "name" AS "name",
-      "at" AS "at",
+      "id",
+      "name",
+      "at",
       "_onerow_position",
       "_onerow_file",
       "_onerow_deleted"
@@ -268,22 +268,18 @@ SELECT
     THEN 0
     WHEN NOT (
       "b"."id" IS NOT DISTINCT FROM "t"."id"
-    )
-    OR NOT (
-      (
+      AND (
         COLLATE("b"."name", '')
       ) IS NOT DISTINCT FROM (
         COLLATE("t"."name", '')
       )
     )
     THEN 1
-    WHEN NOT (
-      "b"."at" IS NOT DISTINCT FROM "t"."at"
-    )
-    THEN 2
-    ELSE 3
+    WHEN "b"."at" IS NOT DISTINCT FROM "t"."at"
+    THEN 3
+    ELSE 2
   END AS "_onerow_outcome",
-  FALSE AS "_onerow_buried",
+  FALSE AS "_onerow_has_tombstone",
   (
     NOT "t"."_onerow_found" IS NULL
   )
@@ -308,9 +304,9 @@ FROM (
     "_onerow_deleted"
   FROM (
     SELECT
-      "id" AS "id",
-      "name" AS "name",
-      "at" AS "at",
+      "id",
+      "name",
+      "at",
       "_onerow_position",
       "_onerow_file",
       "_onerow_deleted"
@@ -330,7 +326,7 @@ UPDATE "DB"."ONEROW_x"."orders" AS "t" SET "name" = "b"."name", "at" = "b"."at"
 FROM (
   SELECT
     *
-  FROM "_ONEROW_CLASSIFIED_x" AS "c"
+  FROM "_ONEROW_CLASSIFIED_x" AS "r"
   WHERE
     "_onerow_outcome" IN (1, 2)
 ) AS "b"
@@ -348,10 +344,10 @@ SELECT
 FROM (
   SELECT
     *
-  FROM "_ONEROW_CLASSIFIED_x" AS "c"
+  FROM "_ONEROW_CLASSIFIED_x" AS "r"
   WHERE
     "_onerow_outcome" IN (0)
-) AS "n";
+) AS "r";
 -- new table
 CREATE TABLE "DB"."ONEROW_x"."fresh" (
   "id" NUMBER(38,0),
@@ -370,9 +366,9 @@ SELECT
   "at"
 FROM (
   SELECT
-    "id" AS "id",
-    "name" AS "name",
-    "at" AS "at",
+    "id",
+    "name",
+    "at",
     "_onerow_position",
     "_onerow_file"
   FROM "_ONEROW_STAGED_x" AS "r"
