@@ -51,7 +51,7 @@ class Api:
         if inner[2:]:
             return {"rowAccessPolicies": table.about.get("rowAccessPolicies", [])}
         resource = {"tableReference": reference | {"tableId": inner[1]}, "schema": {"fields": table.fields}}
-        return resource | {"type": "TABLE", "location": LOCATION} | table.about
+        return resource | {"type": "TABLE", "location": LOCATION, "numRows": str(len(table.rows))} | table.about
 
     def _job(self, job, upload=None):
         ((kind, config),) = [
