@@ -9,7 +9,6 @@ import pyarrow as pa
 import pytest
 
 import onerow
-from onerow.backends.duckdb.capabilities import CAPABILITIES
 from onerow.backends.duckdb.catalog import DuckDBDatabase
 
 BATCH = pa.table({"id": [1, 1], "v": [1, 2]})
@@ -75,7 +74,7 @@ def test_the_write_ahead_log_has_its_databases_mode(duck):
 
 
 def test_a_backend_that_says_nothing_of_private_tables_keeps_no_backup(duck, monkeypatch):
-    monkeypatch.setattr(DuckDBDatabase, "capabilities", replace(CAPABILITIES, table_grants=None))
+    monkeypatch.setattr(DuckDBDatabase, "capabilities", replace(DuckDBDatabase.capabilities, table_grants=None))
     target = duck.create("t", {"id": "bigint"}, [(1,), (1,)])
     with pytest.raises(onerow.InputError, match="table grants"):
         onerow.dedupe(target, in_place=True)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 from uuid import uuid4
 
@@ -49,13 +50,10 @@ class Engine(ABC):
 
     @abstractmethod
     def stage(self, rows: "pa.RecordBatchReader") -> exp.Table:
-        """Copy rows into a temporary table, which lasts until `close`."""
+        """Copy rows into a temporary table, which lasts until the session ends."""
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[None]: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
 
     @property
     def host(self) -> "Engine":
@@ -80,12 +78,18 @@ class Engine(ABC):
         """A query's rows as the engine's own kind of frame, if the caller works with those; else None."""
         return None
 
+    @cached_property
+    def temporaries(self) -> list[exp.Table]:
+        """The names given out so far. A connection that outlives the session must have those tables dropped."""
+        return []
+
     def temporary(self, purpose: str) -> exp.Table:
         """An unused name for a temporary table."""
-        return trees.table(f"{trees.HELPER_PREFIX}{purpose}_{uuid4().hex[:8]}")
+        self.temporaries.append(trees.table(f"{trees.HELPER_PREFIX}{purpose}_{uuid4().hex[:8]}"))
+        return self.temporaries[-1]
 
     def materialize(self, query: Expr, purpose: str = "rows") -> exp.Table:
-        """Keep a query's rows in a temporary table, which lasts until `close`."""
+        """Keep a query's rows in a temporary table, which lasts until the session ends."""
         table = self.temporary(purpose)
         self.fill(table, query)
         return table
@@ -143,6 +147,17 @@ class Database(ABC):
     def apply(self, target: "Table", changes: ChangeSet, state: "State") -> None:
         """Commit the changes together with the state, all or nothing."""
 
+    @abstractmethod
+    def table_identity(self, target: "Table", previous: "Document") -> "Document":
+        """What lets `is_same_table` recognise the table later. Its field `empty`, if set, says that it has no rows.
+
+        `previous` is the last run's identity, with the field `key` added if the table is a load's target.
+        """
+
+    @abstractmethod
+    def is_same_table(self, target: "Table", identity: "Document") -> bool:
+        """False if a table that has rows was recreated, swapped or restored since `identity` was recorded."""
+
     # Safety guards. Each default refuses, unless `capabilities` states that the engine has no such thing.
 
     def lock(self, stored: Stored) -> None:
@@ -186,19 +201,6 @@ class Database(ABC):
         """Whether an existing view still needs `with_readers_rights`."""
         self._require_absent("owner_rights_views")
         return False
-
-    def table_identity(self, target: "Table", previous: "Document") -> "Document":
-        """What lets `is_same_table` recognise the table later. Its field `empty`, if set, says that it has no rows.
-
-        `previous` is the last run's identity, with the field `key` added if the table is a load's target.
-        """
-        self._require_absent("table_identity")
-        return {}
-
-    def is_same_table(self, target: "Table", identity: "Document") -> bool:
-        """False if a table that has rows was recreated, swapped or restored since `identity` was recorded."""
-        self._require_absent("table_identity")
-        return True
 
     def unique_keys(self, table: exp.Table) -> list[UniqueKey]:
         self._require_absent("unique_indexes")

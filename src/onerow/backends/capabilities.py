@@ -17,4 +17,3 @@ class Capabilities:
     inheritance: bool | None = None  # `has_child_tables`
     table_grants: bool | None = None  # `made_private`
     owner_rights_views: bool | None = None  # `with_readers_rights`, `view_bypasses_policies`
-    table_identity: bool | None = None  # `table_identity`, `is_same_table`

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 
 from sqlglot import ErrorLevel, exp
 
@@ -14,6 +15,20 @@ from onerow.sqlgen.trees import Expr, array, call, cast, column, sql
 
 # Unicode's White_Space, spelt out because each engine's \s means something else.
 SPACES = " \t\n\v\f\r\x85\xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u2028\u2029\u202f\u205f\u3000"
+
+# DuckDB's type for each kind whose values it can all hold in one.
+DUCKDB_TYPES = {
+    Kind.TEXT: "VARCHAR",
+    Kind.FLOAT: "DOUBLE",
+    Kind.BOOLEAN: "BOOLEAN",
+    Kind.DATE: "DATE",
+    Kind.TIME: "TIME",
+    Kind.TIMESTAMP: "TIMESTAMP",
+    Kind.INSTANT: "TIMESTAMP WITH TIME ZONE",
+    Kind.UUID: "UUID",
+    Kind.BINARY: "BLOB",
+    Kind.JSON: "JSON",
+}
 
 
 @dataclass(frozen=True)
@@ -28,11 +43,18 @@ class Dialect:
     name: str  # SQLGlot's name for it
     longest_name = 10_000  # bytes in the name of a table or a column
     transactional_ddl = True  # whether CREATE and ALTER roll back with the rest of a transaction
-    composes = True  # whether it can put text into a Unicode normal form
     retypes_columns = True  # whether `retyped` can give a column any type
     groups_by_sorting = False  # whether sorting is the quicker way to group values that seldom repeat
     has_at_time_zone = True  # whether AT TIME ZONE turns a timestamp into an instant
     prefers_update = False  # whether UPDATE is a better way to change a row than DELETE and INSERT
+    sorts_inserts = True  # whether it skips blocks of rows by their ranges, so that order takes the place of partitions
+    row_id_columns: tuple[str, ...] = ("rowid",)  # they tell identical rows apart during one transaction
+    nfc_function: str | None = "nfc_normalize"  # it puts text into Unicode form NFC
+    primitives: str  # its fingerprint `Primitives`, as MODULE:CLASS, so that only a run that needs them imports them
+
+    @property
+    def composes(self) -> bool:
+        return self.nfc_function is not None
 
     def render(self, tree: Expr, *, pretty: bool = False) -> str:
         """The one place where a tree becomes text."""
@@ -84,12 +106,11 @@ class Dialect:
         return [create]
 
     def insertion_order(self, layout: Layout) -> Sequence[Expr]:
-        """DuckDB has no partitions, but skips the row groups that a filter rules out."""
-        return [part.ref for part in layout.partition_by]
+        return [part.ref for part in layout.partition_by] if self.sorts_inserts else []
 
     def row_id(self, table: str | None = None) -> Sequence[Expr]:
-        """The system columns that tell identical rows apart during one transaction. Empty if there are none."""
-        return [column("rowid", table)]
+        """Empty if the engine has none."""
+        return [column(name, table) for name in self.row_id_columns]
 
     def row_id_among(self, ids: Sequence[Expr], rows: Expr) -> Expr | None:
         """A condition that finds the rows of `t` with the `ids` in `rows`, on an engine whose join would scan `t`."""
@@ -155,8 +176,9 @@ class Dialect:
         return call("lower", text)
 
     def composed(self, text: Expr) -> Expr:
-        """Unicode form NFC."""
-        return call("nfc_normalize", text)
+        if self.nfc_function is None:
+            raise InputError(f"{self.name.title()} has no Unicode normal forms. Use --normalize case,space there.")
+        return call(self.nfc_function, text)
 
     def matches(self, text: Expr, pattern: str) -> Expr:
         """Whether the whole text matches a regular expression."""
@@ -187,7 +209,7 @@ class Dialect:
 
     def fingerprint_primitives(self) -> object:
         """This engine's rules.fingerprint.primitives.Primitives, which this layer cannot import to name."""
-        raise NotImplementedError
+        return resolve_name(self.primitives)(self)
 
 
 def type_from(types: Mapping[str, str], duckdb_type: str, default: str) -> str:
@@ -196,6 +218,11 @@ def type_from(types: Mapping[str, str], duckdb_type: str, default: str) -> str:
         if match := re.fullmatch(pattern, duckdb_type, re.DOTALL):
             return match.expand(native)
     return default
+
+
+def kind_from(kinds: Mapping[str, Kind], native: str) -> Kind:
+    """The kind for the first pattern that matches the type."""
+    return next((kind for pattern, kind in kinds.items() if re.fullmatch(pattern, native, re.DOTALL)), Kind.OTHER)
 
 
 def exact_interval(value: Expr) -> Expr:

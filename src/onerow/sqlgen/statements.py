@@ -26,6 +26,15 @@ def create_view(view: exp.Table, query: Expr, *, replace: bool = False) -> Expr:
     return exp.Create(this=view.copy(), kind="VIEW", expression=query, replace=replace)
 
 
+def qualify_view(root: Expr) -> None:
+    """Give a view's tables its catalog again, in place, for an engine that would seek them in the session's."""
+    create = root.find(exp.Create)
+    if create is not None and create.kind == "VIEW" and create.this.catalog:
+        for table in create.expression.find_all(exp.Table):
+            if table.db and not table.catalog:
+                table.set("catalog", name(create.this.catalog))
+
+
 def drop(table: exp.Table, kind: str = "TABLE") -> Expr:
     return exp.Drop(tables=[table.copy()], kind=kind, exists=True)
 
@@ -51,23 +60,23 @@ def values(rows: Sequence[Sequence[Part]]) -> Expr:
 
 def delete(table: exp.Table, condition: Expr, rows: Expr | None = None) -> Expr:
     """`condition` knows the table as `t`, and `rows` as `b`."""
-    using = None if rows is None else [_as(rows, "b")]
-    return exp.Delete(this=_as(table, "t"), using=using, where=exp.Where(this=condition.copy()))
+    using = None if rows is None else [aliased(rows, "b")]
+    return exp.Delete(this=aliased(table, "t"), using=using, where=exp.Where(this=condition.copy()))
 
 
 def update(table: exp.Table, values: Mapping[str, Part], condition: Expr, rows: Expr | None = None) -> Expr:
     """`values` and `condition` know the table as `t`, and `rows` as `b`."""
     return exp.Update(
-        this=_as(table, "t"),
+        this=aliased(table, "t"),
         expressions=[
             exp.EQ(this=exp.Column(this=name(column)), expression=node(value)) for column, value in values.items()
         ],
-        from_=None if rows is None else exp.From(this=_as(rows, "b")),
+        from_=None if rows is None else exp.From(this=aliased(rows, "b")),
         where=exp.Where(this=condition.copy()),
     )
 
 
-def _as(rows: Expr, alias: str) -> Expr:
+def aliased(rows: Expr, alias: str) -> Expr:
     relation = rows.copy() if isinstance(rows, exp.Table) else exp.Subquery(this=rows.copy())
     relation.set("alias", exp.TableAlias(this=exp.to_identifier(alias)))
     return relation

@@ -226,7 +226,7 @@ def test_csv_on_the_cluster_stays_as_typed_or_is_refused(plain, tmp_path):
 
 def test_what_spark_cannot_do_is_said(plain):
     source = plain.create("t", ORDERS, ROWS)
-    with pytest.raises(onerow.InputError, match="Unicode normal form"):
+    with pytest.raises(onerow.InputError, match="no Unicode normal forms"):
         onerow.check(source, key="v", normalize="unicode")
     with pytest.raises(onerow.InputError, match="Did you mean 't'"):
         onerow.check(plain.at("tt"))

@@ -1,6 +1,7 @@
 """What BigQuery's metadata says of its tables. Reading it is free."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from google.api_core import exceptions
@@ -10,9 +11,9 @@ from sqlglot import exp
 from onerow.backends.apply import SqlDatabase
 from onerow.backends.base import Stored
 from onerow.backends.bigquery import types
-from onerow.backends.bigquery.capabilities import CAPABILITIES
 from onerow.backends.bigquery.dialect import BigQuery
 from onerow.backends.bigquery.jobs import BRIEFLY, Jobs, applied
+from onerow.backends.capabilities import Capabilities
 from onerow.core.errors import EngineError, InputError
 from onerow.sqlgen.dialect import Layout
 from onerow.sqlgen.schema import Column
@@ -41,12 +42,10 @@ class Catalog:
         self._first_seen: dict[tuple[str, ...], bigquery.Table] = {}
 
     def metadata(self, name: exp.Table) -> bigquery.Table | None:
-        with self._jobs.translated():
-            try:
-                reference = bigquery.DatasetReference(name.catalog, name.db).table(name.name)
-                return self._client.get_table(reference, retry=BRIEFLY)
-            except exceptions.NotFound:
-                return None
+        reference = bigquery.DatasetReference(name.catalog, name.db).table(name.name)
+        with self._jobs.translated(), suppress(exceptions.NotFound):
+            return self._client.get_table(reference, retry=BRIEFLY)
+        return None
 
     def look_up(self, name: exp.Table) -> bigquery.Table | None:
         """Its metadata, which is remembered so that `require_as_read` can notice other writers."""
@@ -65,30 +64,22 @@ class Catalog:
         return stored
 
     def dataset(self, project: str, name: str) -> bigquery.Dataset | None:
-        with self._jobs.translated():
-            try:
-                return self._client.get_dataset(bigquery.DatasetReference(project, name))
-            except exceptions.NotFound:
-                return None
+        with self._jobs.translated(), suppress(exceptions.NotFound):
+            return self._client.get_dataset(bigquery.DatasetReference(project, name))
+        return None
 
     def names(self, project: str, dataset: str) -> list[str]:
         """Empty if they may not be listed."""
-        with self._jobs.translated():
-            try:
-                return [item.table_id for item in self._client.list_tables(bigquery.DatasetReference(project, dataset))]
-            except (exceptions.NotFound, exceptions.Forbidden):
-                return []
+        with self._jobs.translated(), suppress(exceptions.NotFound, exceptions.Forbidden):
+            return [item.table_id for item in self._client.list_tables(bigquery.DatasetReference(project, dataset))]
+        return []
 
     def row_policies(self, name: exp.Table) -> list[object] | None:
         """None if they may not be listed, as by a Data Editor."""
-        with self._jobs.translated():
-            try:  # the client has no method for rowAccessPolicies.list
-                listing = BRIEFLY(self._client._connection.api_request)(
-                    "GET", f"{self.of(name).path}/rowAccessPolicies"
-                )
-            except exceptions.Forbidden:
-                return None
-        return list(listing.get("rowAccessPolicies", ()))
+        request = BRIEFLY(self._client._connection.api_request)  # the client has no method for this listing
+        with self._jobs.translated(), suppress(exceptions.Forbidden):
+            return list(request("GET", f"{self.of(name).path}/rowAccessPolicies").get("rowAccessPolicies", ()))
+        return None
 
     def require_as_read(self, name: exp.Table) -> None:
         """Nothing locks a table, so rows that were classified before the transaction may be out of date."""
@@ -128,7 +119,16 @@ def has_column_policies(fields: Iterable[bigquery.SchemaField]) -> bool:
 
 
 class BigQueryDatabase(SqlDatabase):
-    capabilities = CAPABILITIES
+    capabilities = Capabilities(
+        views=True,
+        locks=False,  # BigQuery cancels one of two transactions that collide
+        foreign_keys=False,  # never enforced, and not listed on the table that they refer to
+        unique_indexes=False,
+        triggers=False,
+        inheritance=False,
+        table_grants=False,  # a new table has its dataset's readers; see `require_private_copies`
+        owner_rights_views=False,  # unless an administrator authorizes the view
+    )
     engine: "BigQueryEngine"
 
     def __init__(self, engine: "BigQueryEngine") -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -26,8 +25,6 @@ from onerow.sqlgen.trees import HELPER_PREFIX, Expr, sql
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from onerow.backends.bigquery.transfer import BulkTransfer
-
 
 class BigQueryEngine(Engine):
     dialect: BigQuery
@@ -37,7 +34,7 @@ class BigQueryEngine(Engine):
         self.jobs = Jobs(client, label, byte_size(session.options.get("max_bytes", "100GB"), "--max-bytes"))
         self.catalog = Catalog(self.jobs, self.dialect, session.warn)
         self.fast_reader: Callable[[], Any] | None = None  # opens a client of the Storage Read API
-        session.cleanup.callback(self.close)
+        session.cleanup.callback(self.jobs.close)
 
     def run(self, statement: Expr) -> bigquery.QueryJob:
         return self.jobs.run(self._estimated(statement))
@@ -80,23 +77,18 @@ class BigQueryEngine(Engine):
         columns = map(column_of, self.jobs.dry_run(self.dialect.render(sql("SELECT * FROM $q", q=query))).schema)
         return [types.column_of(col.name, sized.get(col.name, col.native)) for col in columns]
 
-    @cached_property
-    def _transfer(self) -> "BulkTransfer":
-        from onerow.backends.bigquery.transfer import BulkTransfer
-
-        return BulkTransfer(self)
-
     def batches(self, query: Expr) -> AbstractContextManager["pa.RecordBatchReader"]:
-        return self._transfer.read(query)
+        from onerow.backends.bigquery.transfer import read
+
+        return read(self, query)
 
     def stage(self, rows: "pa.RecordBatchReader") -> exp.Table:
-        return self._transfer.load(rows)
+        from onerow.backends.bigquery.transfer import load
+
+        return load(self, rows)
 
     def transaction(self) -> AbstractContextManager[None]:
         return self.jobs.transaction()
-
-    def close(self) -> None:
-        self.jobs.close()
 
 
 def _unwrapped(query: Expr) -> Expr:

@@ -9,6 +9,7 @@ from onerow.backends.bigquery import rewrites, types
 from onerow.core.errors import InputError
 from onerow.sqlgen.dialect import Dialect, Layout
 from onerow.sqlgen.schema import MOMENTS, Column, Kind
+from onerow.sqlgen.statements import qualify_view
 from onerow.sqlgen.trees import Expr, call, cast, native_type, sql
 
 # https://cloud.google.com/bigquery/docs/schemas#flexible-column-names
@@ -28,6 +29,10 @@ class BigQuery(Dialect):
     longest_name = 300
     transactional_ddl = False
     retypes_columns = False
+    sorts_inserts = False
+    row_id_columns = ()
+    nfc_function = "NORMALIZE"
+    primitives = "onerow.backends.bigquery.fingerprint:BigQueryPrimitives"
 
     def __init__(self) -> None:
         # The tables that require a partition filter, by project, dataset and name, with their partition columns.
@@ -39,7 +44,7 @@ class BigQuery(Dialect):
         rewrites.delete_by_exists(root)
         rewrites.unnest_in_from(root)
         rewrites.order_aggregates_plainly(root)
-        rewrites.qualify_view(root)
+        qualify_view(root)
         rewrites.filter_partitions(root, self.partition_filters)
         rewrites.unshadow_columns(root)
         rewrites.spell_types(root)
@@ -78,12 +83,6 @@ class BigQuery(Dialect):
         create = create.copy()
         create.set("properties", exp.Properties(expressions=properties))
         return [create]
-
-    def insertion_order(self, layout: Layout) -> Sequence[Expr]:
-        return []
-
-    def row_id(self, table: str | None = None) -> Sequence[Expr]:
-        return []
 
     def text(self, value: Expr) -> Expr:
         if not isinstance(value, exp.Column):
@@ -124,9 +123,6 @@ class BigQuery(Dialect):
     def hashed(self, values: Sequence[Expr]) -> Expr:
         return call("FARM_FINGERPRINT", _json(call("STRUCT", *values)))
 
-    def composed(self, text: Expr) -> Expr:
-        return call("NORMALIZE", text)
-
     def matches(self, text: Expr, pattern: str) -> Expr:
         return call("REGEXP_CONTAINS", self.exact_text(text), f"^(?:{pattern})$")
 
@@ -155,11 +151,6 @@ class BigQuery(Dialect):
 
     def in_utc(self, instant: Expr) -> Expr:
         return call("DATETIME", instant, "UTC")
-
-    def fingerprint_primitives(self) -> object:
-        from onerow.backends.bigquery.fingerprint import BigQueryPrimitives
-
-        return BigQueryPrimitives(self)
 
 
 def json_text(value: Expr) -> Expr:

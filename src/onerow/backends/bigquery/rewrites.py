@@ -88,13 +88,3 @@ def spell_types(root: Expr) -> None:
         if isinstance(use, exp.Cast) and (scale := types.scale_of(native)) is not None:
             rounded = use.replace(call("ROUND", None, scale))
             rounded.expressions[0].replace(use)
-
-
-def qualify_view(root: Expr) -> None:
-    """A view's tables need their project."""
-    create = root.find(exp.Create)
-    if create is None or create.kind != "VIEW":
-        return
-    for table in create.expression.find_all(exp.Table):
-        if table.db and not table.catalog and create.this.catalog:
-            table.set("catalog", create.this.args["catalog"].copy())

@@ -22,56 +22,55 @@ if TYPE_CHECKING:
 _FAST_READ_ROWS = 100_000  # the Storage Read API needs a permission of its own, and is slow to start
 
 
-class BulkTransfer:
-    def __init__(self, engine: "BigQueryEngine") -> None:
-        self._engine = engine
+def load(engine: "BigQueryEngine", rows: pa.RecordBatchReader) -> exp.Table:
+    path = engine.session.scratch_file()
+    with converter(engine.session, engine.label) as convert:
+        given = convert.columns_of(rows.schema)
+        engine.dialect.require_short_names(col.name for col in given)
+        stored = [types.column_of(col.name, engine.dialect.native(col.native)) for col in given]
+        duckdb, query = convert.duckdb, convert.query(rows, _written)
+        with duckdb.translated():
+            duckdb.connection.sql(duckdb.dialect.render(query)).write_parquet(str(path), compression="zstd")
+    table = engine.temporary("staged")
+    engine.jobs.load(path, table.name, [*map(_field, stored)])
+    path.unlink()
+    if all(col.kind is not Kind.JSON for col in stored):
+        return table
+    parsed = [alias(call("PARSE_JSON", c.ref), c.name) if c.kind is Kind.JSON else c.ref for c in stored]
+    return engine.materialize(sql("SELECT $parsed FROM $table", parsed=parsed, table=table), "staged")
 
-    def load(self, rows: pa.RecordBatchReader) -> exp.Table:
-        engine, path = self._engine, self._engine.session.scratch_file()
-        with converter(engine.session, engine.label) as convert:
-            given = convert.columns_of(rows.schema)
-            engine.dialect.require_short_names(col.name for col in given)
-            stored = [types.column_of(col.name, engine.dialect.native(col.native)) for col in given]
-            duckdb, query = convert.duckdb, convert.query(rows, _written)
-            with duckdb.translated():
-                duckdb.connection.sql(duckdb.dialect.render(query)).write_parquet(str(path), compression="zstd")
-        table = engine.temporary("staged")
-        engine.jobs.load(path, table.name, [*map(_field, stored)])
-        path.unlink()
-        if all(col.kind is not Kind.JSON for col in stored):
-            return table
-        parsed = [alias(call("PARSE_JSON", c.ref), c.name) if c.kind is Kind.JSON else c.ref for c in stored]
-        return engine.materialize(sql("SELECT $parsed FROM $table", parsed=parsed, table=table), "staged")
 
-    @contextmanager
-    def read(self, query: Expr) -> Iterator[pa.RecordBatchReader]:
-        columns = self._engine.describe(query)
-        arrow_types = {col.name: kind for col in columns if (kind := self._type_from_text(col, query))}
-        if arrow_types:
-            values = [alias(_text(col), col.name) if col.name in arrow_types else col.ref for col in columns]
-            query = sql("SELECT $values FROM $rows AS r", values=values, rows=query)
-        batches = (_typed(batch, arrow_types) for batch in self._batches(self._engine.run(query)))
-        first = next(batches)
-        yield pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
+@contextmanager
+def read(engine: "BigQueryEngine", query: Expr) -> Iterator[pa.RecordBatchReader]:
+    columns = engine.describe(query)
+    arrow_types = {col.name: kind for col in columns if (kind := _type_from_text(engine, col, query))}
+    if arrow_types:
+        values = [alias(_text(col), col.name) if col.name in arrow_types else col.ref for col in columns]
+        query = sql("SELECT $values FROM $rows AS r", values=values, rows=query)
+    batches = (_typed(batch, arrow_types) for batch in _batches(engine, engine.run(query)))
+    first = next(batches)
+    yield pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
 
-    def _batches(self, job: bigquery.QueryJob) -> Iterator[pa.RecordBatch]:
-        """Always at least one batch, so that an empty result has a schema."""
-        with self._engine.jobs.translated():
-            result, fast_reader = job.result(), self._engine.fast_reader
-            if not result.total_rows:
-                yield pa.RecordBatch.from_pylist([], result.to_arrow(create_bqstorage_client=False).schema)
-                return
-            is_large = result.total_rows > _FAST_READ_ROWS
-            yield from result.to_arrow_iterable(fast_reader() if fast_reader and is_large else None)
 
-    def _type_from_text(self, col: Column, query: Expr) -> pa.DataType | None:
-        """For what travels as text: the client would parse JSON's numbers, and DuckDB has no 76-digit decimal."""
-        if types.bare(col.native) != "BIGNUMERIC":
-            return pa.json_() if re.search(r"\b(JSON|BIGNUMERIC)\b", re.sub("`[^`]*`", "", col.native)) else None
-        parts = [call("REGEXP_EXTRACT", _text(col), pattern) for pattern in (r"\d+", r"\.(\d+)")]
-        lengths = [sql("coalesce(max(length($part)), 0)", part=part) for part in parts]
-        digits, scale = self._engine.one(sql("SELECT $lengths FROM $rows AS r", lengths=lengths, rows=query))
-        return pa.decimal128(38, scale) if digits + scale <= 38 else pa.string()
+def _batches(engine: "BigQueryEngine", job: bigquery.QueryJob) -> Iterator[pa.RecordBatch]:
+    """Always at least one batch, so that an empty result has a schema."""
+    with engine.jobs.translated():
+        result, fast_reader = job.result(), engine.fast_reader
+        if not result.total_rows:
+            yield pa.RecordBatch.from_pylist([], result.to_arrow(create_bqstorage_client=False).schema)
+            return
+        is_large = result.total_rows > _FAST_READ_ROWS
+        yield from result.to_arrow_iterable(fast_reader() if fast_reader and is_large else None)
+
+
+def _type_from_text(engine: "BigQueryEngine", col: Column, query: Expr) -> pa.DataType | None:
+    """For what travels as text: the client would parse JSON's numbers, and DuckDB has no 76-digit decimal."""
+    if types.bare(col.native) != "BIGNUMERIC":
+        return pa.json_() if re.search(r"\b(JSON|BIGNUMERIC)\b", re.sub("`[^`]*`", "", col.native)) else None
+    parts = [call("REGEXP_EXTRACT", _text(col), pattern) for pattern in (r"\d+", r"\.(\d+)")]
+    lengths = [sql("coalesce(max(length($part)), 0)", part=part) for part in parts]
+    digits, scale = engine.one(sql("SELECT $lengths FROM $rows AS r", lengths=lengths, rows=query))
+    return pa.decimal128(38, scale) if digits + scale <= 38 else pa.string()
 
 
 def _text(col: Column) -> Expr:

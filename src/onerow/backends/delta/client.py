@@ -9,8 +9,8 @@ from sqlglot import exp
 
 from onerow.backends.apply import require_expected
 from onerow.backends.base import Database, Engine, Stored
+from onerow.backends.capabilities import Capabilities
 from onerow.backends.delta import features
-from onerow.backends.delta.capabilities import CAPABILITIES
 from onerow.backends.delta.commit import commit
 from onerow.backends.delta.dialect import DELTA, new_field
 from onerow.backends.delta.draft import Draft
@@ -79,14 +79,19 @@ class DeltaEngine(DuckDBEngine):
     def transaction(self) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()  # only a commit changes anything
 
-    def close(self) -> None:
-        return
-
 
 class DeltaDatabase(Database):
     """One version of one table, with its side tables."""
 
-    capabilities = CAPABILITIES
+    capabilities = Capabilities(
+        locks=False,
+        foreign_keys=False,
+        unique_indexes=False,
+        row_policies=False,
+        triggers=False,
+        inheritance=False,
+        table_grants=False,
+    )
     engine: DeltaEngine
     shared = False  # a version never changes
 
@@ -194,11 +199,11 @@ class _Version:
             case change_types.RetypeColumn():
                 drafts[label].retype(change.old.name, change.native)
             case change_types.Insert():
-                self._verify(change, drafts[label].insert(change.columns, change.rows))
+                self._verify(change, drafts[label].insert(change))
             case change_types.Update():
-                self._verify(change, drafts[label].update(change.values, change.where, change.using))
+                self._verify(change, drafts[label].update(change))
             case change_types.Delete():
-                self._verify(change, drafts[label].delete(change.where, change.using))
+                self._verify(change, drafts[label].delete(change))
             case _:
                 raise EngineError(f"{log.label}: a Delta table does not support {type(change).__name__}.")
 

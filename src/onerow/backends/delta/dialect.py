@@ -3,7 +3,6 @@
 https://github.com/delta-io/delta/blob/master/PROTOCOL.md#schema-serialization-format
 """
 
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import duckdb
@@ -11,8 +10,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from onerow.backends.duckdb.dialect import DuckDB
 from onerow.core.errors import InputError
-from onerow.sqlgen.dialect import Layout
-from onerow.sqlgen.trees import Expr, column, name
+from onerow.sqlgen.trees import name
 
 Field: TypeAlias = dict[str, Any]  # a column as the log has it: name, type, nullable and metadata
 DeltaType: TypeAlias = str | dict[str, Any]
@@ -47,11 +45,8 @@ _STORED_AS = {native: stored for stored, native in _NATIVES.items()} | {
 
 
 class Delta(DuckDB):
-    def insertion_order(self, layout: Layout) -> Sequence[Expr]:
-        return []
-
-    def row_id(self, table: str | None = None) -> Sequence[Expr]:
-        return [column(ADDRESS, table)]
+    sorts_inserts = False
+    row_id_columns = (ADDRESS,)
 
 
 DELTA = Delta()

@@ -1,14 +1,16 @@
 """A table as a change set leaves it: its files, less the deleted rows, plus the new rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from sqlglot import exp
 
+from onerow.backends.apply import inserted_rows
 from onerow.backends.delta.dialect import ADDRESS, PLACE_BITS, Field, native_of, new_field, stored_type
 from onerow.backends.delta.scan import Files, TableFiles, without
 from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.backends.transfer import refusing_nanoseconds
-from onerow.sqlgen.trees import Expr, Part, alias, cast, column, name, sql, union_all
+from onerow.sqlgen.changes import Delete, Insert, Update
+from onerow.sqlgen.trees import Expr, alias, cast, column, sql, union_all
 
 
 class Draft:
@@ -64,10 +66,9 @@ class Draft:
         if native_of(new) != native_of(self.fields[place]):
             self.fields[place], self.overwrites, self.changed = new, True, True
 
-    def insert(self, names: Sequence[str], query: Expr) -> Expr:
+    def insert(self, change: Insert) -> Expr:
         """This, `delete` and `update` return a relation with a row for each row that they change."""
-        renamed = exp.TableAlias(this=name("n"), columns=[*map(name, names)])
-        given = exp.select("*").from_(exp.Subquery(this=query.copy(), alias=renamed))
+        given = inserted_rows(change)
         exact = {col.name: refusing_nanoseconds(col, "Delta", col.ref) for col in self._engine.describe(given)}
         address = sql("$first - row_number() OVER ()", first=-len(self._added) << PLACE_BITS)
         values = self._values(exact | {ADDRESS: address})
@@ -76,8 +77,8 @@ class Draft:
         self.changed = True
         return added
 
-    def delete(self, condition: Expr | None, others: Expr | None) -> Expr:
-        """`condition` knows the draft as `t`, and `others` as `b`. None deletes every row."""
+    def delete(self, change: Delete) -> Expr:
+        condition, others = change.where, change.using
         self.changed = True
         if condition is None:
             rows = self.rows()
@@ -90,9 +91,10 @@ class Draft:
         self._gone.append(sql("SELECT * FROM $gone", gone=self._engine.materialize(addresses, "gone")))
         return sql("SELECT DISTINCT * FROM $gone AS g", gone=self._gone[-1])
 
-    def update(self, changes: Mapping[str, Part], condition: Expr, others: Expr | None) -> Expr:
+    def update(self, change: Update) -> Expr:
+        condition, others = change.where, change.using
         names = [field["name"] for field in self.fields]
-        values = [alias(changes.get(name, column(name, "t")), name) for name in [*names, ADDRESS]]
+        values = [alias(change.values.get(name, column(name, "t")), name) for name in [*names, ADDRESS]]
         template = "SELECT DISTINCT ON (t._onerow_address) $values FROM $rows AS t "
         template += "WHERE $condition" if others is None else "JOIN $others AS b ON $condition"
         query = sql(
@@ -100,7 +102,8 @@ class Draft:
         )
         updated = self._engine.materialize(query, "updated")
         self._gone.append(sql("SELECT _onerow_address FROM $updated", updated=updated))
-        return self.insert(names, sql("SELECT $names FROM $updated", names=[*map(column, names)], updated=updated))
+        rows = sql("SELECT $names FROM $updated", names=[*map(column, names)], updated=updated)
+        return self.insert(Insert(change.table, names, rows))
 
     def _candidates(self, condition: Expr, others: Expr | None) -> Expr:
         """The rows, with ADDRESS, less those in files where none can meet the condition."""

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from onerow.backends.apply import RowWriter, SqlDatabase, inserted_rows
 from onerow.backends.base import ForeignKey, Stored, UniqueKey
-from onerow.backends.duckdb.capabilities import CAPABILITIES
+from onerow.backends.capabilities import Capabilities
 from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.backends.duckdb.identity import before_changes, identify, recognises
 from onerow.backends.state import Document, State
@@ -68,7 +68,16 @@ class _Writer(RowWriter):
 
 
 class DuckDBDatabase(SqlDatabase):
-    capabilities = CAPABILITIES
+    capabilities = Capabilities(
+        views=True,
+        unique_indexes=True,
+        constraints_lag=True,  # https://duckdb.org/docs/stable/sql/indexes#index-limitations
+        locks=False,  # one process has the file, and its transactions conflict
+        row_policies=False,
+        inheritance=False,
+        table_grants=False,
+        owner_rights_views=False,
+    )
     row_writer = _Writer
     engine: DuckDBEngine
     shared = False  # a file has one writer, or only readers

@@ -15,6 +15,7 @@ from onerow.core import permissions
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.interrupts import on_signal
 from onerow.sqlgen.schema import Column
+from onerow.sqlgen.statements import drop
 from onerow.sqlgen.trees import Expr, call, name, node, sql, table
 
 if TYPE_CHECKING:
@@ -45,13 +46,7 @@ class DuckDBEngine(Engine):
     def __init__(self, connection: duckdb.DuckDBPyConnection, label: str = "DuckDB") -> None:
         self.connection = connection
         self.label = label
-        self.temporaries: list[str] = []
         self._sets_own_limit = False
-
-    def temporary(self, purpose: str) -> exp.Table:
-        temporary = super().temporary(purpose)
-        self.temporaries.append(temporary.name)
-        return temporary
 
     @classmethod
     def embedded(cls, scratch: Path, memory_limit: int | None, *, watched: bool) -> "DuckDBEngine":
@@ -281,8 +276,8 @@ def _give_back(engine: DuckDBEngine, zone: str) -> None:
     with suppress(OnerowError):
         for temporary in engine.temporaries:
             with engine.translated():
-                engine.connection.unregister(temporary)
-            engine.execute(exp.Drop(tables=[table("temp", "main", temporary)], kind="TABLE", exists=True))
+                engine.connection.unregister(temporary.name)
+            engine.execute(drop(table("temp", "main", temporary.name)))
         engine.run(f"SET SESSION TimeZone = {engine.dialect.render(node(zone))}")
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from onerow.sqlgen.dialect import Dialect, exact_interval
+from onerow.sqlgen.dialect import Dialect, exact_interval, kind_from
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, call, cast
 
@@ -26,8 +26,7 @@ _QUOTED = r""""(?:[^"]|"")*"|'(?:[^']|'')*'|(?<=[(,]) ?\w+ (?=[A-Z])(?!WITH)""" 
 
 
 def kind_of(native: str) -> Kind:
-    kinds = (kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, native, re.DOTALL))
-    return next(kinds, Kind.OTHER)
+    return kind_from(_KINDS, native)
 
 
 def holds(native: str, pattern: str) -> bool:
@@ -63,6 +62,7 @@ def bounds_of(native: str) -> tuple[int, int]:
 
 class DuckDB(Dialect):
     name = "duckdb"
+    primitives = "onerow.backends.duckdb.fingerprint:DuckDBPrimitives"
 
     def comparable(self, value: Expr, of: Column) -> Expr:
         if of.native == "INTERVAL":
@@ -79,11 +79,6 @@ class DuckDB(Dialect):
     def parsed(self, text: Expr, native: str) -> Expr:
         # TRY_CAST would put NULL in place of just the item that fails.
         return call("try", cast(text, native)) if kind_of(native) is Kind.NESTED else super().parsed(text, native)
-
-    def fingerprint_primitives(self) -> object:
-        from onerow.backends.duckdb.fingerprint import DuckDBPrimitives
-
-        return DuckDBPrimitives(self)
 
 
 DUCKDB = DuckDB()

@@ -9,7 +9,7 @@ from sqlglot import exp
 from onerow.backends import samples
 from onerow.backends.apply import SqlDatabase
 from onerow.backends.base import ForeignKey, Stored, UniqueKey
-from onerow.backends.postgres.capabilities import CAPABILITIES
+from onerow.backends.capabilities import Capabilities
 from onerow.backends.postgres.writer import FAMILY, PostgresWriter, command
 from onerow.backends.state import IDENTITY, Document
 from onerow.backends.table import Table
@@ -60,7 +60,7 @@ END"""
 
 class PostgresDatabase(SqlDatabase):
     row_writer = PostgresWriter
-    capabilities = CAPABILITIES
+    capabilities = Capabilities(views=True, unique_indexes=True)
     engine: "PostgresEngine"
 
     def __init__(self, engine: "PostgresEngine") -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import psycopg
@@ -21,8 +20,6 @@ from onerow.sqlgen.trees import Expr, sql
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from onerow.backends.postgres.transfer import BulkTransfer
 
 # How values print and parse must not depend on the server's or the role's defaults.
 _SETTINGS = {
@@ -49,7 +46,6 @@ class PostgresEngine(Engine):
         self.connection, self.session = connection, session
         self.label = redacted(address) or "PostgreSQL"
         self._address = address
-        self._temporaries: list[exp.Table] = []
         self.dialect = Postgres()
         # Inside a caller's transaction onerow commits nothing.
         self._in_transaction = connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE
@@ -105,24 +101,18 @@ class PostgresEngine(Engine):
         )
         return [Column(name, kind_of(native), native) for name, (native,) in zip(names, natives, strict=True)]
 
-    @cached_property
-    def _transfer(self) -> "BulkTransfer":
-        from onerow.backends.postgres.transfer import BulkTransfer
-
-        return BulkTransfer(self)
-
     def batches(self, query: Expr) -> AbstractContextManager["pa.RecordBatchReader"]:
-        return self._transfer.copied_out(query)
+        from onerow.backends.postgres.transfer import copied_out
+
+        return copied_out(self, query)
 
     def stage(self, rows: "pa.RecordBatchReader") -> exp.Table:
+        from onerow.backends.postgres.transfer import copy_in
+
         table = self.temporary("staged")
-        self._transfer.copy_in(rows, table)
+        copy_in(self, rows, table)
         self._analyze(table)
         return table
-
-    def temporary(self, purpose: str) -> exp.Table:
-        self._temporaries.append(super().temporary(purpose))
-        return self._temporaries[-1]
 
     def fill(self, temporary: exp.Table, query: Expr) -> None:
         super().fill(temporary, query)
@@ -166,14 +156,11 @@ class PostgresEngine(Engine):
         with suppress(psycopg.Error):  # a lost connection rolls back by itself
             self.connection.execute(statement.encode(), prepare=False)
 
-    def close(self) -> None:
-        self.connection.close()
-
     def _give_back(self) -> None:
         """Leave the connection as it was found, for its caller or for a pool's next client."""
         with suppress(OnerowError):
-            if self._temporaries:
-                self.run(f"DROP TABLE IF EXISTS {', '.join(map(self.dialect.render, self._temporaries))}")
+            if self.temporaries:
+                self.run(f"DROP TABLE IF EXISTS {', '.join(map(self.dialect.render, self.temporaries))}")
             self._configure(self._previous)
 
     def _configure(self, settings: dict[str, str]) -> None:

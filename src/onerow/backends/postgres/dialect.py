@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from sqlglot import exp
 
-from onerow.sqlgen.dialect import Dialect, Layout, exact_interval, type_from
+from onerow.sqlgen.dialect import DUCKDB_TYPES, Dialect, Layout, exact_interval, kind_from, type_from
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, array, call, cast, column, native_type, node, sql, table
 
@@ -30,23 +30,7 @@ _FROM_DUCKDB = {
     "BLOB": "bytea",
     r"JSON|.*\]|(STRUCT|MAP|UNION|TUPLE)\(.*|VARIANT": "jsonb",
 }
-_TO_DUCKDB: dict[str | Kind, str] = {
-    "smallint": "SMALLINT",
-    "integer": "INTEGER",
-    "bigint": "BIGINT",
-    "real": "FLOAT",
-    "double precision": "DOUBLE",
-    "interval": "INTERVAL",
-    Kind.TEXT: "VARCHAR",
-    Kind.BOOLEAN: "BOOLEAN",
-    Kind.DATE: "DATE",
-    Kind.TIME: "TIME",
-    Kind.TIMESTAMP: "TIMESTAMP",
-    Kind.INSTANT: "TIMESTAMP WITH TIME ZONE",
-    Kind.UUID: "UUID",
-    Kind.BINARY: "BLOB",
-    Kind.JSON: "JSON",
-}
+_TO_DUCKDB = {"smallint": "SMALLINT", "integer": "INTEGER", "bigint": "BIGINT", "real": "FLOAT", "interval": "INTERVAL"}
 _PARTITIONS = 16
 _UNORDERED = "point|line|lseg|box|path|polygon|circle|xml|jsonpath|xid|cid|aclitem|refcursor|(pg|txid)_snapshot"
 _LIST_ITEMS = "(U?(TINYINT|SMALLINT|INTEGER|BIGINT)|DECIMAL[(0-9,)]+|FLOAT|DOUBLE|BOOLEAN|DATE|UUID|VARCHAR)"
@@ -74,7 +58,7 @@ _TIME_FIELDS = {
 
 
 def kind_of(native: str) -> Kind:
-    return next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, native)), Kind.OTHER)
+    return kind_from(_KINDS, native)
 
 
 class Postgres(Dialect):
@@ -82,6 +66,11 @@ class Postgres(Dialect):
     longest_name = 63  # longer names are cut short without an error
     groups_by_sorting = True  # its hash table would spill
     prefers_update = True  # a DELETE would fire triggers and cascade through foreign keys
+    sorts_inserts = False
+    # ctid is unique only within one partition: https://www.postgresql.org/docs/15/ddl-system-columns.html
+    row_id_columns = ("tableoid", "ctid")
+    nfc_function = "normalize"
+    primitives = "onerow.backends.postgres.fingerprint:PostgresPrimitives"
 
     def __init__(self, *, collations_are_exact: bool = False) -> None:
         self.collations_are_exact = collations_are_exact  # the database has no nondeterministic collation
@@ -97,7 +86,7 @@ class Postgres(Dialect):
             return f"{item}[]" if item and re.fullmatch(_LIST_ITEMS, item) else None
         if sized := re.fullmatch(r"numeric\((\d+),(\d+)\)", column.native):
             return f"DECIMAL({sized[1]},{sized[2]})" if int(sized[2]) <= int(sized[1]) <= 38 else None
-        return _TO_DUCKDB.get(column.native) or _TO_DUCKDB.get(column.kind)
+        return _TO_DUCKDB.get(column.native) or DUCKDB_TYPES.get(column.kind)
 
     def without_limits(self, native: str) -> str:
         plain = re.sub(r"\([0-9,-]+\)| (year|month|day|hour|minute|second|to)\b", "", native)
@@ -139,13 +128,6 @@ class Postgres(Dialect):
                 exp.Create(this=table(parent.db, f"{stem}{remainder}"), kind="TABLE", properties=properties)
             )
         return statements
-
-    def insertion_order(self, layout: Layout) -> Sequence[Expr]:
-        return []
-
-    def row_id(self, table: str | None = None) -> Sequence[Expr]:
-        # ctid is unique only within one partition: https://www.postgresql.org/docs/15/ddl-system-columns.html
-        return [column("tableoid", table), column("ctid", table)]
 
     def row_id_among(self, ids: Sequence[Expr], rows: Expr) -> Expr:
         places = call("ARRAY", sql("SELECT $place FROM $rows AS h", place=ids[-1], rows=rows))
@@ -191,9 +173,6 @@ class Postgres(Dialect):
         # Under "C", or a database created with it, lower() knows only ASCII.
         return call("lower", sql('$text COLLATE "und-x-icu"', text=text))
 
-    def composed(self, text: Expr) -> Expr:
-        return call("normalize", text)
-
     def matches(self, text: Expr, pattern: str) -> Expr:
         return exp.Paren(
             this=exp.RegexpLike(this=exp.Paren(this=text.copy()), expression=exp.Literal.string(f"^({pattern})$"))
@@ -205,8 +184,3 @@ class Postgres(Dialect):
     def parsed_time(self, text: Expr, strptime_format: str) -> Expr:
         pieces = re.findall("%.|.", strptime_format)
         return self.in_utc(call("to_timestamp", text, "".join(_TIME_FIELDS.get(piece, piece) for piece in pieces)))
-
-    def fingerprint_primitives(self) -> object:
-        from onerow.backends.postgres.fingerprint import PostgresPrimitives
-
-        return PostgresPrimitives(self)

@@ -19,103 +19,101 @@ if TYPE_CHECKING:
     from onerow.backends.postgres.client import PostgresEngine
 
 
-class BulkTransfer:
-    def __init__(self, engine: "PostgresEngine") -> None:
-        self._engine = engine
-        self._converter = engine.session.cleanup.enter_context(converter(engine.session, engine.label))
-
-    def copy_in(self, rows: pa.RecordBatchReader, table: exp.Table) -> None:
-        engine, dialect = self._engine, self._engine.dialect
-        natives = {col.name: dialect.native(col.native) for col in self._converter.columns_of(rows.schema)}
+def copy_in(engine: "PostgresEngine", rows: pa.RecordBatchReader, table: exp.Table) -> None:
+    dialect = engine.dialect
+    # Arrow quotes every string and leaves NULL empty, which is how COPY tells the two apart.
+    settings = pyarrow.csv.WriteOptions(include_header=False)
+    with converter(engine.session, engine.label) as convert:
+        natives = {col.name: dialect.native(col.native) for col in convert.columns_of(rows.schema)}
         dialect.require_short_names(natives)
         engine.execute(create_empty(table, natives, temporary=True))
-        texts = self._converter.query(rows, lambda col: _printed(col, natives[col.name]))
-        # Arrow quotes every string and leaves NULL empty, which is how COPY tells the two apart.
-        settings = pyarrow.csv.WriteOptions(include_header=False)
         with (
             engine.translated(),
             _naming_the_column(engine.label),
             psycopg.Cursor(engine.connection) as cursor,
             cursor.copy(f"COPY {dialect.render(table)} FROM STDIN (FORMAT csv)".encode()) as copy,
-            self._converter.duckdb.batches(texts) as batches,
+            convert.duckdb.batches(convert.query(rows, lambda col: _printed(col, natives[col.name]))) as batches,
         ):
             for batch in batches:
                 sink = pa.BufferOutputStream()
                 pyarrow.csv.write_csv(batch, sink, settings)
                 copy.write(sink.getvalue().to_pybytes())
 
-    @contextmanager
-    def copied_out(self, query: Expr) -> Iterator[pa.RecordBatchReader]:
-        engine = self._engine
-        columns = engine.describe(query)
-        natives = [self._duckdb_type(col, query) for col in columns]
-        sent = sql("SELECT $values FROM $rows AS r", values=[*map(_sent, columns, natives)], rows=query)
-        path, longest = engine.session.scratch_file(), 1 << 20
-        with engine.translated(), psycopg.Cursor(engine.connection) as cursor, path.open("wb") as file:
-            # The leading column keeps a row of one NULL from looking like a blank line.
-            statement = (
-                f"COPY (SELECT 0, * FROM ({engine.dialect.render(sent)}) AS r) TO STDOUT (FORMAT csv, FORCE_QUOTE *)"
-            )
-            with cursor.copy(statement.encode()) as copy:
-                for row in copy:
-                    if file.write(row) > longest:
-                        longest = len(row)
-        cells = [Column(f"c{index}", Kind.TEXT, "VARCHAR") for index in range(len(columns) + 1)]
-        reader = call(
-            "read_csv",
-            str(path),
-            columns=struct({cell.name: cell.native for cell in cells}),
-            auto_detect=False,
-            header=False,
-            allow_quoted_nulls=False,
-            new_line=r"\n",
-            max_line_size=2 * longest,
-            hive_partitioning=False,
+
+@contextmanager
+def copied_out(engine: "PostgresEngine", query: Expr) -> Iterator[pa.RecordBatchReader]:
+    columns = engine.describe(query)
+    natives = [_duckdb_type(engine, col, query) for col in columns]
+    sent = sql("SELECT $values FROM $rows AS r", values=[*map(_sent, columns, natives)], rows=query)
+    path, longest = engine.session.scratch_file(), 1 << 20
+    with engine.translated(), psycopg.Cursor(engine.connection) as cursor, path.open("wb") as file:
+        # The leading column keeps a row of one NULL from looking like a blank line.
+        statement = (
+            f"COPY (SELECT 0, * FROM ({engine.dialect.render(sent)}) AS r) TO STDOUT (FORMAT csv, FORCE_QUOTE *)"
         )
-        values = [
-            alias(_parsed(cell.ref, native, col), col.name)
-            for cell, native, col in zip(cells[1:], natives, columns, strict=True)
-        ]
-        parsed = sql("SELECT $values FROM $rows", values=values, rows=exp.Table(this=reader))
-        with self._converter.duckdb.batches(parsed) as rows:
-            yield rows
-        path.unlink()
+        with cursor.copy(statement.encode()) as copy:
+            for row in copy:
+                if file.write(row) > longest:
+                    longest = len(row)
+    cells = [Column(f"c{index}", Kind.TEXT, "VARCHAR") for index in range(len(columns) + 1)]
+    reader = call(
+        "read_csv",
+        str(path),
+        columns=struct({cell.name: cell.native for cell in cells}),
+        auto_detect=False,
+        header=False,
+        allow_quoted_nulls=False,
+        new_line=r"\n",
+        max_line_size=2 * longest,
+        hive_partitioning=False,
+    )
+    values = [
+        alias(_parsed(cell.ref, native, col), col.name)
+        for cell, native, col in zip(cells[1:], natives, columns, strict=True)
+    ]
+    parsed = sql("SELECT $values FROM $rows", values=values, rows=exp.Table(this=reader))
+    with converter(engine.session, engine.label) as convert, convert.duckdb.batches(parsed) as rows:
+        yield rows
+    path.unlink()
 
-    def _duckdb_type(self, col: Column, query: Expr) -> str:
-        """A type that holds every value exactly; text where DuckDB has none."""
-        if col.kind is Kind.DECIMAL:
-            return self._decimal_type(col, query)
-        if col.kind is Kind.NESTED:
-            return self._array_type(col, query)
-        return self._engine.dialect.common(col) or "VARCHAR"
 
-    def _array_type(self, col: Column, query: Expr) -> str:
-        """A list has one dimension, and JSON may have more.
+def _duckdb_type(engine: "PostgresEngine", col: Column, query: Expr) -> str:
+    """A type that holds every value exactly; text where DuckDB has none."""
+    if col.kind is Kind.DECIMAL:
+        return _decimal_type(engine, col, query)
+    if col.kind is Kind.NESTED:
+        return _array_type(engine, col, query)
+    return engine.dialect.common(col) or "VARCHAR"
 
-        Only text can say that an array does not start at 1, or that an item is JSON's null and not SQL's.
-        """
-        fits = self._engine.dialect.matches(call("array_dims", col.ref), r"(\[1:[0-9]+\])+")
-        if col.native in ("json[]", "jsonb[]"):
-            nulls = sql("'null' = $any", any=call("ANY", cast(col.ref, "jsonb[]")))
-            fits = sql("$fits AND NOT coalesce($nulls, FALSE)", fits=fits, nulls=nulls)
-        template = "SELECT max(array_ndims($value)), bool_or(NOT $fits) FROM $rows AS r"
-        dimensions, needs_text = self._engine.one(sql(template, value=col.ref, fits=fits, rows=query))
-        if needs_text:
-            return "VARCHAR"
-        common = self._engine.dialect.common(col)
-        return common if common and "DECIMAL" not in common and (dimensions or 1) == 1 else "JSON"
 
-    def _decimal_type(self, col: Column, query: Expr) -> str:
-        facts = sql(
-            """SELECT coalesce(max(scale($value)), 0), coalesce(max(length(CAST(trunc(abs($value)) AS TEXT))), 1),
-                      count($value) > count(scale($value)) FROM $rows AS r""",
-            value=col.ref,
-            rows=query,
-        )
-        scale, digits, has_nan = self._engine.one(facts)
-        if has_nan or scale + digits > 38:
-            return "VARCHAR"
-        return self._engine.dialect.common(col) or f"DECIMAL(38,{scale})"
+def _array_type(engine: "PostgresEngine", col: Column, query: Expr) -> str:
+    """A list has one dimension, and JSON may have more.
+
+    Only text can say that an array does not start at 1, or that an item is JSON's null and not SQL's.
+    """
+    fits = engine.dialect.matches(call("array_dims", col.ref), r"(\[1:[0-9]+\])+")
+    if col.native in ("json[]", "jsonb[]"):
+        nulls = sql("'null' = $any", any=call("ANY", cast(col.ref, "jsonb[]")))
+        fits = sql("$fits AND NOT coalesce($nulls, FALSE)", fits=fits, nulls=nulls)
+    template = "SELECT max(array_ndims($value)), bool_or(NOT $fits) FROM $rows AS r"
+    dimensions, needs_text = engine.one(sql(template, value=col.ref, fits=fits, rows=query))
+    if needs_text:
+        return "VARCHAR"
+    common = engine.dialect.common(col)
+    return common if common and "DECIMAL" not in common and (dimensions or 1) == 1 else "JSON"
+
+
+def _decimal_type(engine: "PostgresEngine", col: Column, query: Expr) -> str:
+    facts = sql(
+        """SELECT coalesce(max(scale($value)), 0), coalesce(max(length(CAST(trunc(abs($value)) AS TEXT))), 1),
+                  count($value) > count(scale($value)) FROM $rows AS r""",
+        value=col.ref,
+        rows=query,
+    )
+    scale, digits, has_nan = engine.one(facts)
+    if has_nan or scale + digits > 38:
+        return "VARCHAR"
+    return engine.dialect.common(col) or f"DECIMAL(38,{scale})"
 
 
 @contextmanager

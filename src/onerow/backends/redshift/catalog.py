@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from onerow.backends.base import ForeignKey, Stored
-from onerow.backends.redshift.capabilities import CAPABILITIES
+from onerow.backends.capabilities import Capabilities
 from onerow.backends.table import Table
 from onerow.backends.warehouse.client import WarehouseDatabase
 from onerow.core.errors import InputError
@@ -45,7 +45,14 @@ FROM pg_user ORDER BY 1"""
 
 
 class RedshiftDatabase(WarehouseDatabase):
-    capabilities = CAPABILITIES
+    capabilities = Capabilities(
+        views=True,
+        locks=False,  # LOCK would also stop readers; Redshift aborts one of two writers that collide
+        unique_indexes=False,
+        triggers=False,
+        inheritance=False,
+        owner_rights_views=False,  # policies apply to whoever queries a view
+    )
     engine: "RedshiftEngine"
 
     def __init__(self, engine: "RedshiftEngine", *, allow_masked: bool = False) -> None:

@@ -12,8 +12,9 @@ from sqlglot import exp
 from onerow.backends.base import Database
 from onerow.backends.redshift.catalog import RedshiftDatabase
 from onerow.backends.redshift.dialect import Redshift
-from onerow.backends.redshift.transfer import Staging, insert_rows, without_nuls
+from onerow.backends.redshift.transfer import Staging, insert_rows
 from onerow.backends.session import Session
+from onerow.backends.transfer import as_text, refusing_nanoseconds, refusing_nuls
 from onerow.backends.warehouse.client import Address, Fault, WarehouseEngine, explained
 from onerow.core.errors import InputError, OnerowError, suggestion
 from onerow.core.locations import redacted
@@ -69,7 +70,6 @@ class _PolicyError(InputError):
 
 class RedshiftEngine(WarehouseEngine):
     dialect: Redshift = Redshift()
-    nanoseconds = False
     staging: Staging | None = None
 
     def describe(self, query: Expr) -> list[Column]:
@@ -116,11 +116,15 @@ class RedshiftEngine(WarehouseEngine):
         return nullcontext() if self.connection.in_transaction else self.committed()
 
     def copy_in(self, texts: "pa.RecordBatchReader", table: exp.Table) -> None:
-        texts = without_nuls(texts, self.label)
         if self.staging:
             self.staging.copy(self, texts, table)
         else:
             insert_rows(self, texts, table)
+
+    def to_text(self, col: Column) -> Expr:
+        if col.kind is Kind.NESTED:  # JSON holds a time as a string, and escapes NUL
+            return as_text(col)
+        return refusing_nuls(col, "Redshift", refusing_nanoseconds(col, "Redshift", as_text(col)))
 
     def from_text(self, text: Expr, native: str) -> Expr:
         if native == "BOOLEAN":  # to which text cannot be cast

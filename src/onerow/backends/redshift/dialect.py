@@ -29,6 +29,8 @@ _FILLERS: dict[Kind | None, str | int] = {
 class Redshift(Warehouse):
     name = "redshift"
     longest_name = 127  # longer names are cut short without an error
+    sorts_inserts = False  # each insert is sorted by the table's sort key
+    primitives = "onerow.backends.redshift.fingerprint:RedshiftPrimitives"
     folds_quoted_names = False  # as the session must, on most clusters, to read a table that has a policy
 
     widest_text = "VARCHAR(65535)"  # TEXT would mean VARCHAR(256)
@@ -80,9 +82,6 @@ class Redshift(Warehouse):
     def laid_out(self, create: Expr, layout: Layout) -> list[Expr]:
         by = [name(part.name) for part in sortable(layout)[:400]]
         return [with_property(create.copy(), exp.SortKeyProperty(this=by, compound=False)) if by else create]
-
-    def insertion_order(self, layout: Layout) -> Sequence[Expr]:
-        return []  # each insert is sorted by the table's sort key
 
     def scalar_text(self, value: Expr, of: Column) -> Expr:
         if of.kind is Kind.JSON:
@@ -143,11 +142,6 @@ class Redshift(Warehouse):
         if "%z" in strptime_format:
             raise InputError("Redshift reads a time's offset only in ISO 8601. Store that column as TIMESTAMPTZ.")
         return _POSTGRES.parsed_time(text, strptime_format)
-
-    def fingerprint_primitives(self) -> object:
-        from onerow.backends.redshift.fingerprint import RedshiftPrimitives
-
-        return RedshiftPrimitives(self)
 
 
 def _case_sensitive(text: Expr) -> Expr:

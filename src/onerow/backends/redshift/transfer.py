@@ -28,18 +28,6 @@ _AWS_SETTINGS = {
 }
 
 
-def without_nuls(texts: "pa.RecordBatchReader", label: str) -> "pa.RecordBatchReader":
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    def checked(batch: pa.RecordBatch) -> pa.RecordBatch:
-        if any(pc.any(pc.match_substring(values, "\0")).as_py() for values in batch.columns):
-            raise InputError(f"{label}: a value holds a NUL character, which Redshift cannot store. Remove it.")
-        return batch
-
-    return pa.RecordBatchReader.from_batches(texts.schema, map(checked, texts))
-
-
 def insert_rows(engine: WarehouseEngine, texts: "pa.RecordBatchReader", table: exp.Table) -> None:
     start, rows = f"INSERT INTO {engine.dialect.render(table)} VALUES ", 0
     for chunk in _chunks(row for batch in texts for row in _tuples(batch)):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from onerow.backends.base import ForeignKey, Stored
-from onerow.backends.snowflake.capabilities import CAPABILITIES
+from onerow.backends.capabilities import Capabilities
 from onerow.backends.table import Table
 from onerow.backends.warehouse.client import WarehouseDatabase
 from onerow.backends.warehouse.dialect import with_property
@@ -24,7 +24,13 @@ if TYPE_CHECKING:
 class SnowflakeDatabase(WarehouseDatabase):
     """SHOW needs no running warehouse, and is quicker than the information schema."""
 
-    capabilities = CAPABILITIES
+    capabilities = Capabilities(
+        views=True,
+        unique_indexes=False,
+        triggers=False,
+        inheritance=False,
+        owner_rights_views=False,  # policies apply to whoever queries a view
+    )
     engine: "SnowflakeEngine"
 
     def __init__(self, engine: "SnowflakeEngine", *, allow_masked: bool = False) -> None:

@@ -13,6 +13,7 @@ from onerow.backends.base import Database
 from onerow.backends.session import Session
 from onerow.backends.snowflake.catalog import SnowflakeDatabase
 from onerow.backends.snowflake.dialect import CLOCK, DAY, Snowflake
+from onerow.backends.transfer import as_text
 from onerow.backends.warehouse.client import Address, Fault, WarehouseEngine, explained, typed
 from onerow.core.errors import EngineError, InputError
 from onerow.core.locations import redacted
@@ -62,7 +63,6 @@ _NO_WAREHOUSE = 606
 
 class SnowflakeEngine(WarehouseEngine):
     dialect: Snowflake = Snowflake()
-    nanoseconds = True
     home: tuple[str, str] | None = None  # the schema of temporary tables, if the session has no current one
 
     def temporary(self, purpose: str) -> exp.Table:
@@ -112,6 +112,9 @@ class SnowflakeEngine(WarehouseEngine):
         """PUT and COPY can report a file's failure as a row, with no error."""
         if [row["status"] for row in self.records(statement)] != [status] * files:
             raise EngineError(f"{self.label}: some rows were not {status.lower()}. Nothing was written; run again.")
+
+    def to_text(self, col: Column) -> Expr:
+        return as_text(col)
 
     def from_text(self, text: Expr, native: str) -> Expr:
         if native == "BINARY":

@@ -26,6 +26,7 @@ class Snowflake(Warehouse):
     transactional_ddl = False
     retypes_columns = False
     has_at_time_zone = False
+    primitives = "onerow.backends.snowflake.fingerprint:SnowflakePrimitives"
 
     widest_text = "VARCHAR"
     types = MappingProxyType(
@@ -120,8 +121,3 @@ class Snowflake(Warehouse):
 
     def in_utc(self, instant: Expr) -> Expr:
         return cast(call("CONVERT_TIMEZONE", "UTC", instant), self.native("TIMESTAMP"))
-
-    def fingerprint_primitives(self) -> object:
-        from onerow.backends.snowflake.fingerprint import SnowflakePrimitives
-
-        return SnowflakePrimitives(self)

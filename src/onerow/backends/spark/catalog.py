@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from onerow.backends.base import Database, Stored
+from onerow.backends.capabilities import Capabilities
 from onerow.backends.delta.history import descends_from
-from onerow.backends.spark.capabilities import CAPABILITIES
 from onerow.core.errors import InputError
 from onerow.sqlgen import statements, trees
 from onerow.sqlgen.changes import ChangeSet
@@ -29,7 +29,17 @@ _ICEBERG_HISTORY = """
 
 
 class SparkDatabase(Database):
-    capabilities = CAPABILITIES
+    capabilities = Capabilities(
+        views=True,
+        locks=False,  # a versioned format fails one of two concurrent writers
+        foreign_keys=False,
+        unique_indexes=False,
+        row_policies=False,  # a table with a row filter is refused before any write
+        triggers=False,
+        inheritance=False,
+        table_grants=False,
+        owner_rights_views=False,
+    )
     engine: "SparkEngine"
     shared = False  # until a versioned table is met: Spark lists the files of any other only once
 

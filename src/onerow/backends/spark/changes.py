@@ -9,6 +9,7 @@ from onerow.backends.spark.dialect import SPARK, merge
 from onerow.backends.spark.types import kind_of
 from onerow.sqlgen.changes import Delete, Insert, RowChange, Update
 from onerow.sqlgen.schema import Column
+from onerow.sqlgen.statements import aliased
 from onerow.sqlgen.trees import Expr, Part, alias, all_of, any_of, cast, column, name, sql, union_all
 
 _STAYS = "_onerow_stays"
@@ -126,11 +127,7 @@ def merged(table: exp.Table, rows: Expr, columns: Sequence[Column], *, overwrite
     if overwrite:
         actions.append(exp.When(matched=False, source=True, then=delete.copy()))
     condition = all_of([sql("NOT $stays", stays=stays), _same(columns)])
-    return merge(exp.alias_(table, "t", table=True), _as_b(source), condition, *actions)
-
-
-def _as_b(query: Expr) -> Expr:
-    return exp.Subquery(this=query.copy(), alias=exp.TableAlias(this=exp.to_identifier("b")))
+    return merge(aliased(table, "t"), aliased(source, "b"), condition, *actions)
 
 
 def _exact(columns: Sequence[Column], side: str) -> list[Expr]:

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -173,10 +173,8 @@ class SparkEngine(Engine):
             while self._views:
                 self.spark.catalog.dropTempView(self._views.popitem()[0])
 
-    @contextmanager
-    def translated(self) -> Iterator[None]:
-        with _translated(self._address):
-            yield
+    def translated(self) -> AbstractContextManager[None]:
+        return _translated(self._address)
 
 
 def connect(address: str, session: Session, *, write: bool = False) -> SparkDatabase:

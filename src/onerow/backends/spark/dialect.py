@@ -7,9 +7,9 @@ from sqlglot import ErrorLevel, exp
 from sqlglot.dialects.dialect import Dialect as Printer
 
 from onerow.backends.spark import types
-from onerow.core.errors import InputError
 from onerow.sqlgen.dialect import Dialect, Layout
 from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.statements import qualify_view
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, cast, name, node, sql, struct
 
 # https://spark.apache.org/docs/3.5.1/sql-ref-datetime-pattern.html
@@ -23,12 +23,16 @@ _LAST_SHORT_YEAR = 2068  # strptime reads 69 as 1969, and Spark as 2069
 class Spark(Dialect):
     name = "spark"
     transactional_ddl = False
-    composes = False
     has_at_time_zone = False
     retypes_columns = False
+    sorts_inserts = False
+    row_id_columns = ()
+    nfc_function = None
+    primitives = "onerow.backends.spark.fingerprint:SparkPrimitives"
 
     def render(self, tree: Expr, *, pretty: bool = False) -> str:
         tree = _statement(tree.copy())
+        qualify_view(tree)
         for window in tree.find_all(exp.Window):
             if isinstance(window.this, exp.RowNumber) and not window.args.get("order"):  # which Spark insists on
                 window.set("order", exp.Order(expressions=[node(0)]))
@@ -55,12 +59,6 @@ class Spark(Dialect):
             create.set("properties", exp.Properties(expressions=[exp.PartitionedByProperty(this=by)]))
         return [create]
 
-    def insertion_order(self, layout: Layout) -> Sequence[Expr]:
-        return []
-
-    def row_id(self, table: str | None = None) -> Sequence[Expr]:
-        return []
-
     def exact_text(self, value: Expr) -> Expr:
         return value  # `comparable` takes off any collation
 
@@ -82,14 +80,6 @@ class Spark(Dialect):
         # xxhash64 skips NULL, so that (1, NULL) would otherwise hash as (NULL, 1).
         marks = [call("isnull", value) for value in values[:-1]]
         return call("xxhash64", *values, *marks)
-
-    def fingerprint_primitives(self) -> object:
-        from onerow.backends.spark.fingerprint import SparkPrimitives
-
-        return SparkPrimitives(self)
-
-    def composed(self, text: Expr) -> Expr:
-        raise InputError("Spark cannot compare text in a Unicode normal form. Use --normalize case,space there.")
 
     def matches(self, text: Expr, pattern: str) -> Expr:
         return call("regexp_like", text, rf"\A(?:{pattern})\z")
@@ -183,10 +173,6 @@ def _time_pattern(strptime_format: str) -> str:
 
 def _statement(tree: Expr) -> Expr:
     """Spark has no USING in DELETE or ALTER, and no UPDATE ... FROM."""
-    if isinstance(tree, exp.Create) and tree.kind == "VIEW" and tree.this.catalog:
-        for table in tree.expression.find_all(exp.Table):
-            if table.db and not table.catalog:  # it would be sought in the session's catalog, not the view's
-                table.set("catalog", name(tree.this.catalog))
     if isinstance(tree, exp.Alter):
         for action in tree.actions:
             action.set("using", None)

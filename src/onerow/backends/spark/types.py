@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from onerow.sqlgen.dialect import type_from
+from onerow.sqlgen.dialect import DUCKDB_TYPES, kind_from, type_from
 from onerow.sqlgen.schema import Kind
 
 _KINDS = {
@@ -19,19 +19,7 @@ _KINDS = {
     "timestamp": Kind.INSTANT,
     "binary": Kind.BINARY,
 }
-_TO_DUCKDB = {
-    "tinyint": "TINYINT",
-    "smallint": "SMALLINT",
-    "int": "INTEGER",
-    "bigint": "BIGINT",
-    "float": "FLOAT",
-    "double": "DOUBLE",
-    "boolean": "BOOLEAN",
-    "date": "DATE",
-    "timestamp_ntz": "TIMESTAMP",
-    "timestamp": "TIMESTAMP WITH TIME ZONE",
-    "binary": "BLOB",
-}
+_TO_DUCKDB = {"tinyint": "TINYINT", "smallint": "SMALLINT", "int": "INTEGER", "bigint": "BIGINT", "float": "FLOAT"}
 # Iceberg has no integer narrower than int. What is not listed is kept as text.
 _FROM_DUCKDB = {
     "U?TINYINT|U?SMALLINT|INTEGER": "int",
@@ -51,7 +39,7 @@ _QUOTED = r'"(?:[^"]|"")*"|`(?:[^`]|``)*`|' + r"'(?:[^']|'')*'"
 
 
 def kind_of(native: str) -> Kind:
-    return next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, native, re.DOTALL)), Kind.OTHER)
+    return kind_from(_KINDS, native)
 
 
 def spelt(data_type: Any) -> str:
@@ -101,8 +89,6 @@ def from_duckdb(native: str) -> str:
 @cache
 def to_duckdb(native: str) -> str | None:
     match kind_of(native):
-        case Kind.TEXT:
-            return "VARCHAR"
         case Kind.DECIMAL:
             return native.upper()
         case Kind.NESTED if native.startswith("struct<"):
@@ -112,7 +98,7 @@ def to_duckdb(native: str) -> str | None:
         case Kind.NESTED:
             parts = [*map(to_duckdb, _inside(native))]
             return ("{}[]" if len(parts) == 1 else "MAP({}, {})").format(*parts) if all(parts) else None
-    return _TO_DUCKDB.get(native)
+    return _TO_DUCKDB.get(native) or DUCKDB_TYPES.get(kind_of(native))
 
 
 def _inside(nested: str) -> list[str]:

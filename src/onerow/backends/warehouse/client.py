@@ -12,6 +12,7 @@ from sqlglot import exp
 from onerow.backends.apply import SqlDatabase
 from onerow.backends.base import Engine, Stored
 from onerow.backends.session import Session
+from onerow.backends.transfer import converter
 from onerow.backends.warehouse.dialect import Warehouse
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import redacted, secrets_in
@@ -74,12 +75,10 @@ def explained(cause: str, fault: Fault, address: str, label: str) -> OnerowError
 
 class WarehouseEngine(Engine):
     dialect: Warehouse
-    nanoseconds: bool  # whether its times hold them
 
     def __init__(self, connection: Any, session: Session, address: str) -> None:
         self.connection, self.session, self.address = connection, session, address
         self.label = redacted(address) or self.dialect.name.title()
-        self._temporaries: list[exp.Table] = []
 
     @abstractmethod
     def executed(self, statement: str) -> AbstractContextManager[Any]:
@@ -94,6 +93,10 @@ class WarehouseEngine(Engine):
     @abstractmethod
     def copy_in(self, texts: "pa.RecordBatchReader", table: exp.Table) -> None:
         """Fill a temporary table of text columns."""
+
+    @abstractmethod
+    def to_text(self, col: Column) -> Expr:
+        """A DuckDB column as the text that `from_text` reads."""
 
     @abstractmethod
     def from_text(self, text: Expr, native: str) -> Expr: ...
@@ -117,20 +120,16 @@ class WarehouseEngine(Engine):
         with self.executed(self.dialect.render(statement)) as cursor:
             return cursor.rowcount if cursor.rowcount is not None and cursor.rowcount >= 0 else None
 
-    def temporary(self, purpose: str) -> exp.Table:
-        self._temporaries.append(super().temporary(purpose))
-        return self._temporaries[-1]
-
     def stage(self, rows: "pa.RecordBatchReader") -> exp.Table:
         """Values cross as text, so that none depends on how the engine's loader reads Parquet's types."""
-        from onerow.backends.warehouse.transfer import printed
-
         raw = self.temporary("text")
-        with printed(rows, self) as (columns, texts):
+        with converter(self.session, self.label) as convert:
+            columns = convert.columns_of(rows.schema)
             self.dialect.require_short_names(col.name for col in columns)
-            cells = dict.fromkeys(texts.schema.names, self.dialect.widest_text)
-            self.execute(statements.create_empty(raw, cells, temporary=True))
-            self.copy_in(texts, raw)
+            with convert.duckdb.batches(convert.query(rows, self.to_text, numbered=True)) as texts:
+                cells = dict.fromkeys(texts.schema.names, self.dialect.widest_text)
+                self.execute(statements.create_empty(raw, cells, temporary=True))
+                self.copy_in(texts, raw)
         values = [
             alias(self.from_text(column(cell), self.dialect.native(col.native)), col.name)
             for cell, col in zip(cells, columns, strict=True)
@@ -144,7 +143,7 @@ class WarehouseEngine(Engine):
         columns = self.describe(query)
         values = [alias(self.sent(col), col.name) for col in columns]
         pages = self.copy_out(sql("SELECT $values FROM $rows AS r", values=values, rows=query))
-        with received(pages, columns, self) as rows:
+        with received(pages, columns, self.session.scratch_file()) as rows:
             yield rows
 
     @contextmanager
@@ -165,7 +164,7 @@ class WarehouseEngine(Engine):
     def give_back(self, settings: dict[str, Any]) -> None:
         """Leave a caller's connection as it was found."""
         with suppress(OnerowError):
-            for table in self._temporaries:
+            for table in self.temporaries:
                 self.execute(statements.drop(table))
         with suppress(OnerowError):
             self.configure(settings)

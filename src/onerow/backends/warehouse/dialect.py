@@ -1,32 +1,21 @@
 """What Snowflake's and Redshift's SQL share: no row ids, no Unicode forms, and names that fold."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from sqlglot import exp
 
-from onerow.core.errors import InputError
 from onerow.sqlgen import statements
-from onerow.sqlgen.dialect import Dialect, Layout, type_from
+from onerow.sqlgen.dialect import DUCKDB_TYPES, Dialect, Layout, type_from
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, cast, column, sql
 
 NESTED_IN_DUCKDB = r"JSON|.*\]|(STRUCT|MAP|UNION|TUPLE)\(.*|VARIANT"
-_TO_DUCKDB = {
-    Kind.TEXT: "VARCHAR",
-    Kind.FLOAT: "DOUBLE",
-    Kind.BOOLEAN: "BOOLEAN",
-    Kind.DATE: "DATE",
-    Kind.TIME: "TIME",
-    Kind.TIMESTAMP: "TIMESTAMP",
-    Kind.INSTANT: "TIMESTAMP WITH TIME ZONE",
-    Kind.BINARY: "BLOB",
-    Kind.JSON: "JSON",
-}
 
 
 class Warehouse(Dialect):
-    composes = False
+    row_id_columns = ()
+    nfc_function = None
     prefers_update = True  # a row that is inserted again would get new values in its identity columns
 
     types: Mapping[str, str]  # a pattern of DuckDB's types -> the type that holds all their values
@@ -54,13 +43,7 @@ class Warehouse(Dialect):
         if column.kind in (Kind.INTEGER, Kind.DECIMAL):
             sized = re.search(r"\(.*\)", column.native)
             return f"DECIMAL{sized[0]}" if sized else column.native
-        return "FLOAT" if column.native == "REAL" else _TO_DUCKDB.get(column.kind)
-
-    def row_id(self, table: str | None = None) -> Sequence[Expr]:
-        return []
-
-    def composed(self, text: Expr) -> Expr:
-        raise InputError(f"{self.name.title()} has no Unicode normal forms. Use --normalize case,space there.")
+        return "FLOAT" if column.native == "REAL" else DUCKDB_TYPES.get(column.kind)
 
 
 def retyped_by_copy(table: exp.Table, old: Column, native: str) -> list[Expr]:

@@ -1,22 +1,16 @@
-"""Arrow rows as the text that Snowflake and Redshift parse, and their results as Arrow rows."""
+"""Arrow rows as the files that Snowflake and Redshift load, and their results as Arrow rows."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from onerow.backends.transfer import as_text, converter, refusing_nanoseconds
 from onerow.sqlgen.schema import Column, Kind
-from onerow.sqlgen.trees import Expr
-
-if TYPE_CHECKING:
-    from onerow.backends.warehouse.client import WarehouseEngine
 
 _FILE_BYTES = 64 << 20  # each engine loads files in parallel, and one file on one core
 _INTEGERS = {"SMALLINT": pa.int16(), "INTEGER": pa.int32()}
@@ -29,21 +23,6 @@ _CHOICES = {
     Kind.INSTANT: [pa.timestamp("us", "UTC"), pa.timestamp("ns", "UTC")],
     Kind.JSON: [pa.json_()],
 }
-
-
-@contextmanager
-def printed(rows: pa.RecordBatchReader, to: "WarehouseEngine") -> Iterator[tuple[list[Column], pa.RecordBatchReader]]:
-    """The rows' columns in DuckDB's terms, and their values as text in columns c0, c1, ..."""
-    engine = to.dialect.name.title()
-
-    def text(col: Column) -> Expr:
-        keeps_nanoseconds = to.nanoseconds or col.kind is Kind.NESTED  # JSON holds a time as a string
-        return as_text(col) if keeps_nanoseconds else refusing_nanoseconds(col, engine, as_text(col))
-
-    with converter(to.session, to.label) as convert:
-        columns = convert.columns_of(rows.schema)
-        with convert.duckdb.batches(convert.query(rows, text, numbered=True)) as batches:
-            yield columns, batches
 
 
 def parquet_files(rows: pa.RecordBatchReader, folder: Path) -> Iterator[Path]:
@@ -62,15 +41,14 @@ def parquet_files(rows: pa.RecordBatchReader, folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def received(
-    pages: Iterable[Sequence[pa.Array]], columns: Sequence[Column], origin: "WarehouseEngine"
+    pages: Iterable[Sequence[pa.Array]], columns: Sequence[Column], path: Path
 ) -> Iterator[pa.RecordBatchReader]:
     """Pages that hold the kinds of `_NOT_TEXT` as they are, and the rest as numbers or text.
 
-    They wait on disk, since only the last page tells whether NUMBER(38,0) fits 64 bits or a time has nanoseconds.
+    They wait at `path`, since only the last page tells whether NUMBER(38,0) fits 64 bits or a time has nanoseconds.
     """
     wire = pa.schema((col.name, _NOT_TEXT.get(col.kind, pa.string())) for col in columns)
     choices = [_choices(col) for col in columns]
-    path = origin.session.scratch_file()
     with pa.ipc.new_stream(str(path), wire) as spool:
         for page in pages:
             arrays = [*map(_on_wire, page, wire.types)]
