@@ -147,6 +147,17 @@ def test_edits_leave_the_record_valid(db, landing, edit):
     assert onerow.load(landing, db.at("t")).files_skipped == 2
 
 
+def test_edits_after_a_load_that_only_deleted_leave_the_record_valid(db, tmp_path):
+    def upsert(name, keys, version):
+        (tmp_path / name).write_text("id,v\n" + "".join(f"{key},{version}\n" for key in keys))
+        return onerow.load(tmp_path / "*.csv", db.at("t"), mode="upsert", key="id", delete_when="v = 2")
+
+    upsert("1.csv", range(100), 1)
+    upsert("2.csv", [key for (key,) in db.sql("SELECT id FROM t LIMIT 50")], 2)
+    db.sql("UPDATE t SET v = 5")
+    assert upsert("3.csv", [100], 1).files_skipped == 2
+
+
 def test_maintenance_and_copies_leave_the_record_valid(db, landing, tmp_path, postgres_url):
     if db.name == "duckdb":
         copy = shutil.copy(db.address, tmp_path / "copy.duckdb")

@@ -59,6 +59,13 @@ def with_written(table: Table, sample: Document, rows: Expr) -> Document:
     return sample | {"written": sample["written"] + _hashes(table, [sample["columns"], *sample["keys"]], rows)}
 
 
+def with_survivors(table: Table, sample: Document, rows: Expr) -> Document:
+    """For a load that only deleted, perhaps all the older rows that were sampled."""
+    if not set(sample["columns"]) <= set(table.schema.names):  # an earlier run's sample, and a column is gone since
+        return sample
+    return sample | {"older": _hashes(table, [sample["columns"], *sample["keys"]], rows)}
+
+
 def new_rows(change: Insert, columns: Iterable[Column]) -> Expr:
     """As the table will hold them, in no particular order."""
     unsorted = change.rows.copy()

@@ -145,10 +145,11 @@ class State:
 
     def sample_rows(self, changes: list[RowChange]) -> None:
         """Let the backend note how the target's rows are about to change."""
-        if changes and self._records_identity:
-            identity = {name: value for name, value in self._next_identity.items() if name != "sample"}
+        if self._records_identity:
+            if changes:
+                self._next_identity.pop("sample", None)
             by_load = changes if SETTINGS in self._written else []
-            self._next_identity = self._target.database.before_changes(self._target, by_load, identity)
+            self._next_identity = self._target.database.before_changes(self._target, by_load, self._next_identity)
 
     def identity_changes(self) -> list[RowChange]:
         """They record how to recognise the table, so a backend asks for them as late as it can."""

@@ -13,21 +13,26 @@ _VERSIONS = 20  # how many runs back an exact copy of the table is recognised
 
 
 def before_changes(table: Table, changes: Sequence[RowChange], identity: Document) -> Document:
-    # An UPDATE leaves rows where they are, which may be at neither end of the table.
-    updates = [change for change in changes if isinstance(change, Update) and not _hides_row_ids(table)]
-    queries = (samples.reached_rows(update, [column("rowid", "t")]) for update in updates)
-    updated = [row_id for query in queries for (row_id,) in table.engine.fetch(query)]
-    sample = {"sample": samples.of_load(table, changes, identity["key"])} if changes else {}
-    return _with_version(table, identity) | sample | {"updated_ids": updated}
+    identity = _with_version(table, identity)
+    if changes:
+        identity["sample"] = samples.of_load(table, changes, identity["key"])
+        # An UPDATE leaves rows where they are, which may be at neither end of the table.
+        updates = [change for change in changes if isinstance(change, Update) and not _hides_row_ids(table)]
+        queries = (samples.reached_rows(update, [column("rowid", "t")]) for update in updates)
+        identity["updated_ids"] = [row_id for query in queries for (row_id,) in table.engine.fetch(query)]
+    return identity
 
 
 def identify(table: Table, previous: Document) -> Document:
-    identity: Document = _with_version(table, previous) | {"updated": _updated_rows(table, previous)}
-    if "sample" not in identity:
-        identity["sample"] = samples.of_table(table, _ends(table, identity["rows"]), identity.get("key"))
-    elif "written" in identity["sample"] and 0 < previous["rows"] <= identity["rows"] - samples.ROWS:
-        identity["sample"] = samples.with_written(table, identity["sample"], _last_rows(table, identity["rows"]))
-    return identity
+    identity = _with_version(table, previous)
+    rows, sample = identity["rows"], identity.get("sample")
+    if sample is None:
+        sample = samples.of_table(table, _ends(table, rows), identity.get("key"))
+    elif not sample.get("written"):
+        sample = samples.with_survivors(table, sample, _ends(table, rows))
+    elif 0 < previous["rows"] <= rows - samples.ROWS:  # so the last rows are all new
+        sample = samples.with_written(table, sample, _last_rows(table, rows))
+    return identity | {"sample": sample, "updated": _updated_rows(table, identity)}
 
 
 def recognises(table: Table, identity: Document) -> bool:

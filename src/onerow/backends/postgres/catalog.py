@@ -148,6 +148,9 @@ class PostgresDatabase(SqlDatabase):
         if "sample" not in identity:
             sample = samples.of_table(target.again(), samples.first_rows(target.name), identity.get("key"))
             identity["sample"] = sample | {"rows": self.engine.count(target.name)}
+        elif not identity["sample"].get("written"):
+            target = target.again()
+            identity["sample"] = samples.with_survivors(target, identity["sample"], samples.first_rows(target.name))
         return identity
 
     def is_same_table(self, target: Table, identity: Document) -> bool:
