@@ -42,8 +42,6 @@ FROM (
       "name",
       "at"
     FROM "public"."orders" AS r
-    WHERE
-      TRUE
   ) AS r
 ) AS h
 GROUP BY
@@ -89,8 +87,6 @@ FROM (
       "name",
       "at"
     FROM "public"."orders" AS r
-    WHERE
-      TRUE
   ) AS r
   WHERE
     COALESCE(FNV_HASH("id", 1), 1) IN (
@@ -184,62 +180,66 @@ SELECT
   "at"
 FROM (
   SELECT
-    "id",
-    "name",
-    "at"
-  FROM "_onerow_ranked_x" AS c
-  WHERE
-    "_onerow_kept"
-) AS t
-WHERE
-  EXISTS(
+    *
+  FROM (
     SELECT
-      1
-    FROM (
-      SELECT
-        "id",
-        "name",
-        "at"
-      FROM "_onerow_ranked_x" AS c
-      WHERE
-        NOT "_onerow_kept"
-    ) AS b
+      "id",
+      "name",
+      "at"
+    FROM "_onerow_ranked_x" AS c
     WHERE
-      (
-        COALESCE(t."id", 0) = COALESCE(b."id", 0)
-        AND (
-          t."id" IS NULL
-        ) = (
-          b."id" IS NULL
-        )
-      )
-      AND (
+      "_onerow_kept"
+  ) AS t
+  WHERE
+    EXISTS(
+      SELECT
+        1
+      FROM (
+        SELECT
+          "id",
+          "name",
+          "at"
+        FROM "_onerow_ranked_x" AS c
+        WHERE
+          NOT "_onerow_kept"
+      ) AS b
+      WHERE
         (
-          COALESCE((
-            COLLATE(t."name", 'case_sensitive') || CHR(1)
-          ), '') = COALESCE((
-            COLLATE(b."name", 'case_sensitive') || CHR(1)
-          ), '')
+          COALESCE(t."id", 0) = COALESCE(b."id", 0)
           AND (
-            (
-              COLLATE(t."name", 'case_sensitive') || CHR(1)
-            ) IS NULL
+            t."id" IS NULL
           ) = (
-            (
-              COLLATE(b."name", 'case_sensitive') || CHR(1)
-            ) IS NULL
+            b."id" IS NULL
           )
         )
         AND (
-          COALESCE(t."at", '2000-01-01') = COALESCE(b."at", '2000-01-01')
+          (
+            COALESCE((
+              COLLATE(t."name", 'case_sensitive') || CHR(1)
+            ), '') = COALESCE((
+              COLLATE(b."name", 'case_sensitive') || CHR(1)
+            ), '')
+            AND (
+              (
+                COLLATE(t."name", 'case_sensitive') || CHR(1)
+              ) IS NULL
+            ) = (
+              (
+                COLLATE(b."name", 'case_sensitive') || CHR(1)
+              ) IS NULL
+            )
+          )
           AND (
-            t."at" IS NULL
-          ) = (
-            b."at" IS NULL
+            COALESCE(t."at", '2000-01-01') = COALESCE(b."at", '2000-01-01')
+            AND (
+              t."at" IS NULL
+            ) = (
+              b."at" IS NULL
+            )
           )
         )
-      )
-  );
+    )
+) AS r;
 -- fingerprint
 SELECT
   "id",

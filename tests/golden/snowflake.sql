@@ -39,8 +39,6 @@ FROM (
       "name",
       "at"
     FROM "DB"."ONEROW_x"."orders" AS "r"
-    WHERE
-      TRUE
   ) AS "r"
 ) AS "h"
 GROUP BY
@@ -78,8 +76,6 @@ FROM (
       "name",
       "at"
     FROM "DB"."ONEROW_x"."orders" AS "r"
-    WHERE
-      TRUE
   ) AS "r"
   WHERE
     HASH("id") IN (
@@ -148,37 +144,41 @@ SELECT
   "at"
 FROM (
   SELECT
-    "id",
-    "name",
-    "at"
-  FROM "_ONEROW_RANKED_x" AS "c"
-  WHERE
-    "_onerow_kept"
-) AS "t"
-WHERE
-  EXISTS(
+    *
+  FROM (
     SELECT
-      1
-    FROM (
-      SELECT
-        "id",
-        "name",
-        "at"
-      FROM "_ONEROW_RANKED_x" AS "c"
-      WHERE
-        NOT "_onerow_kept"
-    ) AS "b"
+      "id",
+      "name",
+      "at"
+    FROM "_ONEROW_RANKED_x" AS "c"
     WHERE
-      "t"."id" IS NOT DISTINCT FROM "b"."id"
-      AND (
-        (
-          COLLATE("t"."name", '')
-        ) IS NOT DISTINCT FROM (
-          COLLATE("b"."name", '')
+      "_onerow_kept"
+  ) AS "t"
+  WHERE
+    EXISTS(
+      SELECT
+        1
+      FROM (
+        SELECT
+          "id",
+          "name",
+          "at"
+        FROM "_ONEROW_RANKED_x" AS "c"
+        WHERE
+          NOT "_onerow_kept"
+      ) AS "b"
+      WHERE
+        "t"."id" IS NOT DISTINCT FROM "b"."id"
+        AND (
+          (
+            COLLATE("t"."name", '')
+          ) IS NOT DISTINCT FROM (
+            COLLATE("b"."name", '')
+          )
+          AND "t"."at" IS NOT DISTINCT FROM "b"."at"
         )
-        AND "t"."at" IS NOT DISTINCT FROM "b"."at"
-      )
-  );
+    )
+) AS "r";
 -- fingerprint
 SELECT
   "id",

@@ -6,6 +6,7 @@ from onerow.core.errors import InputError
 from onerow.core.options import Names
 from onerow.rules.batches import Batches, window_value
 from onerow.rules.identity import ROW, Identity, IdentityOptions, Order
+from onerow.rules.relations import negated, over, running, select, with_columns
 from onerow.rules.source import SourceFacts
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, alias, column, count_if, sorted_by, sql
@@ -68,24 +69,15 @@ def classify(rows: Expr, rule: Rule, carried: list[Expr], *, blanks: bool = True
     outcome = [alias(rule.identity.is_blank() if blanks else False, BLANK)]
     outcome.append(alias(_is_tie(rule, groups) if ties and rule.can_tie else False, TIE))
     if rule.batches is None:
-        kept = sql(
-            "row_number() OVER (PARTITION BY $groups ORDER BY $best) = 1",
-            groups=groups,
-            best=rule.order.ranking(),
-        )
+        kept = sql("$place = 1", place=over("row_number()", groups, rule.order.ranking()))
     else:
         rows, kept = _by_batch(rows, rule, rule.batches, groups)
-    return sql("SELECT $columns FROM $rows AS r", columns=[*carried, alias(kept, KEPT), *outcome], rows=rows)
+    return select([*carried, alias(kept, KEPT), *outcome], rows)
 
 
 def with_outcome(classified: Expr, columns: list[Expr], *, kept: bool) -> Expr:
-    condition = column(KEPT) if kept else sql("NOT $kept", kept=column(KEPT))
-    return sql(
-        "SELECT $columns FROM $rows AS c WHERE $condition",
-        columns=columns,
-        rows=classified,
-        condition=condition,
-    )
+    wanted = column(KEPT) if kept else negated(column(KEPT))
+    return sql("SELECT $columns FROM $rows AS c WHERE $wanted", columns=columns, rows=classified, wanted=wanted)
 
 
 def tally(classified: Expr) -> Expr:
@@ -111,15 +103,9 @@ def _by_batch(rows: Expr, rule: Rule, batches: Batches, groups: list[Expr]) -> t
     if not batches.parts:
         return rows, sql("TRUE")
     parts = list(batches.parts)
-    recency = [alias(value, f"_onerow_recency_{index}") for index, value in enumerate(batches.recency)]
-    copies = sql("count(*) OVER (PARTITION BY $same)", same=groups + parts)
-    rows = sql("SELECT *, $more FROM $rows AS r", more=[alias(copies, "_onerow_copies"), *recency], rows=rows)
+    recency = {f"_onerow_recency_{index}": value for index, value in enumerate(batches.recency)}
+    rows = with_columns(rows, {"_onerow_copies": over("count(*)", groups + parts), **recency})
     most_copies = [] if rule.window else [sorted_by(column("_onerow_copies"), descending=True)]
-    latest = [sorted_by(column(value.alias), descending=rule.order.keep_last) for value in recency]
-    best = sql(
-        "first_value($part) OVER (PARTITION BY $groups ORDER BY $best ROWS UNBOUNDED PRECEDING)",
-        part=parts[0],
-        groups=groups,
-        best=rule.order.merit() + most_copies + latest,
-    )
+    latest = [sorted_by(column(name), descending=rule.order.keep_last) for name in recency]
+    best = running("first_value($part)", groups, rule.order.merit() + most_copies + latest, part=parts[0])
     return rows, rule.identity.dialect.same(parts[0], best)

@@ -6,9 +6,10 @@ from typing import Literal, TypeAlias
 
 from onerow.rules.fingerprint.primitives import chained
 from onerow.rules.identity import Identity
+from onerow.rules.relations import count_each, first_of
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.schema import Column, Kind, folded
-from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, count_if, sorted_by, sql
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, sorted_by, sql
 
 CHANGE, CHANGED_COLUMNS = "_change", "_changed_columns"
 CHANGES = ("added", "removed", "changed")
@@ -81,9 +82,8 @@ def differences(old: Side, new: Side, pairs: Sequence[Pair], *, blanks: bool) ->
         alias(sql("CASE WHEN $was AND $now THEN $marks END", marks=marks, **presence), _MARKS),
     ]
     for index, pair in enumerate(pairs):
-        values += map(
-            alias, _output_values(pair, (old.originals.get(index), new.originals.get(index)), dialect), pair.outputs
-        )
+        originals = old.originals.get(index), new.originals.get(index)
+        values += map(alias, _output_values(pair, originals, dialect), pair.outputs)
     return sql(
         """SELECT $values FROM (SELECT *, $present FROM $old AS r) AS o
            FULL JOIN (SELECT *, $present FROM $new AS r) AS n ON $matches
@@ -101,15 +101,12 @@ def differences(old: Side, new: Side, pairs: Sequence[Pair], *, blanks: bool) ->
 def totals(differing: Expr, pairs: Sequence[Pair]) -> Expr:
     """The rows of each of CHANGES, and then the changed rows of each compared column."""
     conditions = [sql("$column = $change", column=column(CHANGE), change=change) for change in CHANGES]
-    counts = [*map(count_if, [*conditions, *marked(pairs).values()])]
-    return sql("SELECT $counts FROM $rows AS d", counts=counts, rows=differing)
+    return count_each(differing, [*conditions, *marked(pairs).values()])
 
 
 def listing(differing: Expr, pairs: Sequence[Pair], columns: Sequence[Column], dialect: Dialect) -> Expr:
     """The output, in the order of its key. `columns` are those of `differing`."""
-    names = [
-        sql("CASE WHEN $met THEN $name ELSE '' END", met=met, name="," + name) for name, met in marked(pairs).items()
-    ]
+    names = [first_of([(met, "," + name)], "") for name, met in marked(pairs).items()]
     changed = alias(sql("nullif(substr($names, 2), '')", names=chained("", *names)), CHANGED_COLUMNS)
     return sql(
         "SELECT $values FROM $rows AS d ORDER BY $order",

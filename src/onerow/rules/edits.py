@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from onerow.rules.classify import with_outcome
+from onerow.rules.relations import all_equal, named, over, select, semi_join, with_columns
 from onerow.rules.survivorship import new_name
 from onerow.sqlgen.changes import Delete, Insert, RowChange, Update
 from onerow.sqlgen.dialect import Dialect
@@ -43,9 +44,7 @@ class Editor:
 
     def marked(self, selection: Expr | None = None) -> Expr:
         """The table's rows with their `marks`."""
-        marks = [alias(part, mark.name) for part, mark in zip(self.row_id(), self.marks(), strict=True)]
-        template = "SELECT $columns FROM $table AS r WHERE $selection"
-        return sql(template, columns=[*self.schema.refs, *marks], table=self.table, selection=all_of([selection]))
+        return select([*self.schema.refs, *named(row_ids(self.dialect, self.schema))], self.table, selection)
 
     def deletion(self, classified: Expr, count: int, selection: Expr | None) -> list[RowChange]:
         """Remove the marked rows that are not KEPT."""
@@ -54,12 +53,8 @@ class Editor:
         # Values cannot tell copies apart, so delete all copies of a dropped row and insert the kept ones again.
         dropped = with_outcome(classified, [*self.schema.refs], kept=False)
         has_dropped_copy = sql("EXISTS (SELECT 1 FROM $dropped AS b WHERE $same)", dropped=dropped, same=self.is_row())
-        kept_copies = sql(
-            "SELECT $columns FROM $kept AS t WHERE $has_dropped_copy",
-            columns=[col.ref for col in self.settable],
-            kept=with_outcome(classified, [*self.schema.refs], kept=True),
-            has_dropped_copy=has_dropped_copy,
-        )
+        kept = with_outcome(classified, [*self.schema.refs], kept=True)
+        kept_copies = select([col.ref for col in self.settable], semi_join(kept, dropped, self.is_row()))
         return [
             Delete(self.table, all_of([selection, has_dropped_copy])),
             Insert(self.table, [col.name for col in self.settable], kept_copies),
@@ -75,10 +70,8 @@ class Editor:
         became = {col: new_name(index) for index, col in enumerate(changed)}
         after = [alias(column(became.get(col, col.name)), col.name) for col in known_by]
         before = [alias(col.ref, name) for col, name in became.items()]
-        saved = sql("SELECT $columns FROM $saved AS s", columns=after + before, saved=saved)
-        same = self._equal(known_by)
-        template = "SELECT * FROM $rows AS t WHERE EXISTS (SELECT 1 FROM $saved AS b WHERE $same)"
-        stored = sql(template, rows=self.marked(), saved=saved, same=same)
+        saved, same = select(after + before, saved), self._equal(known_by)
+        stored = semi_join(self.marked(), saved, same)
         # Rows that were equal already must stay, so each saved row pairs with just one.
         return sql(
             "SELECT t.*, $old FROM $stored AS t JOIN $saved AS b ON $same AND t._onerow_copy = b._onerow_copy",
@@ -90,15 +83,12 @@ class Editor:
 
     def _numbered(self, rows: Expr, by: Sequence[Column]) -> Expr:
         parts = [self.dialect.comparable(col.ref, col) for col in by]
-        template = "SELECT *, row_number() OVER (PARTITION BY $parts) AS _onerow_copy FROM $rows AS n"
-        return sql(template, parts=parts, rows=rows)
+        return with_columns(rows, {"_onerow_copy": over("row_number()", parts)})
 
     def is_row(self) -> Expr:
         """Whether `t`, a stored row, is `b`, a marked one."""
         pairs = list(zip(self.row_id("t"), self.marks("b"), strict=True))
-        if not pairs:
-            return self._equal(self.schema.columns)
-        return all_of(sql("$part = $mark", part=part, mark=mark) for part, mark in pairs)
+        return all_equal(pairs) if pairs else self._equal(self.schema.columns)
 
     def _equal(self, columns: Sequence[Column]) -> Expr:
         exact = self.dialect.comparable

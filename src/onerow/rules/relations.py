@@ -1,4 +1,4 @@
-"""The plain queries that rules and commands are made of: projections, filters, counts and semi-joins."""
+"""The plain queries that rules and commands are made of: projections, filters, counts, semi-joins and windows."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -46,6 +46,22 @@ def anti_join(rows: Expr, others: Expr, same: Expr) -> Expr:
     """The `rows` that match none of the `others`. `same` knows them as `t` and `b`."""
     template = "SELECT * FROM $rows AS t WHERE NOT EXISTS (SELECT 1 FROM $others AS b WHERE $same)"
     return sql(template, rows=rows, others=others, same=same)
+
+
+def over(function: str, group: Sequence[Expr], order: Sequence[Expr] = (), **parts: Part) -> Expr:
+    """A window function, such as `lag($value)`, within each group."""
+    return sql(f"{function} OVER (PARTITION BY $group ORDER BY $order)", group=group, order=order, **parts)
+
+
+def running(function: str, group: Sequence[Expr], order: Sequence[Expr], **parts: Part) -> Expr:
+    """The same, over a group's rows up to the current one."""
+    template = f"{function} OVER (PARTITION BY $group ORDER BY $order ROWS UNBOUNDED PRECEDING)"
+    return sql(template, group=group, order=order, **parts)
+
+
+def first_rows(rows: Expr, group: Sequence[Expr], order: Sequence[Expr]) -> Expr:
+    """The first row of each group, with one helper column added."""
+    return where(with_columns(rows, {"_onerow_n": over("row_number()", group, order)}), sql("_onerow_n = 1"))
 
 
 def is_null(value: Expr) -> Expr:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from onerow.rules.relations import count_each, first_of, named, negated, select, where
+from onerow.rules.relations import count_each, first_of, first_rows, named, negated, over, select, where
 from onerow.rules.timeline import DELETED, STATUS, TIME, VALID_FROM, VALID_TO, Matcher, Status, is_current
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, call, cast, column, node, sorted_by, sql, total, union_all
@@ -21,8 +21,7 @@ def versions(changes: Expr, matcher: Matcher, names: Sequence[str], oldest_first
     deleted, time = column(DELETED), column(TIME)
 
     def neighbour(function: str, value: Expr) -> Expr:
-        template = f"{function}($value) OVER (PARTITION BY $parts ORDER BY $order)"
-        return sql(template, value=value, parts=parts, order=oldest_first)
+        return over(f"{function}($value)", parts, oldest_first, value=value)
 
     was_gone = sql("coalesce($before, TRUE)", before=neighbour("lag", deleted))
     differs = any_of(negated(identity.dialect.same(value, neighbour("lag", value))) for value in identity.contents())
@@ -75,10 +74,7 @@ class Scd2Backfill:
             return self.beginning(rows)
         changes = union_all([*self._from_snapshots(rows), *self._from_versions(affected)])
         # Where a key is both present and deleted at one time, present wins.
-        template = """SELECT * FROM (SELECT *,
-                      row_number() OVER (PARTITION BY $moment ORDER BY $deleted) AS _onerow_place
-                                     FROM $changes AS c) AS p WHERE _onerow_place = 1"""
-        decisive = sql(template, moment=[*self.matcher.parts(), column(TIME)], deleted=column(DELETED), changes=changes)
+        decisive = first_rows(changes, [*self.matcher.parts(), column(TIME)], [column(DELETED)])
         return versions(decisive, self.matcher, names, [sorted_by(column(TIME), descending=False)])
 
     def beginning(self, rows: Expr) -> Expr:
@@ -154,8 +150,8 @@ def changes_by_column(history: Expr, matcher: Matcher, columns: Sequence[Column]
     """For each column, how many versions differ from the one before in that column alone."""
     dialect, flags = matcher.identity.dialect, {}
     for index, col in enumerate(columns):
-        value, template = dialect.comparable(col.ref, col), "lag($value) OVER (PARTITION BY $parts ORDER BY $start)"
-        before = sql(template, value=value, parts=matcher.parts(), start=column(VALID_FROM))
+        value = dialect.comparable(col.ref, col)
+        before = over("lag($value)", matcher.parts(), [column(VALID_FROM)], value=value)
         flags[f"c{index}"] = first_of([(dialect.same(value, before), 0)], 1)
     is_single_change = sql("$total = 1", total=total([*map(column, flags)]))
     rows = select({**flags, FOLLOWS: column(FOLLOWS)}, history)

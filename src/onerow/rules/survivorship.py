@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from onerow.core.errors import InputError
 from onerow.core.options import Names
 from onerow.rules.classify import Rule, classify, with_outcome
+from onerow.rules.relations import running, with_columns
 from onerow.sqlgen.schema import Column, Kind, Schema
 from onerow.sqlgen.trees import POSITION, Expr, alias, column, sorted_by, sql
 
@@ -73,12 +74,9 @@ class Merge:
     def query(self, rows: Expr, schema: Schema, *, blanks: bool, ordered: bool) -> Expr:
         """The kept rows, filled and collected, as one query that needs no temporary table."""
         position: list[Expr] = [column(POSITION)] if ordered else []
-        return sql(
-            "SELECT $values FROM $rows AS s ORDER BY $position",
-            values=self.values(schema),
-            rows=self.survivors(rows, [*schema.refs, *position], blanks=blanks),
-            position=position,
-        )
+        rows = self.survivors(rows, [*schema.refs, *position], blanks=blanks)
+        template = "SELECT $values FROM $rows AS s ORDER BY $order"
+        return sql(template, values=self.values(schema), rows=rows, order=position)
 
     def view_query(self, rows: Expr, schema: Schema) -> Expr:
         """`query` for a view, whose future rows may have blank keys, and whose filters should prune partitions."""
@@ -94,14 +92,13 @@ class Merge:
         newest = [sorted_by(term.value, descending=term.highest_wins == terms[0].highest_wins) for term in terms]
         has_value = sorted_by(sql("CASE WHEN $value IS NULL THEN 1 ELSE 0 END", value=col.ref), descending=False)
         taken = column(POSITION) if col.name in self.as_positions else col.ref
-        best = _first(taken, groups, [has_value, *newest])
+        best = running("first_value($value)", groups, [has_value, *newest], value=taken)
         return sql("CASE WHEN $value IS NULL THEN $best ELSE $taken END", value=col.ref, best=best, taken=taken)
 
     def _with_lists(self, rows: Expr, groups: list[Expr]) -> Expr:
         # PostgreSQL has no DISTINCT in a window, so the lists are grouped apart and joined on a number.
         order = [sorted_by(part, descending=False) for part in groups]
-        number = alias(sql("dense_rank() OVER (ORDER BY $order)", order=order), _GROUP)
-        rows = numbered = sql("SELECT *, $number FROM $rows AS r", number=number, rows=rows)
+        rows = numbered = with_columns(rows, {_GROUP: sql("dense_rank() OVER (ORDER BY $order)", order=order)})
         dialect = self.rule.identity.dialect
         for index, col in enumerate(self.collect):
             rows = sql(
@@ -125,11 +122,7 @@ def successions(rows: Expr, rule: Rule, columns: Sequence[Column], *, blanks: bo
     """For each dropped row: its `columns` as old_0, old_1, ..., and its survivor's as new_0, new_1, ..."""
     groups, best = rule.groups(blanks=blanks), rule.order.ranking()
     values = [alias(col.ref, f"old_{index}") for index, col in enumerate(columns)]
-    values += [alias(_first(col.ref, groups, best), f"new_{index}") for index, col in enumerate(columns)]
+    for index, col in enumerate(columns):
+        values.append(alias(running("first_value($value)", groups, best, value=col.ref), f"new_{index}"))
     classified = classify(rows, rule, values, blanks=blanks, ties=False)
     return with_outcome(classified, [column(value.alias) for value in values], kept=False)
-
-
-def _first(value: Expr, groups: list[Expr], order: list[Expr]) -> Expr:
-    template = "first_value($value) OVER (PARTITION BY $groups ORDER BY $order ROWS UNBOUNDED PRECEDING)"
-    return sql(template, value=value, groups=groups, order=order)

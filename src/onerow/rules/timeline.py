@@ -10,8 +10,9 @@ from enum import StrEnum
 from hashlib import sha256
 
 from onerow.rules.identity import Identity
+from onerow.rules.relations import first_of, negated, over, running, select, with_columns
 from onerow.sqlgen.schema import Column, Schema
-from onerow.sqlgen.trees import Expr, alias, all_of, column, sorted_by, sql
+from onerow.sqlgen.trees import Expr, all_of, any_of, column, sorted_by, sql
 
 DELETED = "_onerow_deleted"
 TIME = "_onerow_time"  # a UTC timestamp
@@ -77,24 +78,18 @@ def completed(
     """
     if not partial:
         return changes
-    place = sql("row_number() OVER (PARTITION BY $parts ORDER BY $order)", parts=parts, order=newest_first)
-    placed = sql("SELECT *, $place FROM $changes AS c", place=alias(place, "_onerow_place"), changes=changes)
+    placed = with_columns(changes, {"_onerow_place": over("row_number()", parts, newest_first)})
+    oldest_first, deleted = [sorted_by(column("_onerow_place"), descending=True)], column(DELETED)
     # Each change that gives the column begins a run. PostgreSQL has no IGNORE NULLS.
-    window = "OVER (PARTITION BY $parts ORDER BY _onerow_place DESC ROWS UNBOUNDED PRECEDING)"
-    runs, values = [], dict[str, Expr]()
+    runs, values = {}, dict[str, Expr]()
     for index, name in enumerate(partial):
-        slots = {"omits": column(omitted(name)), "deleted": column(DELETED), "value": column(name)}
-        run = column(f"_onerow_run_{index}")
-        runs.append(
-            alias(sql(f"count(CASE WHEN $deleted OR NOT $omits THEN 1 END) {window}", parts=parts, **slots), run.name)
-        )
-        first = sql(f"first_value(CASE WHEN NOT $deleted THEN $value END) {window}", parts=[*parts, run], **slots)
-        values[name] = sql("CASE WHEN $omits THEN $first ELSE $value END", first=first, **slots)
+        omits, value, run = column(omitted(name)), column(name), column(f"_onerow_run_{index}")
+        begins = any_of([deleted, negated(omits)])
+        runs[run.name] = running("count(CASE WHEN $begins THEN 1 END)", parts, oldest_first, begins=begins)
+        given = running("first_value($value)", [*parts, run], oldest_first, value=first_of([(negated(deleted), value)]))
+        values[name] = first_of([(omits, given)], value)
         values[omitted(name)] = sql("$run = 0", run=run)
-    selected = [alias(values[name], name) if name in values else column(name) for name in names]
-    return sql(
-        "SELECT $selected FROM (SELECT *, $runs FROM $placed AS p) AS r", selected=selected, runs=runs, placed=placed
-    )
+    return select({name: values.get(name, column(name)) for name in names}, with_columns(placed, runs))
 
 
 def valid_at(time: Expr, table: str | None = None) -> Expr:

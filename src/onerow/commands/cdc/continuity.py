@@ -10,7 +10,7 @@ from onerow.commands.cdc.positions import FIRST_PART, is_dated
 from onerow.commands.cdc.request import Request
 from onerow.core.errors import InputError, counted, listed, shown
 from onerow.incremental.settings import Facts, Settings
-from onerow.rules.relations import any_row, negated, sorts_before, where
+from onerow.rules.relations import any_row, negated, running, sorts_before, where, with_columns
 from onerow.rules.timeline import TIME, omitted
 from onerow.sqlgen.trees import Expr, all_of, any_of, call, cast, column, sql
 
@@ -110,28 +110,23 @@ def _compare_times(changes: Changes, store: EventStore, facts: Facts, before: st
         is_snapshot = sql("$first = 0", first=FIRST_PART)
     elif facts["format"] != "debezium":
         is_snapshot = sql("FALSE")
-    window = "OVER (PARTITION BY $parts ORDER BY $order ROWS UNBOUNDED PRECEDING)"
+    # For each event: the earliest time and the first arrival among those of its key that it would lose to.
+    parts, order = store.matcher.parts(), store.order(newest_first=True)
+    dated = call("coalesce", column(TIME), cast(facts["undated_until"], dialect.native("TIMESTAMP")))
+    winners = {
+        "_onerow_older": running("min($time)", parts, order, time=dated),
+        "_onerow_first": running("min(abs($arrival))", parts, order, arrival=column(ARRIVAL)),
+    }
+    # A replay is never later than all that was read before.
+    is_new = all_of([origin_is(NEW, TRUNCATED), is_dated(">=", before, dialect) if before else None])
+    events = where(with_columns(_events(store, store.keys), winners), is_new)
     template = f"""
-        SELECT $time, _onerow_older, $key FROM (
-          SELECT *, min(coalesce($time, $undated)) {window} AS _onerow_older,
-                    min(abs($arrival)) {window} AS _onerow_first
-          FROM $events AS e) AS e
-        WHERE $is_new AND abs($arrival) > _onerow_first AND $time > _onerow_older + INTERVAL '{_CLOCK_SKEW}' SECOND
+        SELECT $time, _onerow_older, $key FROM $events AS e
+        WHERE abs($arrival) > _onerow_first AND $time > _onerow_older + INTERVAL '{_CLOCK_SKEW}' SECOND
           AND ($time > _onerow_older + INTERVAL '{_SNAPSHOT_LAG}' SECOND OR NOT $is_snapshot)
         ORDER BY $time LIMIT 1"""
-    query = sql(
-        template,
-        time=column(TIME),
-        undated=cast(facts["undated_until"], dialect.native("TIMESTAMP")),
-        arrival=column(ARRIVAL),
-        key=[part.ref for part in store.batch.key],
-        parts=store.matcher.parts(),
-        order=store.order(newest_first=True),
-        events=_events(store, store.keys),
-        # A replay is never later than all that was read before.
-        is_new=all_of([origin_is(NEW, TRUNCATED), is_dated(">=", before, dialect) if before else None]),
-        is_snapshot=is_snapshot,
-    )
+    refs = [part.ref for part in store.batch.key]
+    query = sql(template, time=column(TIME), arrival=column(ARRIVAL), key=refs, events=events, is_snapshot=is_snapshot)
     for time, older, *key in store.engine.fetch(query):
         raise InputError(
             f"{changes.schema.label}: an event of key {listed(map(shown, key))} is dated {time}, but its log position "

@@ -15,7 +15,7 @@ from onerow.io.sources import Source
 from onerow.ranking import evidence
 from onerow.rules import relations
 from onerow.rules.identity import Identity
-from onerow.rules.relations import all_equal, first_of, is_null, select, where, with_columns
+from onerow.rules.relations import all_equal, first_of, first_rows, is_null, select, where, with_columns
 from onerow.rules.timeline import DELETED, HISTORY_COLUMNS, TIME, VALID_FROM, VALID_TO, Matcher, completed, omitted
 from onerow.sqlgen.changes import Delete, Insert
 from onerow.sqlgen.schema import Column, Kind
@@ -132,9 +132,8 @@ class EventStore:
 
     def newest(self, events: Expr, group: Sequence[Expr] = ()) -> Expr:
         """The last event of each key, or of each `group`."""
-        template = "row_number() OVER (PARTITION BY $group ORDER BY $order)"
-        place = sql(template, group=group or self.matcher.parts(), order=self.order(newest_first=True))
-        return select(map(column, self.names), with_columns(events, {"_onerow_n": place}), sql("_onerow_n = 1"))
+        newest = first_rows(events, group or self.matcher.parts(), self.order(newest_first=True))
+        return select(map(column, self.names), newest)
 
     def without_replays(self, events: Expr) -> Expr:
         flags = [OPERATION, *self.positions, *map(omitted, self.partial)]

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from onerow.commands.cdc.changes import DELETE, MOVED, operation_is
 from onerow.commands.cdc.event_store import MOVES, NEW, ROW, STORED, EventStore, origin_is
 from onerow.core.errors import InputError
-from onerow.rules.relations import first_of, named, negated, semi_join, where
+from onerow.rules.relations import first_of, named, negated, over, running, semi_join, where, with_columns
 from onerow.rules.timeline import DELETED, omitted
-from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, sql, union_all
+from onerow.sqlgen.trees import Expr, all_of, any_of, column, sql, union_all
 
 _NEXT = "_onerow_next"
 
@@ -106,27 +106,10 @@ def _round(events: Expr, store: EventStore) -> Expr:
 def _rows_before_deletes(events: Expr, store: EventStore) -> Expr:
     """For each position at which just one row is deleted, that row."""
     parts, order = store.matcher.parts(), store.order(newest_first=False)
-    lead = "lead($value) OVER (PARTITION BY $parts ORDER BY $order)"
-    following = [
-        alias(sql(lead, value=column(name), parts=parts, order=order), _NEXT + name)
-        for name in [DELETED, *store.positions]
-    ]
-    template = """
-        SELECT * FROM (
-          SELECT *, count(*) OVER (PARTITION BY $position) AS _onerow_deletes FROM (
-            SELECT *, $following, count(CASE WHEN $moved THEN 1 END)
-                   OVER (PARTITION BY $parts ORDER BY $order ROWS UNBOUNDED PRECEDING) AS _onerow_waits
-            FROM $whole AS w) AS w
-          WHERE $ends AND NOT $deleted) AS w
-        WHERE _onerow_deletes = 1"""
-    return sql(
-        template,
-        position=[column(_NEXT + name) for name in store.positions],
-        following=following,
-        moved=column(MOVED),
-        parts=parts,
-        order=order,
-        whole=store.completed(events),
-        ends=column(_NEXT + DELETED),
-        deleted=column(DELETED),
-    )
+    names = [DELETED, *store.positions]
+    following = {_NEXT + name: over("lead($value)", parts, order, value=column(name)) for name in names}
+    waits = running("count(CASE WHEN $moved THEN 1 END)", parts, order, moved=column(MOVED))
+    rows = with_columns(store.completed(events), following | {"_onerow_waits": waits})
+    deleted = where(rows, column(_NEXT + DELETED), negated(column(DELETED)))
+    deletes = over("count(*)", [column(_NEXT + name) for name in store.positions])
+    return where(with_columns(deleted, {"_onerow_deletes": deletes}), sql("_onerow_deletes = 1"))

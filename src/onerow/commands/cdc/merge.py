@@ -9,7 +9,7 @@ from onerow.commands.cdc.key_changes import with_move_log, with_moved_values
 from onerow.core.errors import listed
 from onerow.incremental.scd2.table import define_history, insert_versions
 from onerow.incremental.writes import ChangeWriter
-from onerow.rules.relations import count_each, negated, select, where, with_columns
+from onerow.rules.relations import count_each, is_null, negated, over, running, select, where, with_columns
 from onerow.rules.scd2 import versions
 from onerow.rules.timeline import DELETED, TIME, is_current, omitted
 from onerow.rules.upsert import MATCHED, OUTCOME, ChangeClassifier, ChangeOutcome, having
@@ -78,24 +78,18 @@ def _needed(events: Expr, store: EventStore) -> Expr:
 
 def _one_event_per_time(events: Expr, store: EventStore) -> Expr:
     """Makes a key's times never fall. Of its events at one time, keeps the last, and the put that it deletes."""
-    window = "OVER (PARTITION BY $parts ORDER BY $order"
-    template = f"""
-        SELECT $others, _onerow_rising AS _onerow_time, _onerow_next IS NULL AS _onerow_is_last FROM (
-          SELECT *, max($time) {window} ROWS UNBOUNDED PRECEDING) AS _onerow_rising,
-                 lead($time) {window}) AS _onerow_next, lead($time, 2) {window}) AS _onerow_later,
-                 lead($deleted) {window}) AS _onerow_ends
-          FROM $events AS e) AS e
-        WHERE _onerow_next IS NULL OR _onerow_next > _onerow_rising
-           OR (_onerow_ends AND NOT $deleted AND (_onerow_later IS NULL OR _onerow_later > _onerow_rising))"""
-    return sql(
-        template,
-        time=column(TIME),
-        deleted=column(DELETED),
-        others=[column(name) for name in store.names if name != TIME],
-        events=events,
-        parts=store.matcher.parts(),
-        order=store.order(newest_first=False),
-    )
+    parts, order = store.matcher.parts(), store.order(newest_first=False)
+    neighbours = {
+        "_onerow_rising": running("max($time)", parts, order, time=column(TIME)),
+        "_onerow_next": over("lead($time)", parts, order, time=column(TIME)),
+        "_onerow_later": over("lead($time, 2)", parts, order, time=column(TIME)),
+        "_onerow_ends": over("lead($deleted)", parts, order, deleted=column(DELETED)),
+    }
+    template = """_onerow_next IS NULL OR _onerow_next > _onerow_rising
+                  OR (_onerow_ends AND NOT $deleted AND (_onerow_later IS NULL OR _onerow_later > _onerow_rising))"""
+    values: dict[str, Expr] = {name: column(name) for name in store.names}
+    values |= {TIME: column("_onerow_rising"), "_onerow_is_last": is_null(column("_onerow_next"))}
+    return select(values, with_columns(events, neighbours), sql(template, deleted=column(DELETED)))
 
 
 def _classified(newest: Expr, rows: Expr, store: EventStore) -> Expr:

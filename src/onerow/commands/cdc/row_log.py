@@ -13,7 +13,7 @@ from onerow.incremental.staging import file_lacks
 from onerow.io.files.json.reader import RECORD, JsonFiles
 from onerow.io.sources import Source
 from onerow.rules.identity import Identity
-from onerow.rules.relations import any_row, count_each, first_of, is_null, negated, select, with_columns
+from onerow.rules.relations import any_row, count_each, first_of, is_null, negated, over, select, where, with_columns
 from onerow.rules.timeline import TIME, omitted
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
 from onerow.sqlgen.trees import FILE, POSITION, Expr, Part, all_of, call, cast, column, sql, struct
@@ -208,17 +208,10 @@ def _rejected(source: Source, fault: Expr, request: Request) -> list[Rejected]:
     if not request.rejects:
         (reason,) = source.engine.one(sql("SELECT * FROM $faulty AS f LIMIT 1", faulty=faulty))
         raise changes.unreadable(source.place_of(is_faulty), reason, count)
-    template = """SELECT $file, _onerow_row, $fault, $event FROM (
-                    SELECT *, row_number() OVER (PARTITION BY $file ORDER BY $position) AS _onerow_row FROM $all AS r
-                  ) AS r WHERE $wanted ORDER BY $position"""
-    query = sql(
-        template,
-        file=column(FILE) if source.files else cast(0, "INTEGER"),
-        fault=fault,
-        event=call("to_json", struct({col.name: col.ref for col in source.schema})),
-        position=column(POSITION),
-        all=source.relation,
-        wanted=all_of([source.selection, is_faulty]),
-    )
+    file = column(FILE) if source.files else cast(0, "INTEGER")
+    numbered = with_columns(source.relation, {"_onerow_row": over("row_number()", [file], [column(POSITION)])})
+    values = [file, column("_onerow_row"), fault, call("to_json", struct({col.name: col.ref for col in source.schema}))]
+    rows = where(numbered, source.selection, is_faulty)
+    query = sql("SELECT $values FROM $rows AS r ORDER BY $order", values=values, rows=rows, order=column(POSITION))
     labels = [file.label for file in source.files.files] if source.files else [source.label]
-    return [Rejected(labels[file], *rest) for file, *rest in source.engine.fetch(query)]
+    return [Rejected(labels[index], *rest) for index, *rest in source.engine.fetch(query)]

@@ -8,8 +8,8 @@ from onerow.ranking.groups import KeyStats, key_stats
 from onerow.rules.batches import Batches
 from onerow.rules.classify import Rule, classify, with_outcome
 from onerow.rules.identity import ALL_FILES
-from onerow.rules.relations import anti_join, where, with_columns
-from onerow.sqlgen.trees import Expr, sql
+from onerow.rules.relations import anti_join, over, semi_join, where, with_columns
+from onerow.sqlgen.trees import Expr, all_of, sql
 
 
 def append(load: BatchLoad) -> Counts:
@@ -34,19 +34,13 @@ def unseen(load: BatchLoad) -> Counts:
     carried: list[Expr] = [col.ref for col in engine.describe(where(source.rows()))]
     fullest = with_outcome(classify(source.rows(), rule, carried, blanks=matcher.blanks), carried, kept=True)
     # The best rows get the highest numbers, so they are the ones added to a key that is partly stored.
-    number = sql(
-        "count(*) OVER (PARTITION BY $parts) + 1 - row_number() OVER (PARTITION BY $parts ORDER BY $best)",
-        parts=matcher.parts(),
-        best=load.order.ranking(),
-    )
+    size, place = over("count(*)", matcher.parts()), over("row_number()", matcher.parts(), load.order.ranking())
+    number = sql("$size + 1 - $place", size=size, place=place)
     copies = load.plan.materialize(with_columns(fullest, {"_onerow_copy": number}), "copies")
-    template = """
-        SELECT * FROM $copies AS b WHERE NOT EXISTS (
-          SELECT 1 FROM (SELECT *, row_number() OVER (PARTITION BY $parts ORDER BY $parts) AS _onerow_copy
-                         FROM $stored AS t WHERE EXISTS (SELECT 1 FROM $copies AS b WHERE $same)) AS t
-          WHERE $same AND t._onerow_copy = b._onerow_copy)"""
-    stored = load.batch.stored(load.target, near=matcher.exact)
-    new = sql(template, copies=copies, parts=matcher.parts(), stored=stored, same=matcher.joins("b", "t"))
+    parts, same = matcher.parts(), matcher.joins("t", "b")
+    stored = semi_join(load.batch.stored(load.target, near=matcher.exact), copies, same)
+    stored = with_columns(stored, {"_onerow_copy": over("row_number()", parts, parts)})
+    new = anti_join(copies, stored, all_of([same, sql('t."_onerow_copy" = b."_onerow_copy"')]))
     return _add(load, new, stats, stats.rows - engine.count(copies))
 
 

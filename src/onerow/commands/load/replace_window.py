@@ -13,7 +13,7 @@ from onerow.ranking.evidence import key_text
 from onerow.rules.batches import Batches, window_value
 from onerow.rules.classify import Rule, classify, with_outcome
 from onerow.rules.identity import ALL_FILES, Order
-from onerow.rules.relations import all_equal, is_null, negated, select, semi_join, where
+from onerow.rules.relations import all_equal, first_rows, is_null, negated, select, semi_join, where
 from onerow.sqlgen.changes import Delete, Insert
 from onerow.sqlgen.schema import Column, Kind, Schema
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, call, cast, column, qualified, sorted_by, sql, union_all
@@ -196,11 +196,8 @@ class _WindowReplacement:
         every = self._plan.materialize(union_all([where(ours), *theirs]), "orders")
         both = Source(self._source.session, self._engine, Schema(self._order_columns, self._plan.target.label), every)
         order = Order.of(both, self._load.settings.options)
-        template = """SELECT $labels FROM (
-                        SELECT *, row_number() OVER (PARTITION BY $labels ORDER BY $best) AS _onerow_place FROM $every
-                      ) AS c WHERE _onerow_place = 1 AND _onerow_is_new"""
         best = [*order.merit(), sorted_by(column(_IS_NEW), descending=True)]
-        return sql(template, labels=labels, best=best, every=every)
+        return select(labels, first_rows(every, labels, best), column(_IS_NEW))
 
     def _best_row(self) -> Expr:
         refs: list[Expr] = [col.ref for col in self._order_columns] or [alias(1, "_onerow_one")]

@@ -1,8 +1,10 @@
 """What was done to a target."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Unpack
 
+from onerow.core.errors import counted, listed
 from onerow.core.options import validated, writes
 from onerow.core.results import Result
 from onerow.incremental.undo.runs import Run
@@ -21,6 +23,20 @@ class RunsResult(Result):
     runs: list[Run]  # oldest first
     purged: list[int] | None  # the runs whose backups --purge deleted
     dry_run: bool
+
+    def lines(self) -> Iterator[str]:
+        yield f"{self.target}: {counted(len(self.runs), 'run')}."
+        for run in self.runs:
+            counts = ", ".join(f"{name.replace('_', ' ')} {number:,}" for name, number in run.counts.items() if number)
+            status = f" ({run.status})" if run.status else ""
+            yield f"  {run.run:>4}  {run.at}  {run.command:<9} {counts}{status}".rstrip()
+            if run.set_aside:
+                yield f"        backup: {listed(run.set_aside, 3)}"
+        if self.purged:
+            runs = f"{'runs' if len(self.purged) > 1 else 'run'} {listed(self.purged)}"
+            yield f"{'Would delete' if self.dry_run else 'Deleted'} the backups of {runs}."
+        elif self.purged is not None:
+            yield "There are no backups to delete."
 
 
 def runs(

@@ -1,9 +1,10 @@
 """Reverse an in-place run."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Unpack
 
-from onerow.core.errors import InputError
+from onerow.core.errors import InputError, counted
 from onerow.core.options import validated, writes
 from onerow.core.results import Result
 from onerow.incremental.undo.targets import TargetOptions, history_of, session_for
@@ -17,6 +18,17 @@ class UndoResult(Result):
     reverted: int  # repointed or filled rows given their old values
     already_undone: bool
     dry_run: bool
+
+    def lines(self) -> Iterator[str]:
+        if self.already_undone:
+            yield f"{self.target}: run {self.run} is already undone. To undo an earlier run, give its number."
+            return
+        rows = {"put back": self.restored, "changed back": self.reverted}
+        changes = [f"{counted(count, 'row')} {what}" for what, count in rows.items() if count]
+        action = "would undo" if self.dry_run else "undid"
+        yield f"{self.target}: {action} run {self.run}: {', '.join(changes) or 'its index dropped'}."
+        if self.dry_run:
+            yield "Nothing was written."
 
 
 def undo(

@@ -9,10 +9,11 @@ from onerow.backends.table import Table
 from onerow.incremental.undo.runs import RESTORABLE
 from onerow.rules.edits import Editor
 from onerow.rules.identity import Identity
+from onerow.rules.relations import select
 from onerow.rules.survivorship import new_name
 from onerow.sqlgen.changes import DropTable, Insert
 from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import Expr, column, sql
+from onerow.sqlgen.trees import Expr, column
 
 
 def editor_of(table: Table) -> Editor:
@@ -72,8 +73,7 @@ class UndoLog:
         if self._backup:
             side = self.plan.target.side(f"aside_{self.plan.run}_{len(self._steps) + 1}")
             self.plan.create(side, natives, private=True)
-            copied = sql("SELECT $columns FROM $rows AS r", columns=[*map(column, natives)], rows=rows)
-            self.plan.changes.rows.append(Insert(side.name, list(natives), copied, count))
+            self.plan.changes.rows.append(Insert(side.name, list(natives), select(map(column, natives), rows), count))
             step = step | {"aside": side.name.name}
         self._steps.append(step)
 

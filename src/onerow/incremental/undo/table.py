@@ -12,6 +12,7 @@ from onerow.incremental.undo.targets import table_beside
 from onerow.io.tables import table_source
 from onerow.ranking.evidence import key_text
 from onerow.rules.identity import Identity, IdentityOptions
+from onerow.rules.relations import select
 from onerow.sqlgen.changes import DropIndex, Insert
 from onerow.sqlgen.trees import Expr, alias, all_of, cast, column, sql
 
@@ -119,13 +120,12 @@ def _restore(plan: Plan, saved: Table, step: Document) -> None:
         for col in target.schema
         if col.name in saved.schema.names
     }
-    rows = sql("SELECT $values FROM $saved AS s", values=[*map(alias, values.values(), values)], saved=saved.name)
+    rows = select(values, saved.name)
     count = plan.engine.count(saved.name)
     if "key" in step and (keys := _keys_without_a_row(target, rows, count, step)):
         raise _refusal(target, saved, f"the rows that it kept for {keys} were deleted or changed after that run")
     names = [col.name for col in editor_of(target).settable if col.name in values]
-    rows = sql("SELECT $names FROM $rows AS s", names=[*map(column, names)], rows=rows)
-    plan.changes.rows.append(Insert(target.name, names, rows, count, restores=True))
+    plan.changes.rows.append(Insert(target.name, names, select(map(column, names), rows), count, restores=True))
 
 
 def _keys_without_a_row(target: Table, removed: Expr, count: int, step: Document) -> str:

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from onerow.rules.classify import Rule
 from onerow.rules.fingerprint.encoding import Encoder, Field, as_uuid
 from onerow.rules.fingerprint.primitives import chained
+from onerow.rules.relations import over, with_columns
 from onerow.sqlgen.schema import Kind, Schema
 from onerow.sqlgen.trees import POSITION, Expr, alias, column, sorted_by, sql
 
@@ -26,15 +27,14 @@ class Fingerprinting:
     def query(self, rows: Expr, schema: Schema, *, ordered: bool) -> Expr:
         """The columns of `schema`, which include the fingerprint. `ordered` rows keep POSITION and their order."""
         if self.occurrence:
-            rows = sql("SELECT *, $number FROM $rows AS r", number=alias(self._number(), _OCCURRENCE), rows=rows)
+            rows = with_columns(rows, {_OCCURRENCE: self._number()})
         position = [column(POSITION)] if ordered else []
         order = position if self.occurrence else []  # only the window function disturbs the order
 
         def select(fingerprint: Expr, origin: Expr, order: Sequence[Expr] = ()) -> Expr:
             values = [alias(fingerprint, self.name) if col.name == self.name else col.ref for col in schema]
-            return sql(
-                "SELECT $values FROM $rows AS r ORDER BY $order", values=values + position, rows=origin, order=order
-            )
+            template = "SELECT $values FROM $rows AS r ORDER BY $order"
+            return sql(template, values=values + position, rows=origin, order=order)
 
         if self.style != "uuid":
             return select(self._value(), rows, order)
@@ -42,11 +42,8 @@ class Fingerprinting:
 
     def _number(self) -> Expr:
         rule = self.rule
-        return sql(
-            "row_number() OVER (PARTITION BY $same ORDER BY $order)",
-            same=[*rule.groups(blanks=self.blanks), *(rule.batches.parts if rule.batches else ())],
-            order=[sorted_by(term.value, descending=False) for term in rule.order.tiebreak],
-        )
+        same = [*rule.groups(blanks=self.blanks), *(rule.batches.parts if rule.batches else ())]
+        return over("row_number()", same, [sorted_by(term.value, descending=False) for term in rule.order.tiebreak])
 
     def _value(self) -> Expr:
         identity, encoder = self.rule.identity, Encoder(self.rule.identity.dialect)
