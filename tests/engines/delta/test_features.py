@@ -46,8 +46,10 @@ def delete_by_vector(folder, place):
     commit(folder, {"remove": {"path": add["path"], "dataChange": True}}, {"add": add | {"deletionVector": vector}})
 
 
-def test_deletion_vectors(folder):
-    write_deltalake(folder, frame(*ROWS), configuration={"delta.enableDeletionVectors": "true"})
+@pytest.mark.parametrize("partition_by", [None, ["at"]])
+def test_deletion_vectors(folder, partition_by):
+    vectors = {"delta.enableDeletionVectors": "true"}
+    write_deltalake(folder, frame(*ROWS), partition_by=partition_by, configuration=vectors)
     delete_by_vector(folder, 1)
     assert ours(folder) == stored(folder) == [ROWS[0], ROWS[2]]
     assert onerow.load(frame((2, "back", 0)), folder, **UPSERT).inserted == 1
