@@ -60,19 +60,34 @@ def best_by(indexes, value_of, highest):
     return [index for index in valued if comparable(value_of(index)) == best]
 
 
-def dedupe(rows, *, order_by=(), keep="last", batch_col=None, window=(), ordered=True, **sameness):
+def runs(indexes, time_of, within):
+    """Each row joins the run of the one before it, if that is near enough. A row with no time is alone."""
+    found = []
+    for index in sorted((index for index in indexes if time_of(index) is not None), key=time_of):
+        if found and time_of(index) - time_of(found[-1][-1]) <= within:
+            found[-1].append(index)
+        else:
+            found.append([index])
+    return found + [[index] for index in indexes if time_of(index) is None]
+
+
+def dedupe(rows, *, order_by=(), keep="last", batch_col=None, window=(), within=None, ordered=True, **sameness):
     """`ordered` is False for tables, where ties break by the rows' values rather than by position."""
     last = keep == "last"
-    sameness["ignore"] = [*sameness.get("ignore", ()), batch_col]
+    time = None if within is None else order_by[0].removesuffix(":desc")
+    sameness["ignore"] = [*sameness.get("ignore", ()), batch_col, None if sameness.get("key") else time]
     groups = defaultdict(list)
     for index, row in enumerate(rows):
         groups[contents({name: row[name] for name in window}) if window else identity(row, **sameness)].append(index)
+    groups = list(groups.values())
+    if time:
+        groups = [run for group in groups for run in runs(group, lambda index: rows[index][time], within)]
 
     def by_column(indexes, name, highest):
         return best_by(indexes, lambda index: index if name == ":row" else rows[index][name], highest)
 
     kept, ties = set(), 0
-    for group in groups.values():
+    for group in groups:
         best = group
         for term in order_by:
             best = by_column(best, term.removesuffix(":desc"), last != term.endswith(":desc"))

@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
 from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeAlias, TypedDict, get_args, get_origin, get_type_hints
@@ -97,7 +98,10 @@ _KINDS = {
     Sequence: "a list of names",
     Mapping: "a mapping of names to text",
     os.PathLike: "a path",
+    timedelta: "a timedelta, with a unit as in '5s'",
 }
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+_LONGEST = timedelta(days=36_500)
 
 
 def writes(options: PlanOptions) -> bool:
@@ -191,6 +195,18 @@ def byte_size(value: str | int, option: str) -> int:
         raise InputError(f"{option} cannot be {value!r}. Give a size such as 500MB or 2GB.")
     power = " kmgtp".index(match[2] or " ")
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def duration(value: str | timedelta, option: str) -> timedelta:
+    """A length of time given as '5s' or as a timedelta."""
+    match = re.fullmatch(rf"([0-9]{{1,9}}(?:\.[0-9]{{1,6}})?) ?({'|'.join(_SECONDS)})", str(value).strip())
+    length = float(match[1]) * timedelta(seconds=_SECONDS[match[2]]) if match else value
+    if not (isinstance(length, timedelta) and timedelta(0) <= length <= _LONGEST):
+        raise InputError(
+            f"{option} cannot be {shown(str(value))}. Give a number and a unit (ms, s, min, h or d), as in 5s, "
+            f"from 0s to {_LONGEST.days}d."
+        )
+    return length
 
 
 def share(value: str | float, option: str) -> float:

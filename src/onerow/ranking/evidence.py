@@ -66,15 +66,15 @@ def refuse_ties(source: Source, rule: Rule, ties: int, *, by_position: bool) -> 
     """
     if not (ties and rule.order.forbids_ties(by_position=by_position)):
         return
-    classified = classify(source.rows(), rule, [*rule.within, *(part.ref for part in rule.identity.columns)])
-    samples = sample_keys(source, rule.identity, classified, column(TIE), rule.within)
+    classified = classify(source.rows(), rule, [*rule.scope, *(part.ref for part in rule.identity.columns)])
+    samples = sample_keys(source, rule.identity, classified, column(TIE), rule.scope)
     problem = f"{source.label}: {counted(ties, 'key has', 'keys have')} differing rows"
     if rule.order.terms:
         raise InputError(
             f"{problem} and the same {', '.join(rule.order.names)} ({samples}).\nAdd another --order-by column, "
             f"or drop --on-tie error to keep one by its {'position' if source.ordered else 'values'}."
         )
-    problem += " within one snapshot" if rule.within else ", and nothing says which to keep"
+    problem += " within one snapshot" if rule.scope else ", and nothing says which to keep"
     likely = likely_order_columns(source, rule.identity)
     example = f" (perhaps {' or '.join(likely)})" if likely else ""
     later_row = ", or --order-by :row to keep the later row" if source.ordered else ""

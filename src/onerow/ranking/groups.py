@@ -118,7 +118,7 @@ class DuplicateGroups:
         """Where many keys repeat: the rows with positions, and the fast path's masks over those."""
         source, rule = self._source, self._rule
         # A --where could pick other rows when the dropped rows are read again.
-        if not (self._is_crowded and rule.identity.key) or self._partial or rule.within or source.where:
+        if not (self._is_crowded and rule.identity.key) or self._partial or rule.scope or source.where:
             return None
         if len(positions := [column(POSITION)] if POSITION in self.names else self._marks) != 1:
             return None

@@ -44,6 +44,8 @@ def _by_window(source: Source, options: RuleOptions) -> Ranking:
 
 def _by_hash(source: Source, options: RuleOptions) -> Ranking:
     """The fast path for large files and frames. It falls back on the window where it cannot decide."""
+    if "within" in options:
+        return _by_window(source, options)
     from onerow.ranking.by_hash.dedupe import dedupe_by_hash
 
     # The format of a text order column is guessed from a sample, and the pass that parses every row proves it.

@@ -62,13 +62,13 @@ class Merge:
 
     def survivors(self, rows: Expr, carried: list[Expr], *, blanks: bool) -> Expr:
         """The `carried` columns of the kept rows, and a new value for each of `columns`."""
-        groups = self.rule.groups(blanks=blanks)
+        rows, groups = self.rule.prepared(rows, blanks=blanks), self.rule.groups(blanks=blanks)
         values = [self._filled(col, groups) for col in self.fill]
         if self.collect:
             rows = self._with_lists(rows, groups)
             values += [column(f"_onerow_list_{index}") for index in range(len(self.collect))]
         new = [alias(value, new_name(index)) for index, value in enumerate(values)]
-        classified = classify(rows, self.rule, carried + new, blanks=blanks, ties=False)
+        classified = classify(rows, self.rule, carried + new, blanks=blanks, ties=False, prepared=True)
         return with_outcome(classified, carried + [column(value.alias) for value in new], kept=True)
 
     def query(self, rows: Expr, schema: Schema, *, blanks: bool, ordered: bool) -> Expr:
@@ -83,7 +83,7 @@ class Merge:
         rule, identity = self.rule, self.rule.identity
         if not (rule.window or identity.blank_keys == "merge" or identity.normalize):
             # An engine moves a filter below a window only for columns that appear bare in its PARTITION BY.
-            rule = replace(rule, within=tuple(part.ref for part in identity.columns if part.kind is Kind.TEXT))
+            rule = replace(rule, scope=tuple(part.ref for part in identity.columns if part.kind is Kind.TEXT))
         return replace(self, rule=rule).query(rows, schema, blanks=True, ordered=False)
 
     def _filled(self, col: Column, groups: list[Expr]) -> Expr:

@@ -14,7 +14,8 @@ def lines(result: DedupeResult) -> Iterator[str]:
         verb = would if result.dry_run else did
         yield f"{verb} {result.removed:,} ({percent(result.removed, result.rows_in)}): {_reason(result)}."
     else:
-        yield f"No duplicates{' of ' + listed(result.key) if result.key else ''}."
+        soon = "" if result.within is None else f" within {result.within:,.15g}s"
+        yield f"No duplicates{' of ' + listed(result.key) if result.key else ''}{soon}."
     if result.largest_groups:
         yield "Largest groups:"
         yield from group_lines(result.largest_groups)
@@ -51,6 +52,9 @@ def _reason(result: DedupeResult) -> str:
         return f"{age} batches ({result.batch_col}) of the same {listed(result.window)}"
     if result.batch_col:
         return f"rows that another batch ({result.batch_col}) also holds"
+    if result.within is not None:
+        rows = f"rows of the same {listed(result.key)}" if result.key else "copies"
+        return f"{rows} at most {result.within:,.15g}s apart by {result.order_by[0]}, keeping the {result.keep}"
     if not result.key:
         return "copies of another row"
     return f"other rows of the same {listed(result.key)}, keeping the {result.keep}" + (

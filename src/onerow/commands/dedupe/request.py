@@ -1,6 +1,7 @@
 """The options and the result of `dedupe`."""
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Annotated
 
 from onerow.core.errors import InputError
@@ -18,6 +19,9 @@ class DedupeOptions(OutputOptions, IdentityOptions, PlanOptions, SourceOptions, 
     view: Annotated[str, "NAME", "create a view of the kept rows beside the table"]
     removed: Annotated[Place, "DEST", "also write the dropped rows here"]
     window: Annotated[Names, "COL", "keep the newest batch of each day (or value) whole; needs --batch-col"]
+    within: Annotated[
+        str | timedelta, "DURATION", "a row is a duplicate only this soon after the one before by --order-by, as in 5s"
+    ]
     drop: Annotated[Names, "COLS", "columns to leave out of the output; * is a wildcard"]
     fill: Annotated[Names, "COLS", "where the kept row has NULL in these, take the newest value of its duplicates"]
     collect: Annotated[Names, "COLS", "gather each key's values of these into a list"]
@@ -40,6 +44,7 @@ class DedupeResult(Result):
     keep: str
     batch_col: str | None
     window: list[str]
+    within: float | None  # seconds
     source: str
     output: str | None = None
     removed_to: str | None = None
@@ -67,7 +72,9 @@ _CLASHES = {
     "the source keeps its columns and its layout": [("in_place", "drop"), ("in_place", "partition_by")],
     "a query's rows are not stored anywhere": [("in_place", "query"), ("view", "query")],
     "a view stores no rows": [("view", "partition_by")],
-    "a unique index allows no repeat anywhere in the table": [("enforce", "where"), ("enforce", "batch_col")],
+    "a unique index allows no repeat anywhere in the table": [
+        ("enforce", option) for option in ("where", "batch_col", "within")
+    ],
     "a whole batch is kept, rather than one row": [
         (option, "batch_col") for option in ("fill", "collect", "map", "repoint")
     ],

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
 from onerow.core.errors import counted
+from onerow.core.options import duration
 from onerow.io.sources import Source
 from onerow.ranking import evidence
 from onerow.ranking.result import Counts, Ranking
@@ -19,7 +20,8 @@ def reported(ranking: Ranking, options: DedupeOptions) -> DedupeResult:
     evidence.refuse_ties(source, rule, ranking.counts.ties, by_position=source.ordered and not options.get("in_place"))
     result = summarize(source, rule, ranking.counts, options)
     if result.removed and options.get("dry_run"):
-        rows = source.rows(numbered=False) if source.ordered else ranking.candidates
+        rows = source.rows(numbered=bool(rule.within)) if source.ordered else ranking.candidates
+        rows = rule.prepared(rows, blanks=ranking.blanks)
         result.largest_groups = evidence.largest_groups(
             source, rule, repeats.group_sizes(rows, rule, blanks=ranking.blanks)
         )
@@ -38,6 +40,7 @@ def summarize(source: Source, rule: Rule, counts: Counts, options: DedupeOptions
         keep=options.get("keep", "last"),
         batch_col=rule.batches.name if rule.batches else None,
         window=[part.name for part in rule.window],
+        within=duration(options["within"], "--within").total_seconds() if rule.within else None,
         source=source.label,
         in_place=bool(options.get("in_place")),
         dry_run=bool(options.get("dry_run") or options.get("sql")),
@@ -55,7 +58,7 @@ def _add_warnings(source: Source, rule: Rule, result: DedupeResult) -> None:
         blank = f"{counted(result.blank_keys, 'row has', 'rows have')} a blank key"
         merged = rule.identity.blank_keys == "merge"
         warn(f"{blank}, and {'counted as one key' if merged else 'only exact copies among them were removed'}.")
-    if result.removed and not rule.batches and "collect" not in source.session.options:
+    if result.removed and not (rule.batches or rule.within) and "collect" not in source.session.options:
         from onerow.commands.dedupe.real_repeats import real_repeats_warning
 
         if warning := real_repeats_warning(
@@ -77,7 +80,7 @@ def _spelling_variants(source: Source, rule: Rule, result: DedupeResult) -> int:
     if identity.normalize or rule.batches or not any(part.kind is Kind.TEXT for part in identity.key):
         return 0
     loose = replace(rule, identity=replace(identity, normalize=frozenset(NORMALIZATIONS)))
-    _, extra, _ = source.engine.one(
-        repeats.totals(repeats.group_sizes(source.rows(), loose, blanks=result.blank_keys > 0))
-    )
+    blanks = result.blank_keys > 0
+    sizes = repeats.group_sizes(loose.prepared(source.rows(), blanks=blanks), loose, blanks=blanks)
+    _, extra, _ = source.engine.one(repeats.totals(sizes))
     return max(int(extra) - result.removed, 0)

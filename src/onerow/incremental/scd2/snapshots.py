@@ -80,7 +80,7 @@ class SnapshotLoader:
             if not self._times:
                 load.guard_shrinking(0, 0)
             return self._source.rows()
-        rule = Rule(replace(self._identity, compared=load.batch.columns), load.order, within=(column(TIME),))
+        rule = Rule(replace(self._identity, compared=load.batch.columns), load.order, scope=(column(TIME),))
         groups = DuplicateGroups(self._source, rule, self._source.rows(), self._plan.materialize)
         counts.rows_in, counts.blank_keys, counts.repeated = groups.stats.rows, groups.stats.blank_keys, groups.dropped
         self._matcher = replace(groups.stats.matcher, identity=self._identity)

@@ -66,6 +66,8 @@ class FormatDetector:
     def moment(self, column: Column, option: str) -> Expr | None:
         """A text column as timestamps, if it holds times."""
         sample = self._sample(column)
+        if not sample and option == "--within":  # an empty export is no error
+            return self._value(column, ValueFormat(Style.ISO_TIME))
         times = (value_format for value_format in self._candidates(sample) if value_format.meaning == "time")
         if column.literal or not any(value_format.fits(value) for value_format in times for value in sample):
             return None

@@ -30,7 +30,7 @@ _PACKED_SCRAMBLER = np.uint64((SCRAMBLER << (64 - buckets.HASH_BITS)) % 2**64)
 
 def dedupe_by_hash(source: Source, rule: Rule, guessed: Set[str] = frozenset()) -> Masks | None:
     """None where SQL must decide on every row, or if the format that was `guessed` for some column stays unproved."""
-    if rule.batches:
+    if rule.batches or rule.within:
         return None
     ranker = _HashRanker(source, rule, may_reread=not guessed)
     return ranker.run() if guessed <= ranker.parsed_columns else None
