@@ -130,3 +130,25 @@ def test_encryption_is_not_called_damage(plaintext_footer):
     pq.write_table(pa.table({"n": [1]}), "a.parquet", encryption_properties=properties)
     with pytest.raises(onerow.InputError, match="is encrypted"):
         onerow.check("a.parquet")
+
+
+@pytest.mark.parametrize(
+    ("kind", "around"),
+    [
+        (pa.duration("ns"), lambda span: span),
+        (pa.list_(pa.duration("ns")), lambda span: [span, None]),
+        (pa.map_(pa.string(), pa.duration("ns")), lambda span: [("wait", span)]),
+        (pa.struct({"a": pa.list_(pa.duration("ns")), "b": pa.duration("s")}), lambda span: {"a": [span], "b": 90_000}),
+    ],
+)
+def test_a_nanosecond_on_one_side_changes_only_its_own_row(kind, around):
+    old, new = (
+        pa.table({"id": range(4), "v": pa.array([*map(around, [1000, -90_000 * 10**9, None, last])], kind)})
+        for last in (2000, 2001)
+    )
+    pq.write_table(old, "old.parquet")
+    pq.write_table(new, "new.parquet")
+    for sides in ((old, new), (new, old), ("old.parquet", "new.parquet"), (old, "new.parquet")):
+        result = onerow.diff(*sides, key="id")
+        assert (result.changed, result.unchanged) == (1, 3)
+        assert onerow.diff(*sides).unchanged == 3

@@ -32,11 +32,15 @@ def aligned(source: Source, own: Column, other: Column) -> tuple[Column, Expr]:
         return own, own.ref
     if {own.native.lower(), other.native.lower()} <= _FIT_A_BIGINT:
         return replace(own, native=dialect.native("BIGINT")), cast(own.ref, "BIGINT")
-    if {own.native, other.native} == {"INTERVAL", _NANOSECONDS}:
-        return as_text, _duration(dialect, own)
     if needs_parsing(own, other) and (own.kind in TEXTUAL or own.kind is Kind.NESTED):
         return as_text, _parsed(source, own, other)
+    if _NANOSECONDS in own.native + other.native and all(map(_holds_durations, (own, other))):
+        return as_text, _InNanoseconds(dialect).text(own, own.ref)
     return as_text, _canonical(dialect, own, own.ref)
+
+
+def _holds_durations(col: Column) -> bool:
+    return "INTERVAL" in col.native or _NANOSECONDS in col.native
 
 
 def _canonical(dialect: Dialect, of: Column, value: Expr) -> Expr:
@@ -47,12 +51,17 @@ def _canonical(dialect: Dialect, of: Column, value: Expr) -> Expr:
     return Encoder(dialect).text(of, value)
 
 
-def _duration(dialect: Dialect, own: Column) -> Expr:
-    if own.native == _NANOSECONDS:
-        return dialect.text(call("struct_extract", own.ref, "nanoseconds"))
-    months, microseconds = call("date_trunc", "month", own.ref), cast(call("epoch_us", own.ref), "HUGEINT")
-    template = "CASE WHEN $months = $zero THEN CAST($microseconds * 1000 AS TEXT) ELSE CAST($value AS TEXT) END"
-    return sql(template, months=months, zero=call("to_days", 0), microseconds=microseconds, value=own.ref)
+class _InNanoseconds(Encoder):
+    """Gives a duration one text, at any depth, whichever of its two types it has."""
+
+    def _text(self, of: Column, value: Expr) -> Expr:
+        if of.native == _NANOSECONDS:
+            return self._dialect.text(call("struct_extract", value, "nanoseconds"))
+        if of.native != "INTERVAL":
+            return super()._text(of, value)
+        months, microseconds = call("date_trunc", "month", value), cast(call("epoch_us", value), "HUGEINT")
+        template = "CASE WHEN $months = $zero THEN CAST($microseconds * 1000 AS TEXT) ELSE CAST($value AS TEXT) END"
+        return sql(template, months=months, zero=call("to_days", 0), microseconds=microseconds, value=value)
 
 
 def _parsed(source: Source, own: Column, other: Column) -> Expr:
