@@ -93,6 +93,17 @@ def test_any_order_batching_or_replay_gives_one_history(db, tmp_path, seed):
     assert all(one["_valid_to"] <= other["_valid_from"] for one, other in pairwise(rows) if one["id"] == other["id"])
 
 
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("omissions", "moves"), [(False, True), (True, False)])
+def test_no_order_of_a_log_without_times_is_taken_for_a_restart(duck, tmp_path, seed, omissions, moves):
+    chance = random.Random(seed + 30)
+    events = random_log(chance, omissions=omissions, moves=moves)
+    for batch in split(chance.sample(events * 2, 60), chance):
+        undated = [debezium(event) | {"source": {"lsn": event.position}} for event in batch]
+        onerow.cdc(write(tmp_path / "log.jsonl", undated), duck.at("t"), key="id", format="debezium")
+    assert bag(duck.rows("t")) == bag(model.current(events, COLUMNS))
+
+
 def put(position, key, old_key=None, **values):
     return model.Event(position, datetime(2026, 1, 1), "put", key, values, old_key)
 
