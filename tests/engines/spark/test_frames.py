@@ -84,6 +84,13 @@ def test_a_cached_frame_stays_cached(spark):
     frame.unpersist()
 
 
+def test_double_submissions_in_files(plain, tmp_path):
+    rows = [{"who": "ann", "at": f"2026-01-05 09:00:{second:02}"} for second in (0, 5, 11)]
+    pq.write_table(pa.Table.from_pylist(rows), path := tmp_path / "in.parquet")
+    onerow.dedupe(path, engine=plain.address, output=f"{tmp_path}/out/", key="who", order_by="at", within="5s")
+    assert bag(pq.read_table(tmp_path / "out").to_pylist()) == bag(rows[1:])
+
+
 def test_files_agree_with_the_model(plain, tmp_path):
     for seed in range(settings().max_examples):
         table, options = spark_case(seed)
