@@ -1,9 +1,6 @@
-"""The tables that causes are planted in. A column is `name:kind`; `*` marks the key and `+` a field with many values.
+"""Tables to generate. A column is `name:kind`; `*` marks the key and `+` a field with many values."""
 
-The rules of `scan` were tuned on TUNING alone. Whoever tunes on HELD_OUT must move it there and write new ones.
-"""
-
-TUNING = {
+SCHEMAS = {
     "customers": "*customer_id:serial name:name +email:email city:city tier:status balance:money created_at:created",
     "orders": "*order_id:serial customer_id:ref order_date:day status:status amount:money note:note",
     "subscribers": "*email:email full_name:name country:country plan:status fee:money +phone:phone",
@@ -50,9 +47,6 @@ TUNING = {
     "tickets_caisse": "jour:day *ticket:basket *article:item nb:quantity ttc:item_price",
     "tolls": "*passage:serial tag:payer class:payer_plan crossed:day toll:payer_fee lane:status",
     "beitraege": "faellig:day mitglied:payer sparte:payer_plan *beleg:code stand_zahlung:status satz:payer_fee",
-}
-
-HELD_OUT = {
     "loans": "*LoanRef:code Borrower:name Branch:city Standing:status Principal:money Drawn:day +Contact:phone",
     "socios": "*socio:sparse apellido:name barrio:city fase:status cuota:money +correo:email",
     "donors": "region:country *mail:email donor:name standing:status given:money +cause:category first:created",

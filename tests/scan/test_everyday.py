@@ -4,13 +4,17 @@ from urllib.parse import urlsplit
 import pytest
 
 import onerow
-from tests.scan.everyday import AMBIGUOUS, CLEAN, DIRTY, write
+from bench.accuracy.everyday import AMBIGUOUS, CLEAN, DIRTY, SUBMITTED_TWICE, at, day, write
 
 
 @pytest.mark.parametrize("name", CLEAN)
 def test_a_clean_table_gets_no_finding(tmp_path, name):
     result = onerow.scan(write(tmp_path / "a.csv", CLEAN[name]))
-    assert (result.findings, result.duplicates, result.fix) == ([], 0, None)
+    assert (result.verdict, result.findings, result.duplicates, result.fix) == ("clean", [], 0, None)
+
+
+# A thing, a time and one value: these could as well be histories.
+TOO_NARROW = {"versions", "all updated", "new email", "numbered versions", "last login"}
 
 
 @pytest.mark.parametrize("key_is_given", [False, True])
@@ -18,42 +22,100 @@ def test_a_clean_table_gets_no_finding(tmp_path, name):
 def test_each_cause_in_its_plainest_form(tmp_path, name, key_is_given):
     table, key, cause, true_rows = DIRTY[name]
     result = onerow.scan(write(tmp_path / "a.csv", table), key=key if key_is_given else None)
-    weak = name == "numbered versions" and not key_is_given  # no load stamp or time vouches for its key
-    assert (result.key, result.findings[0].cause, result.findings[0].weak) == (key.split(","), cause, weak)
+    is_unsure = cause == "possible_line_items" or (name in TOO_NARROW and not key_is_given)
+    verdict = "clean" if cause == "blank_keys" else "unsure" if is_unsure else "duplicates"
+    assert (result.verdict, result.key, result.findings[0].cause) == (verdict, key.split(","), cause)
     assert result.rows - result.duplicates == true_rows
+    assert bool(result.fix) == (verdict == "duplicates")
 
 
 @pytest.mark.parametrize("name", AMBIGUOUS)
-def test_a_possible_series_or_log_gets_no_command_until_the_user_settles_it(tmp_path, name):
+def test_a_possible_series_or_log_gets_a_question_and_each_answer_a_command(tmp_path, cli, name):
     table, thing, time = AMBIGUOUS[name]
     path = write(tmp_path / "a.csv", table)
-    unaided = onerow.scan(path)
-    assert f"whose key is {thing} + {time}." in unaided.findings[0].evidence
-    assert f"whose key is {thing} + {time}" in onerow.keys(path).notes[0]
-    for result in (unaided, onerow.scan(path, key=[thing, time])):
-        assert (result.fix, result.prevention) == (None, None)
-        assert all(finding.weak and not (finding.fix or finding.prevention) for finding in result.findings)
-    assert f"--key {thing} --order-by " in onerow.scan(path, key=thing).fix
-    ordered = onerow.scan(path, order_by=time).fix  # the prices change within a day, so only --key can vouch for them
-    assert ordered is None if name.startswith("prices") else f"--key {thing} --order-by " in ordered
+    result = onerow.scan(path)
+    assert (result.verdict, result.key, result.fix, result.prevention) == ("unsure", thing.split(","), None, None)
+    assert all(finding.weak and not (finding.fix or finding.prevention) for finding in result.findings)
+    assert " + ".join(result.key) in result.question
+    assert onerow.keys(path).keys[0] == result.key
+    yes, no = result.answers
+    assert cli(*shlex.split(yes.command)[1:], "--json").json["rows_out"] == yes.rows < no.rows == result.rows
+    assert cli(*shlex.split(no.command)[1:]).code == 0
+    if time != "rate":
+        assert f"--key {thing} --order-by " in onerow.scan(path, key=thing).fix
 
 
-def test_a_login_time_is_unstable_in_a_given_key_and_otherwise_may_be_a_log(tmp_path):
+def test_each_answer_has_its_totals(tmp_path):
+    result = onerow.scan(write(tmp_path / "a.csv", AMBIGUOUS["one ad, exported twice"][0]))
+    assert [answer.totals for answer in result.answers] == [{"spend": 70}, {"spend": 120}]
+
+
+def test_a_login_time_is_unstable_in_a_given_key(tmp_path):
     table = "id,mail,login_at 1,a@x,2026-01-01T10:00 1,a@x,2026-01-02T11:00 2,b@x,2026-01-01T12:00"
-    path = write(tmp_path / "a.csv", table)
-    assert "--key id --order-by login_at" in onerow.scan(path, key="id,login_at").fix
-    assert onerow.scan(path).fix is None
+    result = onerow.scan(write(tmp_path / "a.csv", table), key="id,login_at")
+    assert (result.findings[0].cause, result.key) == ("unstable_key", ["id"])
+    assert "--key id --order-by login_at" in result.answers[0].command
 
 
-@pytest.mark.parametrize(
-    ("first", "key"),
-    [("1,Anna,n/a", "order_id"), ("1,<b>Anna</b>,12.5", "order_id,customer"), ("1,,12.5", "order_id,customer")],
-)
-def test_one_odd_cell_makes_neither_a_name_nor_an_amount_the_key(tmp_path, first, key):
+def test_a_replay_says_when_it_arrived(tmp_path):
+    result = onerow.scan(write(tmp_path / "a.csv", DIRTY["payments with a replay"][0]))
+    assert result.to_dict()["arrived"] == {"by": "loaded_at", "first": str(at(5)), "last": str(at(5))}
+
+
+def test_double_submissions_go_and_the_same_purchase_next_week_stays(tmp_path, cli):
+    header, rows = SUBMITTED_TWICE
+    again = (5000, *rows[0][1:3], at(50))
+    result = onerow.scan(write(tmp_path / "a.csv", (header, [*rows, again])))
+    assert [(finding.cause, finding.rows) for finding in result.findings] == [("double_submitted", 300)]
+    assert (result.verdict, result.fix) == ("unsure", None)
+    assert cli(*shlex.split(result.answers[0].command)[1:]).code == 0
+    firsts = {row[1:3]: row for row in reversed(rows)}.values()
+    expected = write(tmp_path / "expected.csv", (header, [*sorted(firsts), again]))
+    assert (tmp_path / "a_clean.csv").read_text() == expected.read_text()
+
+
+@pytest.mark.parametrize("names", ["valid_from,valid_to", "ab,bis"])
+@pytest.mark.parametrize("end", ["", day(400)])
+def test_versions_that_overlap_are_named_and_none_is_removed(tmp_path, names, end):
+    header, rows = CLEAN["type 2 history"]
+    rows = [(*row[:-1], end) if row[0] in (2, 5) and row[3] == "a" else row for row in rows]
+    result = onerow.scan(write(tmp_path / "a.csv", (header.replace("valid_from,valid_to", names), rows)))
+    assert [(finding.cause, finding.rows) for finding in result.findings] == [("overlapping_versions", 2)]
+    assert (result.verdict, result.duplicates, result.fix) == ("unsure", 0, None)
+
+
+def test_only_measures_are_summed(tmp_path):
+    header = "id,day_of_week,longitude,county,store,year,zip,share,clicks,paid,einnahmen"
+    rows = [
+        (
+            n,
+            n % 7,
+            4.5 + n / 7,
+            1001 + 2 * n,
+            n * 37 % 900,
+            1990 + n % 9,
+            94105 + n,
+            f"{n}.5%",
+            n,
+            f'"$1,{n:03}.50"',
+            n + 0.25,
+        )
+        for n in range(40)
+    ]
+    inflation = onerow.scan(write(tmp_path / "a.csv", (header, rows + rows))).inflation
+    assert {name: total.deduplicated for name, total in inflation.items()} == {
+        "clicks": 780,
+        "paid": 40800,
+        "einnahmen": 790,
+    }
+
+
+@pytest.mark.parametrize("first", ["1,Anna,n/a", "1,<b>Anna</b>,12.5", "1,,12.5"])
+def test_one_odd_cell_makes_neither_a_name_nor_an_amount_the_key(tmp_path, first):
     rows = "2,Boris,9.25,2026-01-14 1,Anna,13.75,2026-02-03 3,Cyril,40.5,2026-01-20 2,Boris,9.25,2026-01-14"
     table = f"order_id,customer,amount,updated_at {first},2026-01-13 {rows} 4,Dana,7.75,2026-03-25"
     result = onerow.scan(write(tmp_path / "a.csv", table))
-    assert (result.key, list(result.inflation)) == (key.split(","), ["amount"])
+    assert (result.key, list(result.inflation)) == (["order_id"], ["amount"])
 
 
 def test_a_load_keys_on_an_id_that_has_had_only_one_value(tmp_path):
@@ -94,7 +156,7 @@ def test_the_example_contacts_are_ordered_by_their_date(pytestconfig):
     assert result.order_by == ["Last contact"]
 
 
-def test_the_fix_for_the_example_shop_moves_its_orders(db, cli, pytestconfig, monkeypatch):
+def test_differing_rows_of_a_table_are_fixed_by_a_view(db, cli, pytestconfig, monkeypatch):
     monkeypatch.setenv("PGPASSWORD", urlsplit(db.address).password or "")
     db.sql((pytestconfig.rootpath / "examples" / "shop.sql").read_text().replace(" ON DELETE CASCADE", ""))
     unaided = onerow.scan(db.at("customers"))
@@ -106,5 +168,24 @@ def test_the_fix_for_the_example_shop_moves_its_orders(db, cli, pytestconfig, mo
     assert result.order_by == ["last_seen"]
     ran = cli(*shlex.split(result.fix)[1:])
     assert ran.code == 0, ran.err
-    assert sorted(row["id"] for row in db.rows("customers")) == [2, 3, 4, 5]
-    assert sorted(row["customer_id"] for row in db.rows("orders")) == [2, 3, 3, 4]
+    assert sorted(row["id"] for row in db.rows("customers_latest")) == [2, 3, 4, 5]
+    assert len(db.rows("customers")) == 6
+    assert "--view customers_latest_2" in onerow.scan(db.at("customers"), key="email").fix
+
+
+@pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
+def test_declared_keys_come_first(db):
+    db.sql("CREATE TABLE shops (id int PRIMARY KEY)")
+    db.sql("INSERT INTO shops VALUES (100), (250)")
+    db.sql("CREATE TABLE t (id int, sales int REFERENCES shops (id), slot text, PRIMARY KEY (sales, slot))")
+    db.sql("INSERT INTO t VALUES (1, 100, 'a'), (2, 100, 'b'), (3, 250, 'a')")
+    result = onerow.scan(db.at("t"))
+    assert (result.verdict, result.key, result.inflation) == ("clean", ["sales", "slot"], {})
+    assert result.basis == "The table declares this key"
+    assert onerow.keys(db.at("t")).keys[0] == result.key
+
+
+def test_a_history_that_onerow_keeps_is_clean(db, pytestconfig):
+    onerow.snapshot(pytestconfig.rootpath / "examples" / "nightly", db.at("h"), key="customer_id", as_of_path=True)
+    result = onerow.scan(db.at("h"))
+    assert (result.verdict, result.key, result.findings) == ("clean", ["customer_id", "_valid_from"], [])

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import pytest
 
 import onerow
-from tests.scan.everyday import write
+from bench.accuracy.everyday import write
 
 SAME_DAY = """order_id,customer,status,updated_at 1,Ann,new,2026-01-01T09:00:07 1,Ann,paid,2026-01-01T10:03:11
     2,Bo,new,2026-01-02T08:01:12 3,Cy,new,2026-01-03T07:02:13"""

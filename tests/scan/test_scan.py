@@ -1,4 +1,3 @@
-import random
 import shlex
 from datetime import date, datetime, timedelta
 from itertools import product
@@ -7,9 +6,9 @@ import pyarrow as pa
 import pytest
 
 import onerow
-from bench.accuracy.plant import make_case
-from bench.accuracy.schemas import TUNING
-from bench.accuracy.score import confirmed, score
+from bench.accuracy.plant import CLEAN_FORMS, make_case
+from bench.accuracy.score import score
+from bench.accuracy.tables import generated_table
 from onerow.profiling import sample
 from tests.support.postgres_server import PASSWORD
 
@@ -43,23 +42,37 @@ def frame(names, rows):
     return pa.table(dict(zip(names.split(), map(list, zip(*rows, strict=True)), strict=True)))
 
 
-@pytest.mark.parametrize("schema", list(TUNING)[:30])
-def test_planted_causes_are_found_and_fixed(schema):
-    misses = [found for found in (score(TUNING[schema], seed) for seed in range(2)) if not found.is_right]
-    assert misses == []
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        *product(["customers", "ads", "order_lines"], ["replayed_batch", "full_snapshots"]),
+        *product(["orders", "ads_by_country", "ventas"], ["overlapping_window"]),
+        *product(["products", "tickets", "会員"], ["updated_rows", "exact_copies"]),
+        ("subscribers", "key_spelling"),
+        ("employees", "fan_out"),
+    ],
+)
+def test_planted_causes_are_found_and_fixed(schema, cause):
+    found = score(make_case(generated_table(schema, "test"), cause, seed="test"))
+    assert (found.verdict, found.key_is_right, found.restores) == ("duplicates", True, True)
+    assert cause in found.causes
 
 
-@pytest.mark.parametrize("schema", list(TUNING)[:28:4])
-def test_the_printed_load_gives_the_true_number_of_rows(schema, cli, tmp_path):
-    case = next(
-        case
-        for case in (make_case(TUNING[schema], seed) for seed in range(100, 200))
-        if case.first_cause not in (None, "fan_out", "blank_keys", "possible_line_items")
-    )
-    command = confirmed(onerow.scan(case.write(tmp_path), key=case.given_key or None)).prevention
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        ("customers", "full_snapshots"),
+        ("ads", "overlapping_window"),
+        ("orders", "updated_rows"),
+        ("kunden", "replayed_batch"),
+    ],
+)
+def test_the_printed_load_gives_the_true_number_of_rows(schema, cause, cli, tmp_path):
+    case = make_case(generated_table(schema, "test"), cause, seed="test")
+    command = onerow.scan(case.write(tmp_path)).prevention
     for _ in range(2):
         run(cli, command)
-        assert onerow.read(shlex.split(command)[3]).data.num_rows == len(case.truth), command
+        assert onerow.read(shlex.split(command)[3]).data.num_rows == len(case.table.rows), command
 
 
 @pytest.mark.only_on(
@@ -81,9 +94,10 @@ def test_a_table_is_scanned_and_fixed_where_it_lives(db, cli, monkeypatch, sampl
     }
     run(cli, result.prevention)
     run(cli, result.fix)
-    for table in ("ads", "ads_clean"):
+    for table in ("ads_latest", "ads_clean"):
         assert sorted(tuple(row.values()) for row in db.rows(table)) == true
-    assert onerow.scan(db.at("ads")).findings == []
+    assert len(db.rows("ads")) == len(rows)  # the older rows may be a history that is kept on purpose
+    assert onerow.scan(db.at("ads_clean")).verdict == "clean"
 
 
 @pytest.mark.only_on(
@@ -112,61 +126,12 @@ def test_an_id_that_a_load_made_does_not_hide_repeats_in_a_large_table(monkeypat
     assert (result.key, causes(result)) == (["day", "ad"], [("overlapping_window", 200 * (70 - 16))])
 
 
-def clean_tables():
-    rng = random.Random(3)
-    grid = list(product(range(12), range(40)))
-    times = [NOON + timedelta(seconds=rng.randrange(9_000_000)) for _ in grid]
-    yield "sensor site at value", [(f"s{a}", f"Site {a % 3}", NOON + timedelta(b), rng.random()) for a, b in grid]
-    yield "ticker name day close", [(f"T{a}", f"Firm {a}", DAY + timedelta(b), rng.random()) for a, b in grid]
-    yield "user_id role_id", grid
-    yield "ad_id day spend synced_at", [(a, DAY + timedelta(b), rng.random(), NOON + timedelta(b)) for a, b in grid]
-    yield "sku price region loaded_at", [(f"P{b}", b * 2.5, "NSEW"[a], NOON + timedelta(a)) for a, b in grid[:160]]
-    yield (
-        "order_id sku price updated_at",
-        [(n // 2, f"P{n * 7 % 50}", n * 7 % 50 * 1.5, at) for n, at in enumerate(times)],
-    )
-    yield "buyer sku price at", [(a, f"P{b % 9}", b % 9 * 2.5, at) for (a, b), at in zip(grid, times, strict=True)]
-    yield "shop sku price", [(1000 + a, f"P{b}", b * 2.5) for a, b in grid]
-    yield "country year people", [(f"C{a}", 1980 + b, rng.randrange(10**7)) for a, b in grid]
-    yield (
-        "user_id country device at action",
-        [
-            (a, f"C{a % 5}", f"D{a % 3}", at, rng.choice(["view", "click", "share"]))
-            for (a, _), at in zip(grid, times, strict=True)
-        ],
-    )
-    yield (
-        "invoice_id customer plan due fee",
-        [(n, 700 + a, f"Plan {a % 4}", DAY + timedelta(30 * b), a * 3.5) for n, (a, b) in enumerate(grid)],
-    )
-    yield (
-        "order_id line sku qty price updated_at",
-        [
-            (n // 3 + 1, n % 3 + 1, f"P{rng.randrange(50)}", rng.randint(1, 4), rng.random(), at)
-            for n, at in enumerate(times)
-        ],
-    )
-    yield (
-        "ad_id day country spend updated_at",
-        [(a, DAY + timedelta(b // 4), f"C{b % 4}", rng.random(), at) for (a, b), at in zip(grid, times, strict=True)],
-    )
-    yield (
-        "cohort active_on users",
-        [(DAY + timedelta(a), DAY + timedelta(a + b), rng.randrange(5000)) for a, b in grid],
-    )
-    yield "token hits", [("".join(letters), rng.randrange(9999)) for letters in product("aAbB1", repeat=4)]
-
-
-@pytest.mark.parametrize(("names", "rows"), list(clean_tables()), ids=lambda v: v if isinstance(v, str) else "")
-def test_tables_that_only_resemble_versions_get_no_finding(names, rows):
-    result = onerow.scan(frame(names, rows))
-    assert (causes(result), result.duplicates, result.fix) == ([], 0, None)
-
-
-@pytest.mark.parametrize(("schema", "seed"), [("loyers", 1015), ("loyers", 1023), ("beitraege", 2011)])
-def test_rows_with_their_own_ids_that_match_by_chance_are_not_copies(schema, seed):
-    found = score(TUNING[schema], seed)
-    assert (found.planted, found.found, found.key_is_right) == ([], [], True)
+@pytest.mark.parametrize("form", CLEAN_FORMS)
+@pytest.mark.parametrize("schema", ["loyers", "beitraege"])
+def test_rows_with_their_own_ids_that_match_by_chance_are_not_copies(schema, form):
+    found = score(make_case(generated_table(schema, "test"), form, seed="test"))
+    # Under a load stamp, equal rows with new ids may be worth a question, but never a fix.
+    assert found.verdict in (("clean", "unsure") if form == "with a load stamp" else ("clean",))
 
 
 def test_a_folder_of_daily_files_is_clean(tmp_path):

@@ -1,5 +1,6 @@
 """One column of a sample, with its values as small integers, and the part that it could play."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,9 +9,10 @@ import numpy as np
 
 from onerow.core.arrays import Array
 from onerow.profiling import traits
-from onerow.profiling.names import Hint, hint_of
-from onerow.profiling.traits import Trait
+from onerow.profiling.names import ADDITIVE, Hint, hint_of, words_of
+from onerow.profiling.traits import IDS, RANDOM_IDS, Trait
 from onerow.rules.identity import EACH_FILE
+from onerow.rules.value_formats import UNITS
 from onerow.sqlgen.schema import Column, Kind
 
 MOST_BATCHES = 2000
@@ -20,12 +22,15 @@ ISO_DAY = len("2026-01-31")
 _COSTS = {
     Trait.SERIAL: 1.0,
     Trait.DAY: 1.05,
+    Trait.YEAR: 1.05,
     Trait.CODE: 1.2,
     Trait.RANDOM: 1.2,
     Trait.SMALL: 1.5,
     Trait.LABEL: 1.8,
-    Trait.HASH: 3.5,
-    Trait.TIME: 4.5,
+    Trait.TIME: 2.5,
+    Trait.HASH: 3.1,
+    Trait.NUMBER: 3.2,
+    Trait.PROSE: 3.5,
 }
 
 
@@ -36,12 +41,14 @@ def encode(cells: Sequence[object]) -> tuple[list[object], Array]:
 
 
 class Field:
-    """`column` is None for the file that a row came from."""
+    """`column` is None for the file that a row came from. A `hint` outranks what its name suggests."""
 
-    def __init__(self, column: Column | None, cells: Sequence[str | None], place: int) -> None:
+    def __init__(
+        self, column: Column | None, cells: Sequence[str | None], place: int, hint: Hint | None = None
+    ) -> None:
         self.column, self.cells, self.place = column, cells, place
         self.name = column.name if column else EACH_FILE
-        self.hint = hint_of(self.name)
+        self.hint = hint or hint_of(self.name)
         distinct, self.codes = encode(cells)
         self.distinct = len(distinct)
         self._counts = np.bincount(self.codes, minlength=1)
@@ -69,50 +76,76 @@ class Field:
     @cached_property
     def loose_codes(self) -> Array:
         """Codes that are equal whatever the case, spaces and Unicode form."""
-        return encode([cell and " ".join(unicodedata.normalize("NFC", cell).lower().split()) for cell in self.cells])[1]
+        cells = dict.fromkeys(self.cells)
+        loose = [cell and " ".join(unicodedata.normalize("NFC", cell).lower().split()) for cell in cells]
+        return np.asarray(encode(loose)[1][self.codes])
+
+    @cached_property
+    def has_spellings(self) -> bool:
+        is_text = self.column is not None and self.column.kind is Kind.TEXT and self.numbers is None
+        return is_text and self.loose_codes.max(initial=0) + 1 < self.distinct
 
     @property
     def is_moment(self) -> bool:
         return self.trait in (Trait.DAY, Trait.TIME)
 
     @property
-    def is_own_id(self) -> bool:
-        """Whether the name says that it is this table's id, where order_id may be another's."""
-        return self.name.strip("_ ").lower() in ("id", "pk", "uuid")
-
-    @property
-    def may_be_measure(self) -> bool:
-        """Whether it holds numbers that are neither named as ids nor as long as telephone numbers."""
-        if self.trait is Trait.SERIAL:
-            return self.hint is not Hint.ID and min(map(len, self.values)) < 7
-        return self.trait in (Trait.MEASURE, Trait.SMALL)
-
-    @property
     def is_iso(self) -> bool:
         """Whether it holds times as ISO 8601 writes them, which begin with their day and sort as text."""
         return self.is_moment and self.values[0][4:5] == "-"
 
+    @cached_property
+    def is_id(self) -> bool:
+        """By its name, as a first column of numbers, or as codes such as P-0042 that seldom repeat."""
+        numbered = self.trait in (Trait.SERIAL, Trait.CODE) and all(re.search("[0-9]", v) for v in self.values[:50])
+        stands_out = not self.place or (self.trait is Trait.CODE and self.chance < 2 / len(self.codes))
+        return self.hint is Hint.ID or self.trait in RANDOM_IDS or self.is_address or (numbered and stands_out)
+
+    @cached_property
+    def is_address(self) -> bool:
+        return bool(self.values) and all("@" in value for value in self.values[:50])
+
     @property
+    def is_row_id(self) -> bool:
+        return self.distinct == len(self.codes) and (self.is_id or self.trait in IDS) and not self.is_address
+
+    @cached_property
+    def is_additive(self) -> bool:
+        """Whether there is evidence that its sum means something: its name, a currency sign, or cents."""
+        if self.trait is not Trait.MEASURE or any("%" in value for value in self.values[:50]):
+            return False
+        is_money = re.compile(rf".*[{UNITS}].*|[^.]*(\.[0-9]{{1,2}})?|.*,[0-9]{{2}}").fullmatch
+        unnamed = self.hint in (None, Hint.DESCRIPTION, Hint.EVENT_TIME)
+        return self.hint in ADDITIVE or (unnamed and all(is_money(value.strip()) for value in self.values[:200]))
+
+    @cached_property
     def is_shared(self) -> bool:
         """Whether many rows share each value, as the rows of a batch do."""
         rows = len(self.codes)
-        return self.distinct <= min(MOST_BATCHES, max(rows / 5, min(rows / 1.5, 6))) and not self.blank.all()
+        most = rows / 2 if self.hint is Hint.LOAD else rows / 5
+        return self.distinct <= min(MOST_BATCHES, max(most, min(rows / 1.5, 6))) and not self.blank.all()
 
     @cached_property
     def is_in_runs(self) -> bool:
         """Whether the rows of each value were stored together."""
-        return bool(np.count_nonzero(np.diff(self.codes)) < 1.5 * self.distinct)
+        return bool(np.count_nonzero(np.diff(self.batch_codes)) < 1.5 * (self.batch_codes.max(initial=0) + 1))
+
+    @cached_property
+    def is_off_the_hour(self) -> bool:
+        """A load starts when it starts; a reporting period starts on the hour, and ends just before it."""
+        seconds = self.numbers[~self.blank] if self.trait is Trait.TIME and self.numbers is not None else np.empty(0)
+        return bool(((seconds + 1) % 900 > 1).any())
 
     @cached_property
     def day_codes(self) -> Array | None:
-        """For a time that differs from row to row but comes in one short burst a day, each row's day."""
-        if self.trait is not Trait.TIME or self.is_shared or self.numbers is None or not self.is_iso:
+        """For a time that comes in one short burst a day, as when each row of a load is stamped, each row's day."""
+        if self.trait is not Trait.TIME or self.numbers is None or not self.is_iso:
             return None
         days, codes = encode([cell and cell[:ISO_DAY] for cell in self.cells])
         gaps = np.diff(np.sort(self.numbers[~self.blank]))
-        busy = gaps[gaps < 3600].sum()
-        bursts = np.count_nonzero(gaps >= 3600) + 1
-        few = 1 < len(days) <= len(codes) / (2 if self.is_named_load else 10)
+        busy = gaps[gaps < 1200].sum()
+        bursts = np.count_nonzero(gaps >= 1200) + 1
+        few = 1 < len(days) <= len(codes) / (2 if self.is_named_load else 5) and len(days) < self.distinct / 1.5
         return codes if few and bursts <= 1.2 * len(days) and busy < 1800 * bursts else None
 
     @property
@@ -120,49 +153,43 @@ class Field:
         return self.codes if self.day_codes is None else self.day_codes
 
     @property
+    def may_be_batch(self) -> bool:
+        is_shared = self.is_shared and (self.trait is Trait.TIME or not self.is_named_update)
+        return is_shared or self.column is None or self.day_codes is not None
+
+    @cached_property
     def is_named_load(self) -> bool:
         """Whether the name says that a loader wrote it, and the values could be a load's."""
-        named = self.hint is Hint.LOAD and (self.is_moment or (self.is_shared and self.trait is not Trait.MEASURE))
-        return self.hint is Hint.TOOL_STAMP or named
+        is_counter = self.trait in (*IDS, Trait.CODE, Trait.SMALL) and words_of(self.name)[-1:] == ["id"]
+        return self.hint is Hint.TOOL_STAMP or (
+            self.hint is Hint.LOAD and (self.is_moment or (is_counter and self.is_shared))
+        )
 
-    @property
+    @cached_property
     def is_named_update(self) -> bool:
-        return self.hint is Hint.UPDATE and (self.is_moment or self.trait in (Trait.SMALL, Trait.SERIAL))
+        is_counter = self.trait in (Trait.SMALL, Trait.SERIAL) and self.name.lower() in ("version", "revision", "rev")
+        return is_counter or (self.hint is Hint.UPDATE and self.is_moment)
 
-    @property
+    @cached_property
     def is_load_metadata(self) -> bool:
         """Whether it is known to describe the load, and not the thing that was loaded."""
         hashed = self.hint is Hint.HASH and self.trait is Trait.HASH and bool(self.place)
         return self.column is None or self.is_named_load or self.hint is Hint.TOOL_FIELD or hashed
 
-    @cached_property
-    def is_stamp(self) -> bool:
-        """Whether it looks like the time or the id of a load, by name or by value."""
-        if self.column is None or self.is_named_load or self.day_codes is not None:
-            return self.is_shared or self.day_codes is not None or self.column is None
-        if self.trait is Trait.TIME and self.numbers is not None:
-            # A load starts when it starts; a reporting period starts on the hour, and ends just before it.
-            return self.is_shared and bool(((self.numbers[~self.blank] + 1) % 900 > 1).any())
-        return False
-
     @property
-    def is_bare_time(self) -> bool:
-        """Whether it holds times that neither its name nor its values tie to a load or a change."""
-        return self.is_moment and not (self.is_stamp or self.is_load_metadata or self.is_named_update)
+    def is_named_stamp(self) -> bool:
+        return self.is_named_load or self.is_named_update or self.column is None
 
     @cached_property
     def cost(self) -> float | None:
-        """How unlike a part of a key this is; None if it is no part of one."""
-        if self.trait not in _COSTS or self.is_load_metadata or (self.is_named_update and self.is_moment):
+        """How unlike a part of a key this is, which decides the order of a search. None if it is no part of one."""
+        if self.trait not in _COSTS or self.is_load_metadata:
             return None
-        cost = _COSTS[self.trait]
-        if self.trait is Trait.TIME and self.is_shared:
-            cost = 2.2 if self.is_stamp else _COSTS[Trait.CODE]
-        if self.trait is Trait.RANDOM and self.place > 2:  # where loaders put their own
-            cost = 2.4
-        if self.hint is Hint.ID:
+        cost = _COSTS[Trait.CODE] if self.trait is Trait.TIME and self.is_shared else _COSTS[self.trait]
+        if self.hint in (Hint.ID, Hint.SEQUENCE, Hint.PERIOD):
             cost = min(cost, _COSTS[Trait.CODE]) - 0.25
-        return float(cost + 0.3 * self.blank.any() + 0.03 * min(self.place, 10) - 0.2 * (not self.place))
+        cost += self.is_named_update + self.name.startswith("_")
+        return float(cost + 0.3 * self.blank.any() + 0.03 * min(self.place, 20) - 0.2 * (not self.place))
 
     @property
     def doubt(self) -> str | None:

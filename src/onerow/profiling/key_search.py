@@ -73,7 +73,7 @@ class KeySearch:
             source = self.sample.source
             place = hash_of(source, columns_of(self.fields[at] for at in candidate))
             rows = sampling.clashing(source, place, sql("count(*) > 1"))
-            differences = self._differences_in(Sample(source, rows, whole=False), candidate)
+            differences = self._differences_in(self.sample.redrawn(rows), candidate)
         self._differences = sorted(
             {*self._differences, *differences}, key=lambda columns: (len(columns), sorted(columns))
         )

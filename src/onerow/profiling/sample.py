@@ -1,7 +1,8 @@
 """Rows brought back from a source as text. A large source gives whole key groups, so duplicates stay together."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from onerow.core.arrays import Array
 from onerow.io.sources import Source
 from onerow.profiling.fields import Field
+from onerow.profiling.names import Hint
 from onerow.rules.identity import Identity
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import FILE, POSITION, Expr, any_of, call, column, sql
@@ -22,17 +24,26 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Sample:
-    """`rows` hold the schema's columns, the file's number and the position. `whole` says that none is missing."""
+    """`rows` hold the schema's columns, the file's number and the position. `whole` says that none is missing.
 
-    def __init__(self, source: Source, rows: list[Row], *, whole: bool) -> None:
-        self.source, self.whole = source, whole
+    `anchor` names the columns by which the rows were drawn.
+    """
+
+    def __init__(
+        self, source: Source, rows: list[Row], hints: Mapping[str, Hint], anchor: Sequence[str] = (), *, whole: bool
+    ) -> None:
+        self.source, self.whole, self._hints = source, whole, hints
+        self._row_labels: dict[tuple[Field, ...], Array] = {}
+        self._groups: dict[tuple[frozenset[Field], Field | None], int] = {}
         self.rows = sorted(set(rows), key=lambda row: row[-1]) if source.ordered else rows
         self.size = len(self.rows)
         cells = list(zip(*self.rows, strict=True)) or [()] * (len(source.schema) + 2)
-        self.columns = [Field(of, _by_value(cells[at], of), at) for at, of in enumerate(source.schema)]
+        self.columns = [
+            Field(of, _by_value(cells[at], of), at, hints.get(of.name)) for at, of in enumerate(source.schema)
+        ]
+        self.anchor = tuple(field for field in self.columns if field.name in anchor)
         several_files = source.files is not None and len(source.files.files) > 1
         self.fields = self.columns + ([Field(None, cells[-2], len(cells))] if several_files else [])
-        self.positions = np.array(cells[-1], np.int64) if source.ordered else np.arange(self.size)
 
     def of(self, columns: Iterable[Column]) -> tuple[Field, ...]:
         by_name = {field.name: field for field in self.columns}
@@ -40,7 +51,10 @@ class Sample:
 
     def plus(self, rows: list[Row]) -> "Sample":
         held = set(self.rows)
-        return Sample(self.source, self.rows + [row for row in rows if row not in held], whole=self.whole)
+        return self.redrawn(self.rows + [row for row in rows if row not in held], [f.name for f in self.anchor])
+
+    def redrawn(self, rows: list[Row], anchor: Sequence[str] = ()) -> "Sample":
+        return Sample(self.source, rows, self._hints, anchor, whole=False)
 
     def labels(self, codes: Iterable[Array]) -> Array:
         """One number a row, equal where all the codes are."""
@@ -48,6 +62,33 @@ class Sample:
         for part in codes:
             mixed = (mixed ^ (mixed >> np.uint64(29)) ^ part.view(np.uint64)) * _MIX + _MIX
         return mixed
+
+    def row_labels(self, fields: Sequence[Field]) -> Array:
+        """The labels of many fields, which are worth remembering."""
+        if (parts := tuple(fields)) not in self._row_labels:
+            self._row_labels[parts] = self.labels(field.codes for field in fields)
+        return self._row_labels[parts]
+
+    def groups(self, fields: Iterable[Field], batch: Field | None = None) -> int:
+        """How many distinct values the fields have together, counted in each batch."""
+        parts = frozenset(fields)
+        if (parts, batch) not in self._groups:
+            codes = [*(field.codes for field in parts), *([batch.batch_codes] if batch else [])]
+            self._groups[parts, batch] = distinct(self.labels(codes))
+        return self._groups[parts, batch]
+
+    @cached_property
+    def matrix(self) -> Array:
+        """The codes, with one row for each column."""
+        return np.array([field.codes for field in self.columns], np.int32)
+
+    @cached_property
+    def table_name(self) -> str:
+        return self.source.table.name.name if self.source.table else Path(self.source.label).name
+
+
+def distinct(labels: Array) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(labels)))) + bool(len(labels))
 
 
 def neighbours(labels: Array) -> Pairs:
@@ -73,10 +114,10 @@ def capacity(source: Source) -> int:
     return max(min(MOST_ROWS, MOST_CELLS // len(source.schema)), 200)
 
 
-def head(source: Source) -> Sample:
+def head(source: Source, hints: Mapping[str, Hint]) -> Sample:
     """The first rows, which are all the rows of a small source."""
     rows = fetch(source, sql("TRUE"), capacity(source) + 1)
-    return Sample(source, rows, whole=len(rows) <= capacity(source))
+    return Sample(source, rows, hints, whole=len(rows) <= capacity(source))
 
 
 def groups(source: Source, anchors: Sequence[Sequence[Column]]) -> list[list[Row]]:

@@ -9,16 +9,17 @@ from enum import Enum
 import numpy as np
 
 from onerow.core.arrays import Array
-from onerow.profiling.names import Hint
-from onerow.rules.value_formats import DATE_FAMILIES, PATTERNS, Style, ValueFormat, with_clocks
+from onerow.profiling.names import ADDITIVE, Hint
+from onerow.rules.value_formats import DATE_FAMILIES, PATTERNS, UNITS, Style, ValueFormat, with_clocks
 
 DAY_SECONDS = 86_400
 _LOOKS = 200  # values that are matched against each pattern
 _UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _HASH = r"(?i)[0-9a-f]{16,}"
 _DATE_LIKE = r"\d{1,4}[-/. ]\w+[-/. ]\d.*|\d{4}-\d\d|[A-Za-z]{3,9} (\d\d?,? )?(19|20)\d\d.*"
-_MEASURED = (Hint.QUANTITY, Hint.AMOUNT, Hint.METRIC, Hint.UNSUMMABLE)
-_STAMPED = (Hint.TOOL_STAMP, Hint.LOAD, Hint.UPDATE)
+_MEASURED = (*ADDITIVE, Hint.UNSUMMABLE)
+_STAMPED = (Hint.TOOL_STAMP, Hint.LOAD, Hint.SNAPSHOT, Hint.UPDATE)
+_NUMBERING = (Hint.ID, Hint.BATCH, Hint.SEQUENCE)
 
 
 class Trait(Enum):
@@ -30,7 +31,9 @@ class Trait(Enum):
     PROSE = "free text"
     DAY = "a date"
     TIME = "a time"
+    YEAR = "a year or a month"
     SMALL = "a small number"  # a line number, an hour, a version or a quantity
+    NUMBER = "a whole number"  # a count, or an id with gaps
     MEASURE = "a measure"
     OTHER = "a constant or a structure"
 
@@ -55,43 +58,50 @@ def read(values: Sequence[str], counts: Array, hint: Hint | None, *, leads: bool
         return Trait.RANDOM, None
     if _all_match(_HASH, looks) and not _all_match("[0-9]+", looks):
         return Trait.HASH, None
-    if not _all_match("[0-9]+", looks) and (style := number_style(looks)):
-        numbers = _parsed(values, float if style is Style.FLOAT else lambda value: _ungrouped(value, style))
-        if numbers is not None and hint is Hint.ID:
+    if not _all_match("[0-9]+", looks) and (form := number_format(looks)):
+        is_plain = form == ValueFormat(Style.FLOAT)
+        numbers = _parsed(values, float if is_plain else lambda value: _ungrouped(value, form.style))
+        if numbers is not None and hint in _NUMBERING:
             return Trait.CODE, None
         if numbers is not None:
             return Trait.TIME if hint in _STAMPED and _is_epoch(numbers) else Trait.MEASURE, numbers
     return Trait.MEASURE if _is_gappy_measure(looks, hint) else _text_trait(looks), None
 
 
-def number_style(values: Sequence[str]) -> Style | None:
+def number_format(values: Sequence[str]) -> ValueFormat | None:
+    unit = next((sign for sign in UNITS if all(sign in value for value in values)), "")
+    if unit:
+        values = [value.replace(unit, "", 1).strip() for value in values]
     for style in (Style.FLOAT, Style.DECIMAL_COMMA, Style.DECIMAL_POINT):
         # 1,234 is more often a thousand than a fraction.
         grouped = style is Style.DECIMAL_COMMA and _all_match(r"-?[0-9]{1,3}(,[0-9]{3})?", values)
         if not grouped and _all_match(f"(?i){PATTERNS[style]}|nan|-?inf(inity)?", values):
-            return style
+            return ValueFormat(style, unit=unit)
     return None
 
 
 def _whole_number_trait(numbers: Array, counts: Array, hint: Hint | None, leads: bool) -> Trait:
     low, high = numbers.min(), numbers.max()
-    if hint in _MEASURED:
+    if hint in ADDITIVE:
         return Trait.MEASURE
     if hint in _STAMPED and _is_epoch(numbers):
         return Trait.TIME
-    if hint in (Hint.ID, Hint.BATCH):
+    if hint in _NUMBERING:
         return Trait.SERIAL
+    is_years, is_months = 1800 <= low <= high <= 2100, 190001 <= low <= high <= 210012 and (numbers % 100 <= 12).all()
+    if (is_years or is_months) and (hint is Hint.PERIOD or counts.max() > 1):
+        return Trait.YEAR
     if low in (0, 1) and high <= 31 and counts.max() > 1 and not leads:
         return Trait.SMALL
     one_width = low >= 1000 and high < 3 * low
     unbroken = len(numbers) >= 0.8 * (high - low + 1) and (low > 0 or counts.max() == counts.min())
-    return Trait.SERIAL if one_width or unbroken or (leads and low > 0) else Trait.MEASURE
+    return Trait.SERIAL if one_width or unbroken or (leads and low > 0) else Trait.NUMBER
 
 
 def _is_gappy_measure(looks: Sequence[str], hint: Hint | None) -> bool:
     """Whether the values are amounts but for a few such as n/a."""
-    pattern = PATTERNS[Style.FLOAT] if hint in _MEASURED else r"-?[0-9]+\.[0-9]+"
-    return hint is not Hint.ID and sum(bool(re.fullmatch(pattern, value)) for value in looks) >= 0.75 * len(looks)
+    pattern = f"[{UNITS}]?-?[0-9][0-9.,]*" if hint in _MEASURED else r"-?[0-9]+\.[0-9]+"
+    return hint not in _NUMBERING and sum(bool(re.fullmatch(pattern, value)) for value in looks) >= 0.75 * len(looks)
 
 
 def _text_trait(looks: Sequence[str]) -> Trait:
@@ -105,7 +115,7 @@ def _text_trait(looks: Sequence[str]) -> Trait:
 
 def _seconds(values: Sequence[str], looks: Sequence[str]) -> Array | None:
     if _all_match(f"{PATTERNS[Style.ISO_NANOSECONDS]}|(19|20)[0-9]{{2}}[01][0-9][0-3][0-9]", looks):
-        return _parsed(values, lambda value: _epoch(datetime.fromisoformat(value.strip().removesuffix(" UTC"))))
+        return _parsed(values, _iso_seconds)
     if not _all_match(_DATE_LIKE, looks):
         return None
     for form in (form for family in DATE_FAMILIES for form in with_clocks(family)):
@@ -113,6 +123,11 @@ def _seconds(values: Sequence[str], looks: Sequence[str]) -> Array | None:
             with suppress(ValueError):
                 return np.array([_epoch(datetime.strptime(value.strip(), form)) for value in values])
     return None
+
+
+def _iso_seconds(text: str) -> float:
+    padded = re.sub(r"(?<=[- T])(?=[0-9]\b)", "0", text.strip().removesuffix(" UTC"))
+    return _epoch(datetime.fromisoformat(padded))
 
 
 def _epoch(moment: datetime) -> float:

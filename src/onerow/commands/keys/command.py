@@ -9,11 +9,14 @@ from onerow.backends.session import Session
 from onerow.core.errors import InputError, listed
 from onerow.core.options import SourceOptions, validated
 from onerow.core.results import Result
-from onerow.io.sources import open_source
+from onerow.io.sources import Source, open_source
+from onerow.profiling.declared import Declared
+from onerow.profiling.explanation import Explanation, blank_rows, names
 from onerow.profiling.fields import Field
-from onerow.profiling.infer import conflicts, corrected, first_model
+from onerow.profiling.infer import conflicts, corrected, first_inference
 from onerow.profiling.key_search import KeySearch, key_cost
-from onerow.profiling.model import Model, blank_rows, names
+from onerow.profiling.reading import Reading, reading_of
+from onerow.profiling.sample import Row
 
 MOST_KEYS = 5
 USUAL_SIZE = 4
@@ -53,28 +56,27 @@ def keys(source: object, /, **options: Unpack[KeysOptions]) -> KeysResult:
     with Session(options) as session:
         opened = open_source(source, session)
         deadline = time.monotonic() + seconds
-        model = first_model(opened)
+        reading, holds = _verified(opened, everything=everything)
+        best, sample = reading.best, reading.best.sample
         session.step("Searching")
-        likeliest = {} if everything else _likeliest(model, options.get("max_size"))
-        model = next(iter(likeliest), model)
-        notes = {best.key: note for best, note in likeliest.items()}
-        sample = model.sample
-        fields = [part for part in sample.columns if everything or _is_worth_trying(part, model, bool(likeliest))]
+        has_key = holds and 0 < len(reading.key) <= options.get("max_size", len(reading.key))
+        notes = {reading.key: _note(reading)} if has_key else {}
+        fields = [part for part in sample.columns if everything or _is_worth_trying(part, best, has_key)]
         size = options.get("max_size", len(fields) if everything else USUAL_SIZE)
         search = KeySearch(sample, fields if sample.size else [], size, deadline)
-        for best in likeliest:
-            search.leave_out(best.key)
-        others = list(search) if everything else list(islice(search, MOST_KEYS - len(likeliest)))
+        for key in notes:
+            search.leave_out(key)
+        others = list(search) if everything else list(islice(search, MOST_KEYS - len(notes)))
         notes |= {key: _doubt(key) for key in sorted(others, key=key_cost)}
         if not sample.size:
             session.warn(f"{opened.label} has no rows.")
         # Identical rows end a search at once, though a larger key might hold without them.
-        if not notes and len(model.key) > size:
+        if not notes and len(best.key) > size:
             search.searched, search.complete = size, False
         return KeysResult(
             keys=[names(key) for key in notes],
             notes=list(notes.values()),
-            order_by=names(model.order) if likeliest and not model.is_unique else [],
+            order_by=names(best.order) if has_key and not (best.is_unique or best.within) else [],
             complete=search.complete,
             searched_size=search.searched,
             not_searched=_not_searched(search, seconds),
@@ -83,29 +85,37 @@ def keys(source: object, /, **options: Unpack[KeysOptions]) -> KeysResult:
         )
 
 
-def _likeliest(model: Model, max_size: int | None) -> dict[Model, str]:
-    """The key that is unique apart from duplicates, if all rows confirm it."""
-    model, holds = corrected(model, lambda tried: conflicts(tried, copies=tried.is_unique))
-    if not (holds and model.key) or len(model.key) > (max_size or len(model.key)):
-        return {}
-    ignored = ["blank keys"] if blank_rows(model.key).any() else []
-    if model.loose:
+def _verified(source: Source, *, everything: bool) -> tuple[Reading, bool]:
+    """What `scan` would say, and whether all rows confirm it."""
+    declared = Declared.of(source, {})
+    inference, holds = first_inference(source, declared), False
+    if not everything:
+        inference, holds = corrected(inference, lambda tried: _contradictions(reading_of(tried, declared).best))
+    return reading_of(inference, declared), holds
+
+
+def _contradictions(best: Explanation) -> list[Row]:
+    return conflicts(best, copies=best.is_unique) if best.key and not best.within else []
+
+
+def _note(reading: Reading) -> str:
+    best, rival = reading.best, reading.rival
+    ignored = ["blank keys"] if blank_rows(reading.key).any() else []
+    if best.loose:
         ignored.append("differences in spelling")
-    if model.multivalued:
-        ignored.append(f"the several values of {listed(names(model.multivalued))}")
-    if not (model.is_unique or model.multivalued or model.loose):
-        ignored.append("reloaded rows and older versions" if model.order else "repeated rows")
-    note = f"unique apart from {' and '.join(ignored)}" if ignored else _doubt(model.key)
-    return {model: f"{note}; but {model.other_reading}" if model.other_reading else note}
+    elif best.multivalued:
+        ignored.append(f"the several values of {listed(names(best.multivalued))}")
+    elif not (best.is_unique or best.within):
+        ignored.append("reloaded rows and older versions" if best.order else "repeated rows")
+    note = f"unique apart from {' and '.join(ignored)}" if ignored else "" if reading.basis else _doubt(reading.key)
+    if reading.is_sure or rival.key in ((), reading.key):
+        return note
+    return f"{note}; but if those rows are real, the key is {' + '.join(names(rival.key))}"
 
 
-def _is_worth_trying(part: Field, model: Model, has_key: bool) -> bool:
-    if part in model.load_metadata:
-        return False
-    if not has_key:
-        return True
+def _is_worth_trying(part: Field, best: Explanation, has_key: bool) -> bool:
     # Where the key repeats, whatever is unique as stored counts its duplicates as things.
-    return not part.doubt and model.is_unique
+    return part not in best.load_metadata and (not has_key or (not part.doubt and best.is_unique))
 
 
 def _doubt(key: tuple[Field, ...]) -> str:

@@ -7,9 +7,9 @@ from statistics import mean, median, multimode
 import numpy as np
 
 from onerow.commands.scan.case import Case, Finding
+from onerow.commands.scan.validity import Overlaps
 from onerow.core.errors import counted, listed
-from onerow.profiling.differences import Differences
-from onerow.profiling.model import names
+from onerow.profiling.explanation import Differences, names
 from onerow.profiling.sample import neighbours
 from onerow.profiling.traits import DAY_SECONDS
 
@@ -21,12 +21,32 @@ def unstable_key(case: Case) -> Finding | None:
     if not case.unstable:
         return None
     # Where batches repeat, their own detectors also have something to say.
-    rows = case.claim(lambda entry: not (entry.is_copy or entry.respelt), share=0 if case.model.batch else 1)
+    rows = case.claim(lambda entry: not (entry.is_copy or entry.respelt), share=0 if case.explanation.batch else 1)
     evidence = (
         f"{listed(names(case.unstable))} changes from load to load or from event to event, so the given key "
         f"hides duplicates. The stable key is {case.key_text}."
     )
     return Finding("unstable_key", rows or case.tally.rows(lambda entry: entry.follows), evidence)
+
+
+def double_submitted(case: Case) -> Finding | None:
+    """Rows that are equal but for a fresh id, and seconds apart."""
+    explanation = case.explanation
+    if not (explanation.within and explanation.stamp and (rows := case.claim(lambda entry: True))):
+        return None
+    evidence = (
+        f"These rows follow another within {explanation.within} seconds by {explanation.stamp.name}, with the same "
+        f"{listed(names(explanation.key), 4)} and a new {listed(names(explanation.row_ids), 2)}."
+    )
+    return Finding("double_submitted", rows, evidence)
+
+
+def overlapping_versions(overlaps: Overlaps) -> Finding:
+    evidence = (
+        f"The {overlaps.end.name} of these rows is empty, or later than the next {overlaps.start.name} of the same "
+        f"{listed(names(overlaps.thing))}. A join on a date in both ranges matches twice."
+    )
+    return Finding("overlapping_versions", overlaps.rows, evidence)
 
 
 def key_spelling(case: Case) -> Finding | None:
@@ -68,14 +88,17 @@ def replayed_batch(case: Case) -> Finding | None:
             f"The batch {case.label(first)} (by {case.batch_text}) was loaded again, row for row, "
             f"as {case.label(again)}.{more}"
         )
-    if unstamped := case.claim(lambda entry: entry.is_copy, case.copies.replayed_share):
+    sample, share = case.explanation.sample, 0 if case.explanation.real_repeats else case.copies.replayed_share
+    if unstamped := case.claim(lambda entry: entry.is_copy, share):
         evidence.append("A whole block of rows is stored more than once, as when a load runs twice.")
+        if sample.whole and sample.source.ordered:
+            evidence.append(f"The copies start at row {case.copies.rows[0] + 1:,}.")
     return Finding("replayed_batch", rows + unstamped, " ".join(evidence)) if evidence else None
 
 
 def overlapping_window(case: Case) -> Finding | None:
     """Each sync sends the last few days again."""
-    days, date = window_days(case), case.model.date
+    days, date = window_days(case), case.explanation.date
     if not (days and date and (rows := case.claim(lambda entry: entry.is_reloaded))):
         return None
     evidence = (
@@ -87,7 +110,7 @@ def overlapping_window(case: Case) -> Finding | None:
 
 def window_days(case: Case) -> int | None:
     """The usual span of a batch, if each drops the oldest days of the one before and repeats the rest."""
-    date = case.model.date
+    date = case.explanation.date
     if date is None or date.numbers is None:
         return None
     days = date.numbers // DAY_SECONDS
@@ -108,10 +131,10 @@ def window_days(case: Case) -> int | None:
 
 def fan_out(case: Case) -> Finding | None:
     """A field with several values multiplies rows."""
-    if not (case.model.multivalued and (rows := case.claim(lambda entry: entry.together and not entry.same))):
+    if not (case.explanation.multivalued and (rows := case.claim(lambda entry: entry.together and not entry.same))):
         return None
     evidence = (
-        f"Rows of one {case.key_text} differ only in {listed(names(case.model.multivalued))}, which has several "
+        f"Rows of one {case.key_text} differ only in {listed(names(case.explanation.multivalued))}, which has several "
         "values. Keeping one row would lose the others, so the fix gathers them in a list."
     )
     return Finding("fan_out", rows, evidence)
@@ -119,24 +142,26 @@ def fan_out(case: Case) -> Finding | None:
 
 def updated_rows(case: Case) -> Finding | None:
     """Versions of a key were appended where an upsert was needed."""
-    model = case.model
+    explanation = case.explanation
     if not (rows := case.claim(lambda entry: not entry.same)):
         return None
-    diffs = Differences(neighbours(model.labels), [field for field in model.contents if field not in model.key])
-    varying = sorted(diffs.varying(), key=lambda field: -diffs.rates[field])
-    drifting = [field for field in varying if field not in model.order] or varying
+    others = [field for field in explanation.contents if field not in explanation.key]
+    varying = Differences(explanation.sample, neighbours(explanation.labels), others).varying()
+    drifting = [field for field in varying if field not in explanation.order] or varying
     where = f"in {listed(names(drifting), 4)}" if drifting else "in some columns"
-    newest = f"{model.order[0].name} says which is newest" if model.order else "no column says which is newest"
+    newest = (
+        f"{explanation.order[0].name} says which is newest" if explanation.order else "no column says which is newest"
+    )
     return Finding("updated_rows", rows, f"Rows of one {case.key_text} differ {where}; {newest}.")
 
 
 def possible_line_items(case: Case) -> Finding | None:
     """Identical rows that are probably real."""
-    if not (case.copies.may_be_real and (rows := case.claim(lambda entry: entry.is_copy))):
+    if not (case.explanation.real_repeats and (rows := case.claim(lambda entry: entry.is_copy))):
         return None
     evidence = (
-        f"Identical rows arrived together and carry {listed(names(case.model.measures), 3)}, like several units "
-        "on one order. They are probably real, so they are kept and not counted as duplicates."
+        "Identical rows arrived together and have no id of their own, like several units on one order. "
+        "They are probably real, so they are kept and not counted as duplicates."
     )
     return Finding("possible_line_items", rows, evidence)
 
@@ -144,7 +169,7 @@ def possible_line_items(case: Case) -> Finding | None:
 def exact_copies(case: Case) -> Finding | None:
     """Identical rows that follow no pattern."""
     rows = case.claim(lambda entry: entry.same)
-    apart = f" except {listed(names(case.model.load_metadata), 3)}" if case.model.load_metadata else ""
+    apart = f" except {listed(names(case.explanation.load_metadata), 3)}" if case.explanation.load_metadata else ""
     evidence = f"Scattered rows equal another in every column{apart}."
     return Finding("exact_copies", rows, evidence) if rows else None
 
@@ -162,6 +187,7 @@ def blank_keys(case: Case) -> Finding | None:
 # The more particular a cause, the earlier it claims its rows.
 DETECTORS = (
     unstable_key,
+    double_submitted,
     key_spelling,
     full_snapshots,
     replayed_batch,

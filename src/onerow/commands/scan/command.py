@@ -1,22 +1,24 @@
 """Say how many duplicates there are, why, what they cost, and how to fix them."""
 
 from dataclasses import dataclass
-from decimal import Decimal
-from math import fsum
 from pathlib import Path
 from typing import Annotated, Unpack, cast
 
 from onerow.backends.session import Session
-from onerow.commands.scan.case import Case, Finding
-from onerow.commands.scan.causes import findings_of
+from onerow.commands.scan.case import Finding, Inflation
+from onerow.commands.scan.causes import findings_of, overlapping_versions
 from onerow.commands.scan.examine import Examination
 from onerow.commands.scan.fixes import Fixes
+from onerow.commands.scan.question import Answer, overlap_question, question_of
+from onerow.commands.scan.validity import overlaps_of
 from onerow.core.errors import InputError
 from onerow.core.locations import secrets_in
 from onerow.core.options import Names, Place, SourceOptions, validated
 from onerow.core.results import Result
 from onerow.io.sources import open_source
-from onerow.profiling.model import names, repeating_addresses
+from onerow.profiling.explanation import Explanation, names
+from onerow.profiling.fields import Field
+from onerow.profiling.traits import Trait
 from onerow.rules.identity import IdentityOptions
 
 
@@ -31,23 +33,29 @@ class ScanOptions(SourceOptions, total=False):
 
 
 @dataclass(frozen=True)
-class Inflation:
-    """A measure's total."""
+class Arrival:
+    """When the first and the last duplicate arrived, as values of a column."""
 
-    stored: float
-    deduplicated: float
+    by: str
+    first: str
+    last: str
 
 
 @dataclass(kw_only=True)
 class ScanResult(Result):
+    verdict: str  # duplicates, unsure or clean
     rows: int
     key: list[str]
+    basis: str | None  # who vouches for the key; None if it was found from the rows
     order_by: list[str]
-    duplicates: int  # the rows that the fix removes
+    duplicates: int  # the rows that the fix removes, or that may be duplicates if the verdict is unsure
+    arrived: Arrival | None
     inflation: dict[str, Inflation]
     findings: list[Finding]
     fix: str | None  # one command for all the findings
     prevention: str | None
+    question: str | None  # if the verdict is unsure
+    answers: list[Answer]
     batch_col: str | None
     source: str
     html: str | None = None
@@ -66,59 +74,58 @@ def scan(source: object, /, **options: Unpack[ScanOptions]) -> ScanResult:
     with Session(options) as session:
         opened = open_source(source, session)
         examined = Examination(opened, cast(IdentityOptions, options), charts=page is not None)
-        case, model = examined.case, examined.case.model
-        fixes = Fixes(case, examined.identity)
-        findings = [_with_remedies(finding, fixes) for finding in findings_of(case)]
-        if findings and model.other_reading:
-            findings[0].evidence += f" But {model.other_reading}."
-        for address in [] if findings or "key" in options else repeating_addresses(model):
-            session.warn(f"{address.name} repeats. If it should not, scan again with that as --key.")
-        if not case.tally.entries:
+        result = _result(examined)
+        if not result.findings and "key" not in options:
+            for address in _repeating_addresses(examined.case.explanation):
+                session.warn(f"{address.name} repeats. If it should not, scan again with that as --key.")
+        if not result.rows:
             session.warn(f"{opened.label} has no rows.")
-        if findings and opened.table and secrets_in(str(source)):
+        if result.findings and opened.table and secrets_in(str(source)):
             session.warn("The commands leave the password out. Give it in the environment, as in PGPASSWORD.")
-        result = ScanResult(
-            rows=case.tally.rows(),
-            key=names(model.key),
-            order_by=examined.identity.get("order_by", []),
-            duplicates=case.tally.rows(lambda entry: not entry.kept),
-            inflation=_inflation(case),
-            findings=findings,
-            fix=fixes.fix(),
-            prevention=next((finding.prevention for finding in findings if finding.prevention), None),
-            batch_col=model.batch.name if model.batch else None,
-            source=opened.label,
-            html=str(page) if page else None,
-            warnings=session.warnings,
-        )
+        result.warnings = session.warnings
         if page:
             from onerow.commands.scan.html import write_page
 
-            write_page(page, result, case, samples=not options.get("no_samples"))
+            result.html = str(page)
+            write_page(page, result, examined.case, samples=not options.get("no_samples"))
         return result
 
 
-def _with_remedies(finding: Finding, fixes: Fixes) -> Finding:
-    if finding.cause != "blank_keys":
-        finding.fix = fixes.numbering() if finding.cause == "possible_line_items" else fixes.fix()
-        finding.weak = fixes.weak
-    finding.prevention = fixes.prevention(finding.cause)
-    return finding
+def _result(examined: Examination) -> ScanResult:
+    case, fixes, verdict = examined.case, Fixes(examined.case), examined.verdict
+    findings, (question, answers) = findings_of(case), question_of(examined) if verdict == "unsure" else (None, [])
+    if verdict == "clean" and (overlaps := overlaps_of(case.explanation)):
+        verdict, (question, answers) = "unsure", overlap_question(case, overlaps)
+        findings.insert(0, overlapping_versions(overlaps))
+    fix = fixes.fix() if verdict == "duplicates" else None
+    for finding in (finding for finding in findings if finding.cause != "blank_keys"):
+        are_real = finding.cause == "possible_line_items"
+        finding.fix, finding.weak = fixes.numbering() if are_real else fix, not (fix or are_real)
+        finding.prevention = None if finding.weak else fixes.prevention(finding.cause)
+    stamp = case.explanation.stamp or case.explanation.batch
+    return ScanResult(
+        verdict=verdict,
+        rows=case.tally.rows(),
+        key=names(examined.reading.key),
+        basis=examined.reading.basis or None,
+        order_by=case.options.get("order_by", []),
+        duplicates=case.duplicates,
+        arrived=Arrival(stamp.name, *case.arrival) if stamp and case.arrival else None,
+        inflation=case.inflation,
+        findings=findings,
+        fix=fix,
+        prevention=next((finding.prevention for finding in findings if finding.prevention), None),
+        question=question,
+        answers=answers,
+        batch_col=case.explanation.batch.name if case.explanation.batch else None,
+        source=examined.source.label,
+    )
 
 
-def _inflation(case: Case) -> dict[str, Inflation]:
-    entries = case.tally.entries
-    return {
-        measure.name: Inflation(
-            _total([entry.sums[index] for entry in entries]),
-            _total([entry.sums[index] for entry in entries if entry.kept]),
-        )
-        for index, measure in enumerate(case.model.measures)
-    }
-
-
-def _total(sums: list[float]) -> float:
-    """Exact for integers and decimals. The last digits of a sum of floats depend on the order of its terms."""
-    exact = all(isinstance(value, int | Decimal) for value in sums)
-    total = sum(sums) if exact else float(f"{fsum(sums):.12g}")
-    return int(total) if total == int(total) else float(total)
+def _repeating_addresses(explanation: Explanation) -> list[Field]:
+    """Email columns that repeat, though seldom, under a key that is only a counter and so may hide duplicates."""
+    if [part.trait for part in explanation.key] != [Trait.SERIAL]:
+        return []
+    addresses = (field for field in explanation.contents if field.is_address)
+    filled = {field: field.loose_codes[~field.blank] for field in addresses}
+    return [field for field, codes in filled.items() if len(codes) / 2 <= len(set(codes)) < len(codes)]

@@ -4,82 +4,70 @@ import re
 from fnmatch import fnmatch
 from itertools import chain, count
 from pathlib import Path
-from typing import Any, cast
 
-from onerow.commands.scan.case import Case
-from onerow.commands.scan.copies import Copies
-from onerow.commands.scan.safety import fix_is_safe
+from onerow.backends.table import Table
+from onerow.commands.scan.case import Case, Options
 from onerow.core import shell
 from onerow.core.locations import redacted
 from onerow.core.options import SourceOptions, declared
 from onerow.io.sources import Source
+from onerow.profiling.explanation import Explanation, names
 from onerow.profiling.fields import Field
-from onerow.profiling.model import Model, blank_rows, names
 from onerow.profiling.names import Hint
-from onerow.rules.identity import ALL_FILES, NORMALIZATIONS, Identity, IdentityOptions
+from onerow.rules.identity import ROW
 
-Options = dict[str, Any]
 WAREHOUSE = "warehouse.duckdb"
 
 
-def identity_options(model: Model) -> Options:
-    """How `dedupe` should tell the model's rows apart."""
-    options: Options = {"key": names(model.key), "order_by": names(model.order)}
-    if Copies(model).may_be_real:
-        stamp = model.batch or next(iter(model.order), None)
-        options["batch_col"] = stamp.name if stamp and stamp.day_codes is None else ALL_FILES
-    if not (model.key and model.order) or blank_rows(model.key).any():
-        options["ignore"] = [name for name in names(model.load_metadata) if name != options.get("batch_col")]
-    if model.loose:
-        composes = model.sample.source.engine.dialect.composes
-        options["normalize"] = sorted(how for how in NORMALIZATIONS if composes or how != "unicode")
-    return {option: value for option, value in options.items() if value}
-
-
 class Fixes:
-    """`identity` holds the options under which the case's rows were counted."""
-
-    def __init__(self, case: Case, identity: Options) -> None:
-        self.case, self.model, self.source = case, case.model, case.model.sample.source
-        self.identity = identity
-        tally = case.tally
-        if "order_by" not in identity and tally.rows(lambda e: not e.kept and (e.respelt or not e.same)):
-            self.identity = identity | self._last_resort()
-        doubtful = self.model.weak or bool(self.model.event_time) or self.identity.get("order_by") == []
-        self.weak = doubtful or not fix_is_safe(case, Identity.of(self.source, cast(IdentityOptions, identity)))
-
-    def _last_resort(self) -> Options:
-        """An order for rows that differ, where no column gives one."""
-        if self.source.ordered:
-            return {"order_by": [":row"]}
-        if self.model.multivalued or not self.case.tally.rows(lambda entry: entry.follows and not entry.same):
-            return {"order_by": names(self.model.key[:1])}  # any row serves as well as another
-        return {"order_by": []}
+    def __init__(self, case: Case) -> None:
+        self.case, self.explanation, self.source = case, case.explanation, case.explanation.sample.source
+        self._rows_differ = bool(case.tally.rows(lambda entry: not entry.kept and (entry.respelt or not entry.same)))
+        self.identity = dict(case.options)
+        if self._rows_differ and "order_by" not in self.identity:
+            # In a table, rows that tie on their key are told apart by their values.
+            self.identity["order_by"] = [ROW] if self.source.ordered else names(self.explanation.key[:1])
 
     def fix(self) -> str | None:
-        if self.weak or not self.case.tally.rows(lambda entry: not entry.kept):
+        if not self.case.duplicates:
             return None
-        collect = {"collect": names(self.model.multivalued)} if self.model.multivalued else {}
-        table, frame = self.source.table, self.source.frame
-        if frame and frame.index_names and not self.model.key:  # which dedupe compares only if the key names them
-            return self._command("dedupe", self.identity | {"key": names(self.model.contents)})
-        if table is None or table.stored.kind != "table" or collect or self.source.retyped:
-            return self._command("dedupe", self.identity | collect | self._output())
+        explanation, table, frame = self.explanation, self.source.table, self.source.frame
+        options = self.identity | ({"collect": names(explanation.multivalued)} if explanation.multivalued else {})
+        if frame and frame.index_names and not explanation.key:  # which dedupe compares only if the key names them
+            return self._command("dedupe", options | {"key": names(explanation.contents)})
+        if table is None or table.stored.kind != "table" or self.source.retyped:
+            return self._command("dedupe", options | self._output())
+        if self._rows_differ or explanation.row_ids:  # they may be a history that is kept on purpose
+            return self._command("dedupe", options | self._beside(table))
         repoint = {"repoint": True} if table.database.foreign_keys(table.name) else {}
-        return self._command("dedupe", self.identity | {"in_place": True} | repoint)
+        return self._command("dedupe", options | {"in_place": True} | repoint)
+
+    def _beside(self, table: Table) -> Options:
+        """A view of the table, under a name that is not in use; or else a file."""
+        if self.explanation.multivalued or not table.database.capabilities.views:
+            return self._output()
+        taken, stem = {name.lower() for name in table.database.table_names(table.name)}, f"{_stem(self.source)}_latest"
+        choices = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        return {"view": next(name for name in choices if name.lower() not in taken)}
+
+    def confirmation(self, real: Explanation) -> str:
+        """What to run if every row is real."""
+        if not real.is_unique:
+            return self.numbering()
+        return self._command("check", {"key": names(real.key)} if real.key else {})
 
     def numbering(self) -> str:
         """Gives each of several identical rows an id of its own."""
         return self._command("fingerprint", {"occurrence": True} | self._output("numbered"))
 
     def prevention(self, cause: str) -> str | None:
-        model, identity = self.model, self.identity
-        if self.weak or model.multivalued or cause == "blank_keys":
+        explanation, identity = self.explanation, self.identity
+        if explanation.multivalued or cause == "blank_keys":
             return None
-        stamp = model.batch.name if model.batch and model.batch.day_codes is None else None
-        if cause == "overlapping_window" and stamp and model.date:
-            window = {"mode": "replace-window", "window": [model.date.name], "batch_col": stamp}
-            if not self.case.copies.count or self.case.copies.may_be_real:  # the mode keeps a batch's copies
+        stamp = explanation.batch.name if explanation.batch and explanation.batch.day_codes is None else None
+        if cause == "overlapping_window" and stamp and explanation.date:
+            window = {"mode": "replace-window", "window": [explanation.date.name], "batch_col": stamp}
+            if not self.case.copies.count or explanation.real_repeats:  # the mode keeps a batch's copies
                 return self._command("load", window, "clean")
         if "batch_col" in identity:
             lines = {"batch_col": identity["batch_col"]} | self._ignored(identity["batch_col"])
@@ -89,31 +77,35 @@ class Fixes:
         changes = self.case.tally.rows(lambda entry: entry.follows and not entry.same)
         order = [name for name in identity.get("order_by", []) if name not in (":row", ":file")]
         options = {name: identity[name] for name in ("key", "ignore", "normalize") if name in identity}
-        if model.key:
-            options["key"] = [*options["key"], *names(_constant_parts(model))]
-        if model.key and (changes or order):
+        if explanation.key:
+            options["key"] = [*options["key"], *names(_constant_parts(explanation))]
+        if explanation.key and (changes or order):
             return self._command("load", {"mode": "upsert"} | options | ({"order_by": order} if order else {}), "clean")
-        if all(field.is_moment for field in (*model.key, *_constant_parts(model))):
+        if all(field.is_moment for field in (*explanation.key, *_constant_parts(explanation))):
             options.pop("key", None)  # the next load may hold another row of the same day
         return self._command("load", {"mode": "distinct"} | options, "clean")
 
     def _history(self) -> Options | None:
         """The options of `snapshot`, if each batch has one time."""
-        model = self.model
-        if not (model.key and model.order and model.batch and model.batch.day_codes is None):
+        explanation = self.explanation
+        if not (explanation.key and explanation.order and explanation.batch and explanation.batch.day_codes is None):
             return None
-        *clocks, stamp = model.order
-        options: Options = {"key": names(model.key)}
+        *clocks, stamp = explanation.order
+        options: Options = {"key": names(explanation.key)}
         if stamp.column is None and self.source.files:
             dated = all(re.search(r"\d{4}-\d\d-\d\d", file.label) for file in self.source.files.files)
             return options | {"as_of_path": True} | self._ignored(None) if dated else None
         if not stamp.is_iso:
             return None
         options |= {"snapshot_col": stamp.name} | ({"order_by": names(clocks)} if clocks else {})
-        return options | self._ignored(stamp.name) | ({"normalize": self.identity["normalize"]} if model.loose else {})
+        return (
+            options
+            | self._ignored(stamp.name)
+            | ({"normalize": self.identity["normalize"]} if explanation.loose else {})
+        )
 
     def _ignored(self, but: str | None) -> Options:
-        ignored = [name for name in names(self.model.load_metadata) if name != but]
+        ignored = [name for name in names(self.explanation.load_metadata) if name != but]
         return {"ignore": ignored} if ignored else {}
 
     def _output(self, suffix: str = "clean") -> Options:
@@ -154,10 +146,14 @@ class Fixes:
         return re.sub(r'("(?:[^"]|"")+"|[^.:"]+)$', name, place)
 
 
-def _constant_parts(model: Model) -> list[Field]:
+def _constant_parts(explanation: Explanation) -> list[Field]:
     """The day or the id that all rows share so far. Without it in the key, the next one would replace this one."""
-    ids = [field for field in model.contents if field.hint is Hint.ID and all(part.is_moment for part in model.key)]
-    parts = [field for field in (model.date, *ids) if field and field not in model.key]
+    ids = [
+        field
+        for field in explanation.contents
+        if field.hint is Hint.ID and all(part.is_moment for part in explanation.key)
+    ]
+    parts = [field for field in (explanation.date, *ids) if field and field not in explanation.key]
     return [field for field in parts if field.distinct == 1 and field.values]
 
 

@@ -15,7 +15,7 @@ from onerow.core.terminal import inert
 
 def write_page(target: Path, result: ScanResult, case: Case, *, samples: bool) -> None:
     page = _page(result, case, samples=samples)
-    with atomic.replacing(target, case.model.sample.source.session.inputs.paths) as draft:
+    with atomic.replacing(target, case.explanation.sample.source.session.inputs.paths) as draft:
         draft.write_text(page, encoding="utf-8")
 
 
@@ -28,7 +28,7 @@ def _page(result: ScanResult, case: Case, *, samples: bool) -> str:
         finalize=lambda value: inert(value) if isinstance(value, str) else value,
     )
     template = environment.from_string(files(__package__).joinpath("report.html.j2").read_text(encoding="utf-8"))
-    date = case.model.date
+    date = case.explanation.date
     drawn = [
         charts.chart(f"Rows in each batch ({case.batch_text})", report_data.by_batch(case)),
         charts.chart(f"Rows by {date.name}", report_data.by_date(case)) if date else None,

@@ -3,7 +3,9 @@
 import textwrap
 from collections.abc import Iterator
 
-from onerow.commands.scan.command import Inflation, ScanResult
+from onerow.commands.scan.case import Inflation
+from onerow.commands.scan.command import ScanResult
+from onerow.commands.scan.question import Answer
 from onerow.core.errors import counted, listed
 from onerow.core.terminal import percent
 
@@ -16,12 +18,13 @@ TITLES = {
     "updated_rows": "Updates were appended",
     "unstable_key": "The key is unstable",
     "fan_out": "One field multiplies rows",
+    "double_submitted": "Rows were submitted twice",
+    "overlapping_versions": "Versions overlap in time",
     "possible_line_items": "Repeats that are probably real",
     "exact_copies": "Exact copies",
     "key_spelling": "Keys are spelt in several ways",
     "blank_keys": "Rows without a key",
 }
-WEAK = "The evidence is weak: these rows may be different things, so no fix is offered. Name --key and --order-by."
 
 
 def lines(result: ScanResult) -> Iterator[str]:
@@ -32,10 +35,18 @@ def lines(result: ScanResult) -> Iterator[str]:
     for finding in result.findings:
         yield f"  {TITLES[finding.cause]} ({finding.cause}, {counted(finding.rows, 'row')})"
         yield from textwrap.wrap(finding.evidence, WIDTH, initial_indent="    ", subsequent_indent="    ")
-    if result.duplicates and result.inflation:
+    if result.arrived:
+        yield f"  {arrival(result)}"
+    if result.fix and result.inflation:
         yield from ("", "What it costs", *_costs(result.inflation))
-    if any(finding.weak for finding in result.findings):
-        yield from ("", *textwrap.wrap(WEAK, WIDTH))
+    if result.question:
+        yield from ("", *textwrap.wrap(result.question, WIDTH))
+    for answer in result.answers:
+        yield from (
+            f"  {answer.meaning}.",
+            f"    {outcome(answer)}",
+            *([f"    {answer.command}"] if answer.command else []),
+        )
     if commands := steps(result):
         yield ""
     for title, command in commands:
@@ -45,28 +56,43 @@ def lines(result: ScanResult) -> Iterator[str]:
 
 
 def verdict(result: ScanResult) -> str:
+    if result.verdict == "clean":
+        return f"clean. There are no duplicates in {counted(result.rows, 'row')}."
     if not result.duplicates:
-        return f"no duplicates{' to remove' if result.findings else ''} in {counted(result.rows, 'row')}."
-    doubt = "may be" if any(finding.weak for finding in result.findings) else "is" if result.duplicates == 1 else "are"
+        return f"unsure. No duplicates are certain in {counted(result.rows, 'row')}."
+    doubt = "may be" if result.question else "is" if result.duplicates == 1 else "are"
     noun = "a duplicate" if result.duplicates == 1 else "duplicates"
-    return f"{result.duplicates:,} of {result.rows:,} rows ({percent(result.duplicates, result.rows)}) {doubt} {noun}."
+    share = f"{result.duplicates:,} of {result.rows:,} rows ({percent(result.duplicates, result.rows)})"
+    return f"{'unsure. ' if result.question else ''}{share} {doubt} {noun}."
 
 
 def identity(result: ScanResult) -> str:
     if not result.key:
         return "No key was found, so whole rows were compared."
     order = listed(name.removeprefix(":") for name in result.order_by)
-    newest = f"; the newest is the last by {order}" if order and result.duplicates else ""
-    return f"One row stands for one {' + '.join(result.key)}{newest}."
+    newest = f"; the newest is the last by {order}" if order and result.fix else ""
+    basis = result.basis or ("That key is unique in all rows" if result.verdict == "clean" else "")
+    stands = "may stand" if result.question and not result.basis else "stands"
+    return f"One row {stands} for one {' + '.join(result.key)}{newest}." + (f" {basis}." if basis else "")
+
+
+def arrival(result: ScanResult) -> str:
+    if not (arrived := result.arrived):
+        return ""
+    when = f"with {arrived.first}" if arrived.first == arrived.last else f"from {arrived.first} to {arrived.last}"
+    return f"The repeats arrived {when} (by {arrived.by.removeprefix(':')})."
+
+
+def outcome(answer: Answer) -> str:
+    totals = list(answer.totals.items())[:MOST_MEASURES]
+    shown = (f"{name} {_amount(total, Inflation(total, total))}" for name, total in totals)
+    return "; ".join([counted(answer.rows, "row"), *shown])
 
 
 def steps(result: ScanResult) -> list[tuple[str, str]]:
     """What to run, under headings."""
-    numbering = next((finding.fix for finding in result.findings if finding.cause == "possible_line_items"), None)
-    first = ("Fix it", result.fix) if result.fix else ("Give each line an id of its own", numbering)
-    return [
-        (title, command) for title, command in (first, ("From now on, load like this", result.prevention)) if command
-    ]
+    commands = [("Fix it", result.fix), ("From now on, load like this", result.prevention)]
+    return [(title, command) for title, command in commands if command and result.fix]
 
 
 def amounts(total: Inflation) -> list[str]:

@@ -36,7 +36,7 @@ def by_batch(case: Case) -> list[Bar]:
 
 
 def by_date(case: Case) -> list[Bar]:
-    date, days = case.model.date, case.tally.days
+    date, days = case.explanation.date, case.tally.days
     if date is None or date.numbers is None:
         return []
     # Only ISO dates sort as text.
@@ -55,20 +55,20 @@ def by_size(case: Case) -> list[Bar]:
 
 def sample_groups(case: Case) -> list[SampleGroup]:
     """The groups with the most variants of a row."""
-    model = case.model
+    explanation = case.explanation
     members = defaultdict(list)
-    for row, label in enumerate(model.labels.tolist()):
+    for row, label in enumerate(explanation.labels.tolist()):
         members[label].append(row)
     repeated = [rows for rows in members.values() if len(rows) > 1]
-    repeated.sort(key=lambda rows: (-min(len(set(model.content_labels[rows])), 3), -min(len(rows), _ROWS)))
+    repeated.sort(key=lambda rows: (-min(len(set(explanation.content_labels[rows])), 3), -min(len(rows), _ROWS)))
     return [_group(case, rows) for rows in repeated[:_GROUPS]]
 
 
 def _group(case: Case, rows: list[int]) -> SampleGroup:
-    model = case.model
-    clocks = [np.nan_to_num(field.numbers) for field in model.order if field.numbers is not None]
+    explanation = case.explanation
+    clocks = [np.nan_to_num(field.numbers) for field in explanation.order if field.numbers is not None]
     shown = sorted(rows, key=lambda row: [clock[row] for clock in clocks])[-_ROWS:]
-    first = sorted(model.sample.fields, key=lambda f: (f not in model.key, len(set(f.codes[shown])) == 1))
+    first = sorted(explanation.sample.fields, key=lambda f: (f not in explanation.key, len(set(f.codes[shown])) == 1))
     fields = sorted(first[:_COLUMNS], key=lambda field: field.place)
 
     def cell(field: Field, row: int, above: int) -> tuple[str | None, bool]:

@@ -1,96 +1,108 @@
-"""Whether a fix may be printed. It must never remove a distinct fact, however likely its key looks."""
+"""Whether a fix may be printed. It must never remove a distinct fact, so no score can override these rules."""
 
-from typing import cast
+from statistics import fmean
 
 import numpy as np
 
-from onerow.backends.state import SETTINGS, State
 from onerow.commands.scan.case import Case
 from onerow.core.arrays import Array
-from onerow.core.options import KeyOptions
-from onerow.profiling.explain import alternative_keys
-from onerow.profiling.fields import ISO_DAY, Field
-from onerow.profiling.model import Model, blank_rows, names
-from onerow.profiling.names import Hint
-from onerow.profiling.sample import columns_of, hash_of
-from onerow.profiling.traits import DAY_SECONDS, RANDOM_IDS, Trait
-from onerow.rules.identity import Identity
-from onerow.sqlgen.trees import FILE, call, column, sql
+from onerow.profiling.copies import Copies
+from onerow.profiling.explanation import Explanation
+from onerow.profiling.fields import Field
+from onerow.profiling.names import Hint, names_a_history
+from onerow.profiling.sample import distinct
+from onerow.profiling.traits import DAY_SECONDS, Trait
 
 _LEAST_EXPECTED = 3  # with fewer clashes expected by chance, finding none says little
+_STEADY = 0.6  # agreement beyond chance
+_FEW_CHANGES = 0.35  # of the other columns
+_LEAST_PAIRS, _LEAST_SHARE = 2, 0.04
+_PERIODS = (Trait.DAY, Trait.YEAR)
 
 
-def fix_is_safe(case: Case, identity: Identity) -> bool:
-    """Copies may always go. Rows that differ may go only under a key that the user or the loads vouch for."""
-    model = case.model
-    if model.multivalued:
-        return all(map(_is_id, model.key))
-    has_ids = bool(alternative_keys(model))  # rows with ids of their own differ, even if all else is equal
-    if not case.tally.rows(lambda entry: entry.follows and (has_ids or not entry.same)):
+def fix_is_safe(case: Case, *, is_declared: bool) -> bool:
+    """Copies may go. Rows that differ may go only if the key is the table's grain, and a column orders them."""
+    explanation = case.explanation
+    rows_differ = bool(case.tally.rows(lambda entry: not (entry.kept or entry.same)))
+    if rows_differ and "order_by" not in case.options and not explanation.multivalued:
+        return False
+    if is_declared:
+        return bool(explanation.stamp or explanation.multivalued or not explanation.conflicts.varying())
+    return data_vouches(explanation, rows_differ=rows_differ)
+
+
+def data_vouches(explanation: Explanation, *, rows_differ: bool) -> bool:
+    stamp, versions = explanation.stamp, explanation.versions
+    if explanation.within or (explanation.row_ids and distinct(explanation.load_labels) < explanation.sample.size):
+        return False  # one load gave each of these rows an id of its own
+    if explanation.multivalued:
+        is_junction = any(field.hint in (Hint.ID, Hint.SEQUENCE) for field in explanation.multivalued)
+        return all(part.is_id for part in explanation.key) and not (is_junction or versions.varying())
+    if explanation.conflicts.varying():
+        return False
+    if not explanation.key or any(part.trait is Trait.NUMBER for part in explanation.key):
+        # With no credible key, a few equal rows may be equal by chance. Whole loads are not.
+        is_replay = Copies(explanation).replayed_share == 1 if stamp is None else versions.pairs > _LEAST_PAIRS
+        if not (is_replay and explanation.duplicates > _LEAST_SHARE * explanation.sample.size):
+            return False
+    if stamp is None:
+        return not rows_differ
+    is_load = stamp.is_load_metadata or (stamp.may_be_batch and bool(versions.agreement or stamp.is_off_the_hour))
+    are_copies = is_load and not (rows_differ or explanation.row_ids)
+    return are_copies or (
+        bool(versions.pairs) and not _is_history(explanation, stamp) and _is_grain(explanation, stamp)
+    )
+
+
+def _is_history(explanation: Explanation, stamp: Field) -> bool:
+    """Whether the differing rows may be there on purpose."""
+    sample, versions = explanation.sample, explanation.versions
+    if versions.pairs > 3 and any(field.trait in _PERIODS and rate > 0.9 for field, rate in versions.rates.items()):
+        return True  # that date is the rest of the key
+    # Fivetran replaces a row that was updated, unless it is asked to keep the versions.
+    changed = [
+        f for f in sample.columns if (f.is_named_update or f.name == "_fivetran_synced") and _varies(explanation, f)
+    ]
+    if any(field.is_named_update for field in changed) and not all(field.is_named_update for field in changed):
         return True
-    return _is_declared(model) or any(_is_unique_per_load(model, identity, stamp) for stamp in _stamps(model))
-
-
-def _is_declared(model: Model) -> bool:
-    """Whether the key is the one that the user gave, now or when loading the table."""
-    source = model.sample.source
-    remembered = State(source.table).get(SETTINGS).get("options", {}) if source.table else {}
-    keys = (cast(KeyOptions, source.session.options).get("key"), remembered.get("key"))
-    return any(set(source.schema.split(key)) == set(names(model.key)) for key in keys)
-
-
-def _stamps(model: Model) -> list[Field]:
-    return [*filter(None, [model.batch]), *(field for field in model.order if field.is_moment)]
-
-
-def _is_unique_per_load(model: Model, identity: Identity, stamp: Field) -> bool:
-    """A time that differs from row to row would make any key unique, so each of its days counts as one load."""
-    by_day = stamp.is_moment and not (stamp.is_stamp and stamp.is_shared)
-    loads = stamp.codes
-    if by_day and stamp.numbers is not None:
-        loads = _dense(stamp.numbers // DAY_SECONDS)
-    groups, keyed = model.sample.labels([model.labels, loads]), ~blank_rows(model.key)
-    variants = model.sample.labels([groups, *(field.codes for field in _compared(model))])
-    if len(np.unique(groups[keyed])) < len(np.unique(variants[keyed])):
+    if stamp.is_load_metadata and stamp.may_be_batch:
         return False
-    if by_day and not any(map(_names_a_thing, model.key)) and _pairs_by_chance(model, loads) < _LEAST_EXPECTED:
+    # A thing, a time and one value are a series.
+    is_dated = any(part.trait in _PERIODS for part in explanation.key)
+    return names_a_history(sample.table_name) or not (is_dated or (_steady(explanation) and len(versions.rates) > 1))
+
+
+def _is_grain(explanation: Explanation, stamp: Field) -> bool:
+    """Whether the key is unique within each load, or is an id under which nearly every other column agrees."""
+    sample, key, versions, steady = explanation.sample, explanation.key, explanation.versions, _steady(explanation)
+    is_id = bool(key) and all(part.is_id or part.is_moment for part in key)
+    few_changes = fmean(versions.changed.tolist()) <= max(_FEW_CHANGES * len(versions.agreement), steady / 2)
+    if versions.pairs <= _LEAST_PAIRS and not (stamp.is_named_stamp or stamp.hint is Hint.SNAPSHOT):
         return False
-    return model.sample.whole or not _differs_within_a_load(model, identity, stamp, by_day=by_day and stamp.is_iso)
+    if few_changes and steady > (1 if is_id else 3):
+        return True
+    # A time that differs from row to row would make any key unique, so each of its days counts as one load.
+    by_day = stamp.is_moment and not stamp.may_be_batch
+    loads = _dense(stamp.numbers // DAY_SECONDS) if by_day and stamp.numbers is not None else stamp.batch_codes
+    in_load = sample.labels([explanation.labels, loads])
+    if distinct(sample.labels([in_load, explanation.content_labels])) > distinct(in_load):
+        return False
+    expected = _pairs(_dense(explanation.labels)) * _pairs(loads) / (sample.size**2 / 2)
+    is_known_load = stamp.is_load_metadata and stamp.may_be_batch
+    return expected >= _LEAST_EXPECTED or (is_id or few_changes if steady else is_id and is_known_load)
 
 
-def _pairs_by_chance(model: Model, loads: Array) -> float:
-    """How many pairs of one key's rows would share a load if the key meant nothing."""
-    same_key, same_load = (int((np.bincount(codes) ** 2).sum()) - len(codes) for codes in (_dense(model.labels), loads))
-    return same_key * same_load / (2 * model.sample.size**2)
+def _steady(explanation: Explanation) -> int:
+    return sum(agreement > _STEADY for agreement in explanation.versions.agreement.values())
+
+
+def _varies(explanation: Explanation, field: Field) -> bool:
+    return distinct(explanation.sample.labels([explanation.labels, field.codes])) > explanation.groups
+
+
+def _pairs(codes: Array) -> float:
+    return float((np.bincount(codes) ** 2).sum() - len(codes)) / 2
 
 
 def _dense(values: Array) -> Array:
     return np.unique(values, return_inverse=True)[1]
-
-
-def _is_id(part: Field) -> bool:
-    """By its name, or as a first column of numbers or of codes such as P-0042."""
-    numbered = part.trait in (Trait.SERIAL, Trait.CODE) and all(any(map(str.isdigit, text)) for text in part.values)
-    return part.hint is Hint.ID or part.trait in RANDOM_IDS or (numbered and not part.place)
-
-
-def _names_a_thing(part: Field) -> bool:
-    return _is_id(part) or all("@" in text for text in part.values)
-
-
-def _differs_within_a_load(model: Model, identity: Identity, stamp: Field, *, by_day: bool) -> bool:
-    """The same question of all rows, since the sample may lack the few that answer it."""
-    source = model.sample.source
-    load = source.engine.dialect.text(stamp.column.ref if stamp.column else column(FILE))
-    query = sql(
-        "SELECT 1 FROM $rows AS r WHERE NOT $blank GROUP BY $parts HAVING min($values) <> max($values) LIMIT 1",
-        rows=source.rows(numbered=False),
-        blank=identity.is_blank(),
-        parts=[*identity.key_parts(), call("substr", load, 1, ISO_DAY) if by_day else load],
-        values=hash_of(source, columns_of(_compared(model))),
-    )
-    return bool(source.engine.fetch(query))
-
-
-def _compared(model: Model) -> list[Field]:
-    return [field for field in (*model.contents, *alternative_keys(model)) if field not in model.key]

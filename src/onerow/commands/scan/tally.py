@@ -1,5 +1,6 @@
 """One query over all rows that says what `dedupe` would do to each, and how each repeats the row above it."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,10 +8,10 @@ from typing import Any
 
 from sqlglot import exp
 
+from onerow.profiling.explanation import Explanation
 from onerow.profiling.fields import ISO_DAY, Field
-from onerow.profiling.model import Model
 from onerow.profiling.sample import columns_of, hash_of
-from onerow.profiling.traits import number_style
+from onerow.profiling.traits import number_format
 from onerow.rules.classify import KEPT, Rule, classify
 from onerow.rules.value_formats import Style, ValueFormat
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Kind
@@ -34,7 +35,7 @@ class Entry:
     batch: str | None
     rows: int
     checksum: int  # of the contents; it adds up, so two batches can be compared
-    sums: tuple[float, ...]  # of the model's measures
+    sums: tuple[float, ...]  # of the explanation's measures
 
     @property
     def is_copy(self) -> bool:
@@ -56,9 +57,9 @@ class Tally:
         return sum(entry.rows for entry in self.entries if wanted(entry))
 
 
-def tally_of(model: Model, rule: Rule, *, charts: bool) -> Tally:
+def tally_of(explanation: Explanation, rule: Rule, *, charts: bool) -> Tally:
     """With `charts`, also the rows of each day and the sizes of the groups."""
-    source = model.sample.source
+    source = explanation.sample.source
     sets = [[*_FLAGS, "batch"], *([["day", "kept"], ["size", "follows"]] if charts else [])]
     used = list(dict.fromkeys(name for names in sets for name in names))
     printed = {"batch": source.engine.dialect.text(column("batch"))}
@@ -70,8 +71,8 @@ def tally_of(model: Model, rule: Rule, *, charts: bool) -> Tally:
         all_rows=source.rows(numbered=False),
         which=sql('CASE WHEN grouping("day") = 0 THEN 1 WHEN grouping("size") = 0 THEN 2 ELSE 0 END') if charts else 0,
         dimensions=[printed.get(name, column(name)) if name in used else None for name in _DIMENSIONS],
-        sums=[sql("sum($value)", value=column(f"m{index}")) for index in range(len(model.measures))],
-        rows=_compared(model, rule),
+        sums=[sql("sum($value)", value=column(f"m{index}")) for index in range(len(explanation.measures))],
+        rows=_compared(explanation, rule),
         sets=[exp.Tuple(expressions=[*map(column, names)]) for names in sets],
     )
     tally = Tally()
@@ -87,12 +88,12 @@ def tally_of(model: Model, rule: Rule, *, charts: bool) -> Tally:
     return tally
 
 
-def _compared(model: Model, rule: Rule) -> Expr:
+def _compared(explanation: Explanation, rule: Rule) -> Expr:
     """A row for each row, with the tally's dimensions, a checksum and the measures."""
-    source = model.sample.source
+    source = explanation.sample.source
     rows = source.rows()
-    if 2 * model.groups < model.sample.size:
-        return _ranked(model, rule, rows)
+    if 2 * explanation.groups < explanation.sample.size:
+        return _ranked(explanation, rule, rows)
     # Ranking sorts, so where few keys repeat it is worth a pass to find them.
     joined = "SELECT r.* FROM $rows AS r LEFT JOIN _onerow_repeated ON $place = _onerow_place WHERE $wanted"
     single, repeated = (
@@ -100,15 +101,15 @@ def _compared(model: Model, rule: Rule) -> Expr:
         for wanted in ("_onerow_place IS NULL", "_onerow_place IS NOT NULL")
     )
     constants = {"kept": True, "follows": False, "same": False, "together": False, "respelt": False, "size": 1}
-    values = [*_facts(model, rule), *(alias(value, name) for name, value in constants.items())]
+    values = [*_facts(explanation, rule), *(alias(value, name) for name, value in constants.items())]
     unranked = sql("SELECT $values FROM $rows AS r", values=values, rows=single)
     names = [column(value.alias) for value in values]
-    ranked = sql("SELECT $names FROM $rows AS c", names=names, rows=_ranked(model, rule, repeated))
+    ranked = sql("SELECT $names FROM $rows AS c", names=names, rows=_ranked(explanation, rule, repeated))
     return union_all([unranked, ranked])
 
 
-def _ranked(model: Model, rule: Rule, rows: Expr) -> Expr:
-    source, groups = model.sample.source, rule.groups(blanks=_has_blanks(model))
+def _ranked(explanation: Explanation, rule: Rule, rows: Expr) -> Expr:
+    source, groups = explanation.sample.source, rule.groups(blanks=_has_blanks(explanation))
     # Under a rule that keeps batches whole, the order alone may leave one batch's rows apart.
     best = [*rule.order.merit(), *(rule.batches.recency if rule.batches else ()), *rule.order.ranking()]
     window = {"groups": groups, "best": best if rule.batches else rule.order.ranking()}
@@ -119,71 +120,72 @@ def _ranked(model: Model, rule: Rule, rows: Expr) -> Expr:
 
     whole = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
     size = sql(f"count(*) OVER (PARTITION BY $groups ORDER BY $best {whole})", **window)
-    contents = hash_of(source, columns_of(part for part in model.contents if part not in model.key))
+    contents = hash_of(source, columns_of(part for part in explanation.contents if part not in explanation.key))
     # Worked out before the sort, which would otherwise carry every column that they are made from.
-    facts = {fact.alias: fact.this for fact in _facts(model, rule)} | {"contents": contents}
+    facts = {fact.alias: fact.this for fact in _facts(explanation, rule)} | {"contents": contents}
     narrow = {name: column(f"_onerow_fact_{name}") for name in facts}
     made = [alias(value, narrow[name].name) for name, value in facts.items()]
     rows = sql("SELECT *, $made FROM $rows AS r", made=made, rows=rows)
-    spelling = hash_of(source, columns_of(model.key))
+    spelling = hash_of(source, columns_of(explanation.key))
     comparisons = {
         "follows": sql("row_number() OVER (PARTITION BY $groups ORDER BY $best) > 1", **window),
         "same": as_above(narrow.pop("contents")),
-        "together": as_above(narrow["batch"]) if model.batch else sql("TRUE"),
-        "respelt": sql("NOT $same", same=as_above(spelling)) if model.loose else sql("FALSE"),
+        "together": as_above(narrow["batch"]) if explanation.batch else sql("TRUE"),
+        "respelt": sql("NOT $same", same=as_above(spelling)) if explanation.loose else sql("FALSE"),
         "size": sql("least($size, $largest)", size=size, largest=LARGEST_SIZE),
     }
     carried = [alias(value, name) for name, value in (narrow | comparisons).items()]
-    classified = classify(rows, rule, carried, blanks=_has_blanks(model), ties=False)
+    classified = classify(rows, rule, carried, blanks=_has_blanks(explanation), ties=False)
     return sql("SELECT *, $kept FROM $rows AS c", kept=alias(column(KEPT), "kept"), rows=classified)
 
 
-def _facts(model: Model, rule: Rule) -> list[Expr]:
-    source, date = model.sample.source, model.date
-    day = _text(model, date, day=date.is_iso) if date else sql("CAST(NULL AS TEXT)")
-    checksum = sql("CAST($hash % 1000000007 AS BIGINT)", hash=hash_of(source, columns_of(model.contents)))
+def _facts(explanation: Explanation, rule: Rule) -> list[Expr]:
+    source, date = explanation.sample.source, explanation.date
+    day = _text(explanation, date, day=date.is_iso) if date else sql("CAST(NULL AS TEXT)")
+    checksum = sql("CAST($hash % 1000000007 AS BIGINT)", hash=hash_of(source, columns_of(explanation.contents)))
     return [
         alias(rule.identity.is_blank(), "blank"),
-        alias(_batch(model), "batch"),
+        alias(_batch(explanation), "batch"),
         alias(day, "day"),
-        alias(checksum if model.batch else 0, "checksum"),
-        *(alias(_number(model, measure), f"m{index}") for index, measure in enumerate(model.measures)),
+        alias(checksum if explanation.batch else 0, "checksum"),
+        *(alias(_number(explanation, measure), f"m{index}") for index, measure in enumerate(explanation.measures)),
     ]
 
 
-def _has_blanks(model: Model) -> bool:
-    return any(part.blank.any() for part in model.key)
+def _has_blanks(explanation: Explanation) -> bool:
+    return any(part.blank.any() for part in explanation.key)
 
 
 def _place(rule: Rule) -> Expr:
     return rule.identity.dialect.hashed(rule.identity.key_parts())
 
 
-def _batch(model: Model) -> Expr:
-    if model.batch is None:
+def _batch(explanation: Explanation) -> Expr:
+    if explanation.batch is None:
         return sql("CAST(NULL AS TEXT)")
-    stored, by_day = model.batch.column, model.batch.day_codes is not None
+    stored, by_day = explanation.batch.column, explanation.batch.day_codes is not None
     if stored and stored.kind in MOMENTS | {Kind.INTEGER} and not by_day:
         return stored.ref  # which sorts in a fraction of the room that its text would take
-    return _text(model, model.batch, day=by_day)
+    return _text(explanation, explanation.batch, day=by_day)
 
 
-def _text(model: Model, of: Field, *, day: bool) -> Expr:
-    text = model.sample.source.engine.dialect.text(of.column.ref if of.column else column(FILE))
+def _text(explanation: Explanation, of: Field, *, day: bool) -> Expr:
+    text = explanation.sample.source.engine.dialect.text(of.column.ref if of.column else column(FILE))
     return call("substr", text, 1, ISO_DAY) if day else text
 
 
-def _number(model: Model, measure: Field) -> Expr:
+def _number(explanation: Explanation, measure: Field) -> Expr:
     """The measure as a number; NULL for text that is none, and for NaN and infinity."""
     (of,) = columns_of([measure])
-    dialect = model.sample.source.engine.dialect
+    dialect = explanation.sample.source.engine.dialect
     if of.kind is Kind.FLOAT:
         return _finite(sql("CAST($value AS DOUBLE)", value=of.ref))
     if of.kind in NUMBERS:
         return _finite(of.ref) if of.native.startswith("numeric") else of.ref  # PostgreSQL's holds NaN
-    style = number_style([value.strip() for value in measure.values]) or Style.FLOAT
-    number = ValueFormat(style).sort_values(dialect.scalar_text(of.ref, of), dialect)[0]
-    return _finite(number) if style is Style.FLOAT else number
+    values = [value.strip() for value in measure.values if re.search("[0-9]", value)]
+    form = number_format(values) or ValueFormat(Style.FLOAT)
+    number = form.sort_values(dialect.scalar_text(of.ref, of), dialect)[0]
+    return _finite(number) if form.style is Style.FLOAT else number
 
 
 def _finite(number: Expr) -> Expr:

@@ -5,7 +5,7 @@ import random
 from datetime import date, datetime, timedelta
 from itertools import product
 
-from bench.accuracy.tables import random_id
+from bench.accuracy.generated import random_id
 
 rng = random.Random(11)
 GRID = list(product(range(12), range(30)))
@@ -27,9 +27,12 @@ def times(count):
     return [at(0, second) for second in sorted(rng.sample(range(3_000_000), count))]
 
 
+def lines_of(table):
+    return table.split(" ") if isinstance(table, str) else [table[0], *(",".join(map(str, row)) for row in table[1])]
+
+
 def write(path, table):
-    lines = table.split(" ") if isinstance(table, str) else [table[0], *(",".join(map(str, row)) for row in table[1])]
-    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    path.write_text("\n".join(lines_of(table)) + "\n", encoding="utf-8")
     return path
 
 
@@ -347,3 +350,184 @@ for header, stamp in STAMPS.items():
     DIRTY[f"resent {header}"] = (table, "ad_id", "exact_copies", 2)
     sent = [(n, (day(n), f"a{ad}", money())) for n in range(3) for ad in (1, 2)]
     CLEAN[header] = (f"date,ad_id,spend,{header}", [(*row, *stamp(n, row)) for n, row in sent])
+
+
+def exports(ads, hours):
+    """Each export holds every ad's spend so far."""
+    rows = [
+        (at(0, 3600 * n), 70 + ad // 3, 9000 + ad, f"${50 + 7 * ad + 20 * n}")
+        for n in range(hours)
+        for ad in range(ads)
+    ]
+    return "exported_at,campaign_id,ad_id,spend", rows
+
+
+def windows(header, width, stamp, amount="{}".format):
+    """Five syncs of the last days, in which the newest day is provisional."""
+    spend = {(d, ad): money() for d in range(width + 4) for ad in range(12)}
+    sent = [(n, d, ad) for n in range(5) for d in range(n, n + width) for ad in range(12)]
+    early = {(n, n + width - 1) for n in range(4)}
+    return header, [
+        (day(d), f"Ad {ad}", amount(round(spend[d, ad] / (1 + ((n, d) in early)), 2)), stamp(n + width))
+        for n, d, ad in sent
+    ]
+
+
+def shuffled_times(count):
+    return rng.sample(times(count), count)
+
+
+PURPOSES = list(
+    product(
+        ("2025-Q1", "2025-Q2", "2025-Q3", "2025-Q4"), ("North", "South", "East"), ("Work", "Rest", "Visit", "Study")
+    )
+)
+BREAKDOWN = list(product(range(8), range(5), ("mobile", "desktop"), ("en", "de"), ("exact", "broad")))
+PAYMENTS = [(f"ch_{rng.getrandbits(40):x}", 5000 + n - (n % 50 == 9), money(), at(n // 100)) for n in range(400)]
+INVOICE_LINES = [(n + 1, n // 4 + 1, rng.randrange(1, 900), rng.choice([0.99, 1.99]), 1) for n in range(200)]
+RATES = [
+    (day(n), code, round(rng.uniform(0.5, 9), 4))
+    for n in range(38)
+    for code in ["AUD", "BRL", "CAD", "CHF", "CNY", "DKK", "EUR", "GBP", "JPY", "NOK"]
+]
+INVOICES = [(700 + rng.randrange(200), money(), t) for t in times(900)]
+SUBMISSIONS = [
+    (*row, t + timedelta(seconds=2 * n)) for i, (*row, t) in enumerate(INVOICES) for n in range(1 + (i % 3 == 0))
+]
+
+CLEAN |= {
+    "report with an update time": (
+        "quarter,region,purpose,trips,updated_at",
+        [(*cell, money(), t) for cell, t in zip(PURPOSES, shuffled_times(48), strict=True)],
+    ),
+    "ledger with an update time": (
+        "account,category,amount,updated_at",
+        [(f"A{rng.randrange(12)}", rng.choice(["rent", "food", "fuel"]), money(), t) for t in shuffled_times(300)],
+    ),
+    "log with a sync time": (
+        "user_id,page,millis,_fivetran_synced",
+        [(rng.randrange(1, 40), f"/p/{rng.randrange(9)}", rng.randrange(9000), t) for t in times(300)],
+    ),
+    "ad breakdown": (
+        "date,campaign_id,clicks,spend,device,language,match_type",
+        [(day(d), 900 + c, rng.randrange(9), money(), *rest) for d, c, *rest in BREAKDOWN if rng.random() < 0.3],
+    ),
+    "donations": (
+        "donor,city,employer,amount,candidate",
+        [
+            (f"Donor {n}", f"City {n % 9}", f"Firm {n % 30}", "$2700" if n % 3 else f"${n + 25}", f"Candidate {c}")
+            for n in range(90)
+            for c in rng.sample(range(6), rng.choice([1, 1, 2, 3]))
+        ],
+    ),
+    "stock by day": ("snapshot_date,product_id,on_hand", [(day(n), 100 + m, rng.randrange(400)) for n, m in GRID]),
+    "nine orders": ("app_id,id,total", [(580111 + 37 * n, 4500 + n, money()) for n in range(9)]),
+}
+AMBIGUOUS |= {
+    "one ad, exported twice": (exports(1, 2), "campaign_id,ad_id", "exported_at"),
+    "members by date": (
+        (
+            "symbol,name,sector,date",
+            [(f"S{m}", f"Firm {m}", f"Sector {m % 7}", day(n * n)) for n in range(20) for m in range(n, n + 90)],
+        ),
+        "symbol",
+        "date",
+    ),
+    "slow stock": (
+        ("snapshot_date,product_id,on_hand", [(day(n), 100 + m, 40 + m * 7 - (n + m) // 5) for n, m in GRID]),
+        "product_id",
+        "snapshot_date",
+    ),
+    "status history": (
+        (
+            "order_id,status,changed_at",
+            [
+                (m + 1, state, at(m + n, 99 * m))
+                for m in range(60)
+                for n, state in enumerate(["new", "paid", "sent"][: 1 + m % 3])
+            ],
+        ),
+        "order_id",
+        "changed_at",
+    ),
+    "restated rates": (
+        ("date,currency,rate", RATES + [(*row, round(rate * 1.01, 4)) for *row, rate in rng.sample(RATES, 20)]),
+        "date,currency",
+        "rate",
+    ),
+}
+DIRTY |= {
+    "hourly exports": (exports(10, 3), "ad_id", "full_snapshots", 10),
+    "many hourly exports": (exports(3, 10), "ad_id", "full_snapshots", 3),
+    "windows in dollars": (
+        windows("Date,Ad,Spend,Exported", 7, at, "${}".format),
+        "Date,Ad",
+        "overlapping_window",
+        132,
+    ),
+    "windows in German": (windows("Tag,Anzeige,Ausgaben,Stand", 4, day), "Tag,Anzeige", "overlapping_window", 96),
+    "payments with a replay": (
+        ("charge_id,order_id,amount,loaded_at", PAYMENTS + [(*row, at(5)) for *row, _ in PAYMENTS[100:200]]),
+        "charge_id",
+        "replayed_batch",
+        400,
+    ),
+    "invoice lines four times": (
+        ("InvoiceLineId,InvoiceId,TrackId,UnitPrice,Quantity", INVOICE_LINES * 4),
+        "InvoiceLineId",
+        "replayed_batch",
+        200,
+    ),
+}
+SUBMITTED_TWICE = ("invoice_id,customer_id,amount,created_at", [(n + 1, *row) for n, row in enumerate(SUBMISSIONS)])
+
+
+def lookalikes():
+    """Tables that only resemble versions."""
+    grid = list(product(range(12), range(40)))
+    moments = [at(0, rng.randrange(9_000_000)) for _ in grid]
+    yield "sensor site at value", [(f"s{a}", f"Site {a % 3}", at(b), rng.random()) for a, b in grid]
+    yield "ticker name day close", [(f"T{a}", f"Firm {a}", day(b), rng.random()) for a, b in grid]
+    yield "user_id role_id", grid
+    yield "ad_id day spend synced_at", [(a, day(b), rng.random(), at(b)) for a, b in grid]
+    yield "sku price region loaded_at", [(f"P{b}", b * 2.5, "NSEW"[a], at(a)) for a, b in grid[:160]]
+    yield (
+        "order_id sku price updated_at",
+        [(n // 2, f"P{n * 7 % 50}", n * 7 % 50 * 1.5, time) for n, time in enumerate(moments)],
+    )
+    yield (
+        "buyer sku price at",
+        [(a, f"P{b % 9}", b % 9 * 2.5, time) for (a, b), time in zip(grid, moments, strict=True)],
+    )
+    yield "shop sku price", [(1000 + a, f"P{b}", b * 2.5) for a, b in grid]
+    yield "country year people", [(f"C{a}", 1980 + b, rng.randrange(10**7)) for a, b in grid]
+    yield (
+        "user_id country device at action",
+        [
+            (a, f"C{a % 5}", f"D{a % 3}", time, rng.choice(["view", "click", "share"]))
+            for (a, _), time in zip(grid, moments, strict=True)
+        ],
+    )
+    yield (
+        "invoice_id customer plan due fee",
+        [(n, 700 + a, f"Plan {a % 4}", day(30 * b), a * 3.5) for n, (a, b) in enumerate(grid)],
+    )
+    yield (
+        "order_id line sku qty price updated_at",
+        [
+            (n // 3 + 1, n % 3 + 1, f"P{rng.randrange(50)}", rng.randint(1, 4), rng.random(), time)
+            for n, time in enumerate(moments)
+        ],
+    )
+    yield (
+        "ad_id day country spend updated_at",
+        [(a, day(b // 4), f"C{b % 4}", rng.random(), time) for (a, b), time in zip(grid, moments, strict=True)],
+    )
+    yield (
+        "cohort active_on users",
+        [(day(a), day(a + b), rng.randrange(5000)) for a, b in grid],
+    )
+    yield "token hits", [("".join(letters), rng.randrange(9999)) for letters in product("aAbB1", repeat=4)]
+
+
+CLEAN |= {names: (names.replace(" ", ","), rows) for names, rows in lookalikes()}
