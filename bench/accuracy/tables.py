@@ -36,7 +36,7 @@ def public_tables(folder: Path, *, held_out: bool) -> Iterator[Table]:
         places = header.index
         keys = [[*map(places, key)] for key in (entry["key"], *entry["other_keys"]) if entry["key"]]
         name = Path(entry["file"]).stem.partition("__")[2]
-        names = tuple(column.strip(" ") for column in header)  # as onerow reads them
+        names = tuple(column.strip(" ") or f"unnamed_{at}" for at, column in enumerate(header))
         yield Table(name, entry["repo"], names, rows, keys, [*map(places, entry["measures"])])
 
 

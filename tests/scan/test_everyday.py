@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import onerow
-from bench.accuracy.everyday import AMBIGUOUS, CLEAN, DIRTY, SUBMITTED_TWICE, at, day, write
+from bench.accuracy.everyday import AMBIGUOUS, CLEAN, DIRTY, INVOICES, SUBMITTED_TWICE, at, day, write
 
 
 @pytest.mark.parametrize("name", CLEAN)
@@ -74,6 +74,13 @@ def test_double_submissions_go_and_the_same_purchase_next_week_stays(tmp_path, c
     assert (tmp_path / "a_clean.csv").read_text() == expected.read_text()
 
 
+def test_a_block_that_came_again_under_new_ids_is_a_replay(tmp_path):
+    rows = [(n, *row) for n, row in enumerate(INVOICES[:400] + INVOICES[300:400], 1)]
+    result = onerow.scan(write(tmp_path / "a.csv", (SUBMITTED_TWICE[0], rows)))
+    assert [(finding.cause, finding.rows) for finding in result.findings] == [("replayed_batch", 100)]
+    assert (result.verdict, result.answers[0].rows) == ("unsure", 400)
+
+
 @pytest.mark.parametrize("names", ["valid_from,valid_to", "ab,bis"])
 @pytest.mark.parametrize("end", ["", day(400)])
 def test_versions_that_overlap_are_named_and_none_is_removed(tmp_path, names, end):
@@ -82,6 +89,14 @@ def test_versions_that_overlap_are_named_and_none_is_removed(tmp_path, names, en
     result = onerow.scan(write(tmp_path / "a.csv", (header.replace("valid_from,valid_to", names), rows)))
     assert [(finding.cause, finding.rows) for finding in result.findings] == [("overlapping_versions", 2)]
     assert (result.verdict, result.duplicates, result.fix) == ("unsure", 0, None)
+
+
+@pytest.mark.parametrize("form", ["(${})", "{}-", "-{}"])
+def test_a_ledger_that_balances_sums_to_zero(tmp_path, form):
+    amounts = [f"{n * 1.37 + 0.1:.2f}" for n in range(90)]
+    cells = [*(form.strip("()-").format(amount) for amount in amounts), *map(form.format, amounts)]
+    result = onerow.scan(write(tmp_path / "a.csv", ("id,amount", list(enumerate(cells, 1)) * 2)))
+    assert result.to_dict()["inflation"] == {"amount": {"stored": 0, "deduplicated": 0}}
 
 
 def test_only_measures_are_summed(tmp_path):
@@ -183,6 +198,13 @@ def test_declared_keys_come_first(db):
     assert (result.verdict, result.key, result.inflation) == ("clean", ["sales", "slot"], {})
     assert result.basis == "The table declares this key"
     assert onerow.keys(db.at("t")).keys[0] == result.key
+
+
+@pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
+def test_a_unique_column_that_is_mostly_null_is_no_key(db):
+    db.sql("CREATE TABLE t (order_id int, ext text UNIQUE)")
+    db.sql("INSERT INTO t VALUES (1, 'a'), (2, NULL), (3, NULL), (4, NULL)")
+    assert onerow.scan(db.at("t")).key == ["order_id"]
 
 
 def test_a_history_that_onerow_keeps_is_clean(db, pytestconfig):

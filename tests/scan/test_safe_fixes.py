@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import pytest
 
 import onerow
-from bench.accuracy.everyday import write
+from bench.accuracy.everyday import at, write
 
 SAME_DAY = """order_id,customer,status,updated_at 1,Ann,new,2026-01-01T09:00:07 1,Ann,paid,2026-01-01T10:03:11
     2,Bo,new,2026-01-02T08:01:12 3,Cy,new,2026-01-03T07:02:13"""
@@ -40,6 +40,28 @@ def test_values_are_collected_only_under_an_id(tmp_path, key, is_collected):
     result = onerow.scan(write(tmp_path / "a.csv", " ".join([f"{key},town,job,email", *rows])))
     assert result.findings[0].cause == "fan_out"
     assert ("--collect email" in (result.fix or "")) is is_collected
+
+
+def test_each_shops_file_is_not_a_snapshot_of_the_others(tmp_path):
+    rng = random.Random(2)
+    for shop in ("berlin", "paris"):
+        write(
+            tmp_path / f"{shop}.csv",
+            ("sku,name,revenue", [(f"P{n}", f"Item {n}", rng.randrange(999)) for n in range(10)]),
+        )
+    assert onerow.scan(tmp_path).fix is None
+    assert onerow.scan(tmp_path, batch_col=":all").batch_col is None
+
+
+def test_each_days_figures_are_not_versions_of_the_last(tmp_path):
+    rng = random.Random(2)
+    rows = [(900 + ad, f"Ad {ad}", rng.randrange(999), at(day)) for day in range(6) for ad in range(50)]
+    assert onerow.scan(write(tmp_path / "a.csv", ("ad_id,name,spend,loaded_at", rows))).fix is None
+
+
+def test_a_tag_is_no_load_stamp(tmp_path):
+    rows = [(n, f"Name {n}", 5.5 * n, tag) for tag in ("gift", "promo", "b2b") for n in range(1, 5)]
+    assert onerow.scan(write(tmp_path / "a.csv", ("order_id,customer,total,tag", rows))).order_by == []
 
 
 @pytest.mark.parametrize("name", ["geonames__world_cities", "italia_vaccini__somministrazioni_2020"])

@@ -65,9 +65,9 @@ def _fits(explanation: Explanation) -> bool:
     if stamp and sample.groups(key, stamp) == sample.groups(key) and not any(part.has_spellings for part in key):
         return False
     if any(part.blank.any() for part in explanation.key):
-        if blank_rows(key).mean() > _MOST_BLANK:
-            return False
         told_apart = distinct(explanation.load_labels)
+        if blank_rows(key).mean() > _MOST_BLANK or (stamp and told_apart == explanation.groups):
+            return False
     else:
         told_apart = sample.groups(key, stamp)
     conflicts = 1 - told_apart / sample.groups(explanation.contents, stamp)
@@ -87,7 +87,7 @@ def _is_plausible(explanation: Explanation) -> bool:
     if explanation.row_ids and not (stamp and (stamp.is_named_stamp or stamp.is_off_the_hour)):
         # Rows with ids of their own match by chance, unless a whole load was given fresh ones.
         if stamp is None:
-            return not explanation.conflicts.pairs and Copies(explanation).replayed_share > 0.8
+            return not explanation.conflicts.pairs and Copies(explanation).are_replayed
         _, places, counts = np.unique(explanation.labels, return_inverse=True, return_counts=True)
         sizes, repeated = (np.bincount(stamp.batch_codes, weights) for weights in (None, counts[places] > 1))
         return bool(((repeated == sizes) & (sizes >= min(8, len(places) / 6))).any())
@@ -117,7 +117,7 @@ def _stamps(sample: Sample) -> list[Field]:
 
     def could(field: Field) -> bool:
         is_number = field.trait in (*IDS, Trait.SMALL, Trait.NUMBER, Trait.YEAR) and field.is_shared
-        is_code = field.trait is Trait.CODE and field.is_shared and field.is_in_runs
+        is_code = field.trait is Trait.CODE and field.is_numbered and field.is_shared and field.is_in_runs
         return (
             (field.is_named_stamp or field.is_moment or is_number or is_code)
             and field.distinct > 1

@@ -35,6 +35,10 @@ class Copies:
         share = float((replayed & self._is_copy).sum() / max(self.count, 1))
         return 1.0 if share > 0.95 else share
 
+    @property
+    def are_replayed(self) -> bool:
+        return self.replayed_share > 0.8
+
     def _in_repeated_slice(self, codes: Array) -> Array:
         rows = np.bincount(codes, ~self._is_copy)
         lone = np.bincount(codes, ~self._is_repeated)

@@ -12,7 +12,7 @@ from onerow.profiling import traits
 from onerow.profiling.names import ADDITIVE, Hint, hint_of, words_of
 from onerow.profiling.traits import IDS, RANDOM_IDS, Trait
 from onerow.rules.identity import EACH_FILE
-from onerow.rules.value_formats import UNITS
+from onerow.rules.value_formats import UNITS, ValueFormat
 from onerow.sqlgen.schema import Column, Kind
 
 MOST_BATCHES = 2000
@@ -97,9 +97,19 @@ class Field:
     @cached_property
     def is_id(self) -> bool:
         """By its name, as a first column of numbers, or as codes such as P-0042 that seldom repeat."""
-        numbered = self.trait in (Trait.SERIAL, Trait.CODE) and all(re.search("[0-9]", v) for v in self.values[:50])
+        numbered = self.trait in (Trait.SERIAL, Trait.CODE) and self.is_numbered
         stands_out = not self.place or (self.trait is Trait.CODE and self.chance < 2 / len(self.codes))
         return self.hint is Hint.ID or self.trait in RANDOM_IDS or self.is_address or (numbered and stands_out)
+
+    @property
+    def is_numbered(self) -> bool:
+        return all(re.search("[0-9]", value) for value in self.values[:50])
+
+    @cached_property
+    def number_format(self) -> ValueFormat | None:
+        """Of the values that have a digit, since a few may be like n/a."""
+        looks = self.values[:: len(self.values) // 500 + 1]
+        return traits.number_format([traits.signed(value.strip()) for value in looks if re.search("[0-9]", value)])
 
     @cached_property
     def is_address(self) -> bool:
@@ -112,7 +122,7 @@ class Field:
     @cached_property
     def is_additive(self) -> bool:
         """Whether there is evidence that its sum means something: its name, a currency sign, or cents."""
-        if self.trait is not Trait.MEASURE or any("%" in value for value in self.values[:50]):
+        if self.trait is not Trait.MEASURE or self.number_format is None or self.number_format.unit == "%":
             return False
         is_money = re.compile(rf".*[{UNITS}].*|[^.]*(\.[0-9]{{1,2}})?|.*,[0-9]{{2}}").fullmatch
         unnamed = self.hint in (None, Hint.DESCRIPTION, Hint.EVENT_TIME)

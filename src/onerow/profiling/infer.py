@@ -15,7 +15,7 @@ from onerow.profiling.candidates import candidates
 from onerow.profiling.declared import Declared
 from onerow.profiling.explanation import Explanation, blank_rows, names
 from onerow.profiling.features import Evidence
-from onerow.profiling.sample import Row, Sample, columns_of, distinct, hash_of
+from onerow.profiling.sample import Row, Sample, columns_of, hash_of
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import FILE, column, sql
 
@@ -64,9 +64,8 @@ def scored(sample: Sample, explanations: Sequence[Explanation]) -> Inference:
 
 def infer(sample: Sample) -> Inference:
     explanations = candidates(sample)
-    # A sample holds all the rows of a key only if they agree in the columns that it was drawn by.
-    anchor = [field.codes for field in sample.anchor]
-    unbiased = [e for e in explanations if e.loose or distinct(sample.labels([e.labels, *anchor])) == e.groups]
+    # A sample holds all the rows of a key only if the key includes the columns that it was drawn by.
+    unbiased = [e for e in explanations if e.is_unique or not e.key or set(sample.anchor) <= set(e.key)]
     return scored(sample, unbiased)
 
 
@@ -83,10 +82,13 @@ def first_inference(source: Source, declared: Declared) -> Inference:
         keys.append(next(others, ()))
     steady = [field for field in pilot.best.attributes if field.cost and field.cost < 2] or pilot.best.contents
     keys = list(dict.fromkeys(keys))
-    drawn = sampling.groups(source, [columns_of(key or steady) for key in keys])
+    drawn = sampling.groups(source, [key or steady for key in keys])
     samples = [pilot.sample.redrawn(rows, names(key)) for key, rows in zip(keys, drawn, strict=True) if rows]
-    inferences = [*map(infer, samples)] or [pilot]
-    return inferences[0] if declared.key else min(inferences, key=lambda found: round(found.outcomes[CLEAN], 1))
+    if declared.key or len(samples) < 2:
+        return infer(samples[0]) if samples else pilot
+    second = infer(samples[1])
+    is_made_by_loads = pilot.best.key[0].name in names(second.best.row_ids)
+    return second if is_made_by_loads else infer(samples[0])
 
 
 def corrected(inference: Inference, counterexamples: Callable[[Inference], list[Row]]) -> tuple[Inference, bool]:

@@ -37,9 +37,9 @@ def reading_of(inference: Inference, declared: Declared) -> Reading:
         if declared.is_given and (unstable := _unstable_parts(inferred, key)):
             return replace(inferred, unstable=unstable)
         return _under_declared_key(inference, key, declared)
-    if not declared.unique:
-        return inferred
     unique = Explanation(sample, sample.of(declared.unique))
+    if not unique.key or any(part.blank.any() for part in unique.key):  # a unique index lets NULLs repeat
+        return inferred
     # A serial primary key is unique however often a row is loaded.
     if inferred.is_sure and len(unique.key) == 1 and unique.key[0] in inferred.best.row_ids:
         return Reading(inferred.best, unique, is_sure=False)

@@ -11,7 +11,8 @@ from onerow.core.arrays import Array
 from onerow.io.sources import Source
 from onerow.profiling.fields import Field
 from onerow.profiling.names import Hint
-from onerow.rules.identity import Identity
+from onerow.profiling.traits import RANDOM_IDS
+from onerow.rules.identity import ALL_FILES, Identity
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import FILE, POSITION, Expr, any_of, call, column, sql
 
@@ -42,7 +43,7 @@ class Sample:
             Field(of, _by_value(cells[at], of), at, hints.get(of.name)) for at, of in enumerate(source.schema)
         ]
         self.anchor = tuple(field for field in self.columns if field.name in anchor)
-        several_files = source.files is not None and len(source.files.files) > 1
+        several_files = source.files is not None and len(source.files.files) > 1 and ALL_FILES not in hints
         self.fields = self.columns + ([Field(None, cells[-2], len(cells))] if several_files else [])
 
     def of(self, columns: Iterable[Column]) -> tuple[Field, ...]:
@@ -120,15 +121,15 @@ def head(source: Source, hints: Mapping[str, Hint]) -> Sample:
     return Sample(source, rows, hints, whole=len(rows) <= capacity(source))
 
 
-def groups(source: Source, anchors: Sequence[Sequence[Column]]) -> list[list[Row]]:
+def groups(source: Source, anchors: Sequence[Sequence[Field]]) -> list[list[Row]]:
     """For each anchor, every row of some of its values, all in one pass."""
     most = capacity(source)
     known = source.files.row_count if source.files and source.selection is None else None
     every = (known or source.engine.count(source.rows(numbered=False))) // most + 1
-    hashes = [source.engine.dialect.hashed([_loose(source, of) for of in anchor]) for anchor in anchors]
+    hashes = [source.engine.dialect.hashed([_loose(source, field) for field in anchor]) for anchor in anchors]
     # Blank keys share one hash, and could crowd out every other.
     picks = [
-        sql("$hash % $every = 0 AND NOT $blank", hash=hashed, every=every, blank=_is_blank(source, anchor))
+        sql("$hash % $every = 0 AND NOT $blank", hash=hashed, every=every, blank=_is_blank(source, columns_of(anchor)))
         for hashed, anchor in zip(hashes, anchors, strict=True)
     ]
     rows = fetch(source, any_of(picks), 4 * most * len(picks), picks)
@@ -175,11 +176,11 @@ def _is_blank(source: Source, key: Sequence[Column]) -> Expr:
     return Identity(source.engine.dialect, tuple(key), ()).is_blank()
 
 
-def _loose(source: Source, of: Column) -> Expr:
+def _loose(source: Source, field: Field) -> Expr:
     """A value under which the spellings of one key are sampled together."""
-    dialect = source.engine.dialect
+    dialect, (of,) = source.engine.dialect, columns_of([field])
     text = dialect.comparable(of.ref, of)
-    if of.kind is not Kind.TEXT:
+    if of.kind is not Kind.TEXT or field.trait in RANDOM_IDS:
         return text
     return dialect.lowered(call("replace", dialect.composed(text) if dialect.composes else text, " ", ""))
 

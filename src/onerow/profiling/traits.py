@@ -13,6 +13,7 @@ from onerow.profiling.names import ADDITIVE, Hint
 from onerow.rules.value_formats import DATE_FAMILIES, PATTERNS, UNITS, Style, ValueFormat, with_clocks
 
 DAY_SECONDS = 86_400
+ACCOUNTING_NEGATIVE = r"^ *[(]([^()]+)[)] *$|^ *([^-]+)- *$"  # (12.50) and 12.50-
 _LOOKS = 200  # values that are matched against each pattern
 _UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _HASH = r"(?i)[0-9a-f]{16,}"
@@ -58,7 +59,8 @@ def read(values: Sequence[str], counts: Array, hint: Hint | None, *, leads: bool
         return Trait.RANDOM, None
     if _all_match(_HASH, looks) and not _all_match("[0-9]+", looks):
         return Trait.HASH, None
-    if not _all_match("[0-9]+", looks) and (form := number_format(looks)):
+    if not _all_match("[0-9]+", looks) and (form := number_format([*map(signed, looks)])):
+        values = [signed(value) if value.rstrip()[-1] in ")-" else value for value in values]
         is_plain = form == ValueFormat(Style.FLOAT)
         numbers = _parsed(values, float if is_plain else lambda value: _ungrouped(value, form.style))
         if numbers is not None and hint in _NUMBERING:
@@ -66,6 +68,10 @@ def read(values: Sequence[str], counts: Array, hint: Hint | None, *, leads: bool
         if numbers is not None:
             return Trait.TIME if hint in _STAMPED and _is_epoch(numbers) else Trait.MEASURE, numbers
     return Trait.MEASURE if _is_gappy_measure(looks, hint) else _text_trait(looks), None
+
+
+def signed(value: str) -> str:
+    return re.sub(ACCOUNTING_NEGATIVE, r"-\1\2", value)
 
 
 def number_format(values: Sequence[str]) -> ValueFormat | None:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from math import fsum
+from math import ceil, fsum, log10
+from statistics import median
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -67,8 +68,8 @@ class Case:
         entries = self.tally.entries
         return {
             measure.name: Inflation(
-                _total([entry.sums[at] for entry in entries]),
-                _total([entry.sums[at] for entry in entries if entry.kept]),
+                _total([entry.sums[at] for entry in entries], measure),
+                _total([entry.sums[at] for entry in entries if entry.kept], measure),
             )
             for at, measure in enumerate(self.explanation.measures)
         }
@@ -81,7 +82,8 @@ class Case:
             return []
         clock = stamp.codes if stamp.numbers is None else np.nan_to_num(stamp.numbers)
         order = np.lexsort((clock, labels))
-        again = order[1:][np.diff(labels[order]) == 0]
+        is_later = stamp.may_be_batch | (np.diff(clock[order]) > 0)  # a copy has the update time of its original
+        again = order[1:][(np.diff(labels[order]) == 0) & is_later]
         ends = [again[pick(clock[again])] for pick in (np.argmin, np.argmax) if len(again)]
         return [self.label(stamp.cells[row]) if stamp.column is None else stamp.cells[row] or "NULL" for row in ends]
 
@@ -132,8 +134,10 @@ class Case:
         return {value: twin for value, twin in twins.items() if value != twin}
 
 
-def _total(sums: list[float]) -> float:
+def _total(sums: list[float], measure: Field) -> float:
     """Exact for integers and decimals. The last digits of a sum of floats depend on the order of its terms."""
     exact = all(isinstance(value, int | Decimal) for value in sums)
-    total = sum(sums) if exact else float(f"{fsum(sums):.12g}")
+    sizes = [] if measure.numbers is None else [size for size in abs(measure.numbers).tolist() if 0 < size < 1e300]
+    places = 8 - ceil(log10(median(sizes or [1])))  # so that a ledger which balances gives 0
+    total = sum(sums) if exact else round(float(f"{fsum(sums):.12g}"), max(places, 2))
     return int(total) if total == int(total) else float(total)

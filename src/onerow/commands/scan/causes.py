@@ -32,7 +32,10 @@ def unstable_key(case: Case) -> Finding | None:
 def double_submitted(case: Case) -> Finding | None:
     """Rows that are equal but for a fresh id, and seconds apart."""
     explanation = case.explanation
-    if not (explanation.within and explanation.stamp and (rows := case.claim(lambda entry: True))):
+    if not (explanation.within and explanation.stamp):
+        return None
+    # A block that came again under new ids keeps its times, and is a replay.
+    if not (rows := case.claim(lambda entry: not (entry.same and case.copies.are_replayed))):
         return None
     evidence = (
         f"These rows follow another within {explanation.within} seconds by {explanation.stamp.name}, with the same "

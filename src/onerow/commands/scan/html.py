@@ -28,11 +28,11 @@ def _page(result: ScanResult, case: Case, *, samples: bool) -> str:
         finalize=lambda value: inert(value) if isinstance(value, str) else value,
     )
     template = environment.from_string(files(__package__).joinpath("report.html.j2").read_text(encoding="utf-8"))
-    date = case.explanation.date
+    date, groups = case.explanation.date, "Submissions" if case.explanation.within else "Keys"
     drawn = [
         charts.chart(f"Rows in each batch ({case.batch_text})", report_data.by_batch(case)),
         charts.chart(f"Rows by {date.name}", report_data.by_date(case)) if date else None,
-        charts.chart("Keys, by how many rows each has", report_data.by_size(case), ("stored once", "repeated")),
+        charts.chart(f"{groups}, by how many rows each has", report_data.by_size(case), ("stored once", "repeated")),
     ]
     return template.render(
         result=result,

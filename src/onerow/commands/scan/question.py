@@ -30,7 +30,7 @@ def question_of(examined: Examination) -> tuple[str, list[Answer]]:
         real = rival if yes is case else case.explanation
         meaning = "No: every row is real" + (f", one for each {_joined(real)}" if real.key and real.is_unique else "")
         otherwise = _keeping(case, meaning, names(real.key), Fixes(case).confirmation(real))
-    return _question(yes.explanation), [_removing(yes, f"Yes: {_what_goes(yes.explanation)} go"), otherwise]
+    return _question(yes), [_removing(yes, f"Yes: {_what_goes(yes.explanation)} go"), otherwise]
 
 
 def overlap_question(case: Case, overlaps: Overlaps) -> tuple[str, list[Answer]]:
@@ -42,7 +42,10 @@ def overlap_question(case: Case, overlaps: Overlaps) -> tuple[str, list[Answer]]
     ]
 
 
-def _question(explanation: Explanation) -> str:
+def _question(case: Case) -> str:
+    explanation = case.explanation
+    if explanation.row_ids and case.copies.are_replayed:
+        return f"Are rows that are equal but for {listed(names(explanation.row_ids))} copies?"
     key, stamp, differing = _joined(explanation), explanation.stamp, explanation.conflicts.varying()
     if explanation.within and stamp:
         return f"Is a row that repeats another within {explanation.within} seconds by {stamp.name} a double submission?"
@@ -51,7 +54,8 @@ def _question(explanation: Explanation) -> str:
     if differing:
         return f"Should each {key} have only one row, although its rows differ in {listed(names(differing), 3)}?"
     if stamp and explanation.key:
-        return f"Are the rows of one {key} versions of one thing, so that only the newest by {stamp.name} counts?"
+        by = stamp.name.removeprefix(":")
+        return f"Are the rows of one {key} versions of one thing, so that only the newest by {by} counts?"
     if stamp:
         return f"Does {stamp.name} only say when a row was loaded, so that rows equal in all else are copies?"
     if explanation.loose:

@@ -57,6 +57,7 @@ def data_vouches(explanation: Explanation, *, rows_differ: bool) -> bool:
 def _is_history(explanation: Explanation, stamp: Field) -> bool:
     """Whether the differing rows may be there on purpose."""
     sample, versions = explanation.sample, explanation.versions
+    is_dated = any(part.trait in _PERIODS for part in explanation.key)
     if versions.pairs > 3 and any(field.trait in _PERIODS and rate > 0.9 for field, rate in versions.rates.items()):
         return True  # that date is the rest of the key
     # Fivetran replaces a row that was updated, unless it is asked to keep the versions.
@@ -66,10 +67,21 @@ def _is_history(explanation: Explanation, stamp: Field) -> bool:
     if any(field.is_named_update for field in changed) and not all(field.is_named_update for field in changed):
         return True
     if stamp.is_load_metadata and stamp.may_be_batch:
-        return False
+        return not is_dated and _are_new_figures(explanation, stamp)
     # A thing, a time and one value are a series.
-    is_dated = any(part.trait in _PERIODS for part in explanation.key)
     return names_a_history(sample.table_name) or not (is_dated or (_steady(explanation) and len(versions.rates) > 1))
+
+
+def _are_new_figures(explanation: Explanation, stamp: Field) -> bool:
+    """Whether each load has figures of its own, as a shop's or a day's file has. Running totals only grow."""
+    clock = stamp.codes if stamp.numbers is None else stamp.numbers
+    is_hourly = stamp.is_moment and stamp.day_codes is None and np.median(np.diff(np.unique(clock))) < DAY_SECONDS / 2
+    if is_hourly or explanation.duplicates < explanation.sample.size / 3:
+        return False
+    order = np.lexsort((clock, explanation.labels))
+    follows = np.diff(explanation.labels[order]) == 0
+    figures = (f.numbers for f, rate in explanation.versions.rates.items() if rate > 0.8 and not f.is_moment)
+    return any(numbers is not None and (np.diff(numbers[order])[follows] < 0).any() for numbers in figures)
 
 
 def _is_grain(explanation: Explanation, stamp: Field) -> bool:

@@ -1,6 +1,5 @@
 """One query over all rows that says what `dedupe` would do to each, and how each repeats the row above it."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from sqlglot import exp
 from onerow.profiling.explanation import Explanation
 from onerow.profiling.fields import ISO_DAY, Field
 from onerow.profiling.sample import columns_of, hash_of
-from onerow.profiling.traits import number_format
+from onerow.profiling.traits import ACCOUNTING_NEGATIVE, signed
 from onerow.rules.classify import KEPT, Rule, classify
 from onerow.rules.value_formats import Style, ValueFormat
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Kind
@@ -182,9 +181,10 @@ def _number(explanation: Explanation, measure: Field) -> Expr:
         return _finite(sql("CAST($value AS DOUBLE)", value=of.ref))
     if of.kind in NUMBERS:
         return _finite(of.ref) if of.native.startswith("numeric") else of.ref  # PostgreSQL's holds NaN
-    values = [value.strip() for value in measure.values if re.search("[0-9]", value)]
-    form = number_format(values) or ValueFormat(Style.FLOAT)
-    number = form.sort_values(dialect.scalar_text(of.ref, of), dialect)[0]
+    form, text = measure.number_format or ValueFormat(Style.FLOAT), dialect.scalar_text(of.ref, of)
+    if any(signed(value) != value for value in measure.values):
+        text = dialect.replaced(text, ACCOUNTING_NEGATIVE, r"-\1\2")
+    number = form.sort_values(text, dialect)[0]
     return _finite(number) if form.style is Style.FLOAT else number
 
 
