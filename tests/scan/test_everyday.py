@@ -45,6 +45,12 @@ def test_a_possible_series_or_log_gets_a_question_and_each_answer_a_command(tmp_
         assert f"--key {thing} --order-by " in onerow.scan(path, key=thing).fix
 
 
+def test_a_key_that_needs_an_update_time_is_not_called_clean(tmp_path):
+    rows = [(f"c{n}", day(d), n * d) for n in range(40) for d in (1, 2)]
+    result = onerow.scan(write(tmp_path / "a.csv", ("customer_id,updated_at,amount", rows)))
+    assert (result.verdict, result.key, result.duplicates) == ("unsure", ["customer_id"], 40)
+
+
 def test_each_answer_has_its_totals(tmp_path):
     result = onerow.scan(write(tmp_path / "a.csv", AMBIGUOUS["one ad, exported twice"][0]))
     assert [answer.totals for answer in result.answers] == [{"spend": 70}, {"spend": 120}]

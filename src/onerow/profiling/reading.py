@@ -7,7 +7,7 @@ from onerow.profiling.declared import Declared
 from onerow.profiling.explanation import Explanation
 from onerow.profiling.fields import Field
 from onerow.profiling.infer import CLEAN, Inference, scored
-from onerow.profiling.names import Hint
+from onerow.profiling.names import Hint, names_a_history
 from onerow.profiling.traits import Trait
 
 # The probabilities from which an explanation is clearly ahead.
@@ -51,12 +51,22 @@ def reading_of(inference: Inference, declared: Declared) -> Reading:
 def _inferred(inference: Inference) -> Reading:
     leaders, outcomes = inference.leaders, inference.outcomes
     if outcomes[CLEAN] >= SURE_OF_CLEAN:
-        return Reading(inference.best, inference.best, is_sure=True)
+        versions = _versions_in_key(inference.best)
+        return Reading(versions or inference.best, inference.best, is_sure=versions is None)
     best = next(leader for leader in leaders if leader.outcome != CLEAN)
     # An explanation that would remove even more rows is no reason to spare these.
     support = sum(share for (duplicates, _), share in outcomes.items() if duplicates >= best.duplicates)
     is_ahead = outcomes[best.outcome] >= 0.5 and support >= SURE_OF_DUPLICATES
     return Reading(best, _rival(inference, best), is_sure=bool(best.duplicates) and is_ahead)
+
+
+def _versions_in_key(clean: Explanation) -> Explanation | None:
+    """An id that needs an update time to be unique has versions. Only the user knows if they are kept on purpose."""
+    if len(clean.key) != 2 or names_a_history(clean.sample.table_name):
+        return None
+    thing, stamp = sorted(clean.key, key=lambda field: field.is_named_update)
+    versions = Explanation(clean.sample, (thing,), stamp)
+    return versions if thing.is_id and stamp.is_named_update and not versions.is_unique else None
 
 
 def _rival(inference: Inference, best: Explanation) -> Explanation:
