@@ -51,6 +51,12 @@ def test_a_key_that_needs_an_update_time_is_not_called_clean(tmp_path):
     assert (result.verdict, result.key, result.duplicates) == ("unsure", ["customer_id"], 40)
 
 
+def test_position_can_be_given_as_the_order(tmp_path):
+    path = write(tmp_path / "a.csv", AMBIGUOUS["restated rates"][0])
+    assert onerow.scan(path, key="date,currency").fix is None
+    assert "--key date,currency --order-by :row" in onerow.scan(path, key="date,currency", order_by=":row").fix
+
+
 def test_each_answer_has_its_totals(tmp_path):
     result = onerow.scan(write(tmp_path / "a.csv", AMBIGUOUS["one ad, exported twice"][0]))
     assert [answer.totals for answer in result.answers] == [{"spend": 70}, {"spend": 120}]

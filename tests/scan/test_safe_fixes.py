@@ -59,6 +59,12 @@ def test_each_days_figures_are_not_versions_of_the_last(tmp_path):
     assert onerow.scan(write(tmp_path / "a.csv", ("ad_id,name,spend,loaded_at", rows))).fix is None
 
 
+def test_identical_rows_that_come_in_all_sorts_of_numbers_may_be_events(tmp_path):
+    rng = random.Random(2)
+    rows = [(at(n // 60).date(), rng.randint(1, 4), rng.choice("AAAABBC")) for n in range(600)]
+    assert onerow.scan(write(tmp_path / "a.csv", ("date,plot_id,species_id", rows))).fix is None
+
+
 def test_a_tag_is_no_load_stamp(tmp_path):
     rows = [(n, f"Name {n}", 5.5 * n, tag) for tag in ("gift", "promo", "b2b") for n in range(1, 5)]
     assert onerow.scan(write(tmp_path / "a.csv", ("order_id,customer,total,tag", rows))).order_by == []

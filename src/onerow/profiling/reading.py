@@ -66,7 +66,8 @@ def _versions_in_key(clean: Explanation) -> Explanation | None:
         return None
     thing, stamp = sorted(clean.key, key=lambda field: field.is_named_update)
     versions = Explanation(clean.sample, (thing,), stamp)
-    return versions if thing.is_id and stamp.is_named_update and not versions.is_unique else None
+    are_few = 0 < versions.duplicates <= 0.75 * clean.sample.size  # many rows of each id are a log
+    return versions if thing.is_id and stamp.is_named_update and are_few else None
 
 
 def _rival(inference: Inference, best: Explanation) -> Explanation:
@@ -87,7 +88,7 @@ def _under_declared_key(inference: Inference, key: tuple[Field, ...], declared: 
     if best.is_unique:
         return Reading(best, best, is_sure=True, basis=declared.basis)
     # Where the data is plainly unique under a finer key, and no stamp says otherwise, a part may have been forgotten.
-    is_stamped = bool(stamps) or (best.stamp and best.stamp.is_named_stamp)
+    is_stamped = bool(declared.stamps) or (best.stamp and best.stamp.is_named_stamp)
     is_coarse = inference.outcomes[CLEAN] > _SURE_DESPITE_A_KEY and set(key) < set(inference.best.key)
     is_sure = bool(best.duplicates and (is_stamped or not is_coarse))
     return Reading(best, _rival(inference, best), is_sure, declared.basis)

@@ -25,8 +25,10 @@ class Examination:
         self._declared = Declared.of(source, given)
         _, holds = corrected(first_inference(source, self._declared), self._counterexamples)
         is_clean = not self.case.tally.rows(lambda entry: entry.follows)
-        is_safe = holds and self.reading.is_sure and fix_is_safe(self.case, is_declared=bool(self.reading.basis))
-        self.verdict = "clean" if is_clean else "duplicates" if is_safe and self.case.duplicates else "unsure"
+        is_sure = holds and self.reading.is_sure and self.case.duplicates
+        known = {"is_declared": bool(self.reading.basis), "order_is_given": "order_by" in given}
+        is_fixable = is_sure and fix_is_safe(self.case, **known)
+        self.verdict = "clean" if is_clean else "duplicates" if is_fixable else "unsure"
 
     def count(self, explanation: Explanation) -> Case:
         """What `dedupe` would do to all the rows under an explanation."""

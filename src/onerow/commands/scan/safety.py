@@ -17,28 +17,30 @@ _LEAST_EXPECTED = 3  # with fewer clashes expected by chance, finding none says 
 _STEADY = 0.6  # agreement beyond chance
 _FEW_CHANGES = 0.35  # of the other columns
 _LEAST_PAIRS, _LEAST_SHARE = 2, 0.04
+_MOST_COPY_COUNTS = 4
 _PERIODS = (Trait.DAY, Trait.YEAR)
 
 
-def fix_is_safe(case: Case, *, is_declared: bool) -> bool:
+def fix_is_safe(case: Case, *, is_declared: bool, order_is_given: bool) -> bool:
     """Copies may go. Rows that differ may go only if the key is the table's grain, and a column orders them."""
     explanation = case.explanation
     rows_differ = bool(case.tally.rows(lambda entry: not (entry.kept or entry.same)))
     if rows_differ and "order_by" not in case.options and not explanation.multivalued:
         return False
     if is_declared:
-        return bool(explanation.stamp or explanation.multivalued or not explanation.conflicts.varying())
-    return data_vouches(explanation, rows_differ=rows_differ)
+        is_decided = order_is_given or explanation.stamp or explanation.multivalued
+        return bool(is_decided or not explanation.conflicts.varying())
+    return _data_vouches(explanation, rows_differ=rows_differ)
 
 
-def data_vouches(explanation: Explanation, *, rows_differ: bool) -> bool:
+def _data_vouches(explanation: Explanation, *, rows_differ: bool) -> bool:
     stamp, versions = explanation.stamp, explanation.versions
     if explanation.within or (explanation.row_ids and distinct(explanation.load_labels) < explanation.sample.size):
         return False  # one load gave each of these rows an id of its own
     if explanation.multivalued:
         is_junction = any(field.hint in (Hint.ID, Hint.SEQUENCE) for field in explanation.multivalued)
         return all(part.is_id for part in explanation.key) and not (is_junction or versions.varying())
-    if explanation.conflicts.varying():
+    if explanation.conflicts.varying() or _repeat_like_events(explanation):
         return False
     if not explanation.key or any(part.trait is Trait.NUMBER for part in explanation.key):
         # With no credible key, a few equal rows may be equal by chance. Whole loads are not.
@@ -52,6 +54,14 @@ def data_vouches(explanation: Explanation, *, rows_differ: bool) -> bool:
     return are_copies or (
         bool(versions.pairs) and not _is_history(explanation, stamp) and _is_grain(explanation, stamp)
     )
+
+
+def _repeat_like_events(explanation: Explanation) -> bool:
+    """A load that ran again repeats its rows evenly. Rows that come once, twice and nine times are being counted."""
+    if explanation.real_repeats or (len(explanation.key) == 1 and explanation.key[0].is_id):
+        return False
+    copies = np.unique(explanation.load_labels, return_counts=True)[1]
+    return distinct(copies) > _MOST_COPY_COUNTS
 
 
 def _is_history(explanation: Explanation, stamp: Field) -> bool:
