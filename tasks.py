@@ -117,6 +117,7 @@ def main(task="", *arguments):
         install(environment, "-e", f".{extra}")
     variables |= os.environ
     if task == "test":
+        variables.setdefault("ONEROW_TEST_EXAMPLES", "25" if "--all" in arguments else "5")
         variables |= QUIET | {"PATH": os.pathsep.join([str(environment / PROGRAMS), os.environ["PATH"]])}
     for program, *options in map(shlex.split, commands):
         folder = None if task == "onerow" else ROOT

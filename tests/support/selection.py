@@ -17,7 +17,7 @@ def unavailable(reason):
 
 def pytest_addoption(parser):
     parser.addoption("--engine", choices=[*LOCAL, *ENGINES], help="run the suite on this engine alone")
-    parser.addoption("--all", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--all", action="store_true", help="also run the slow tests, and all shared ones on PostgreSQL")
     parser.addoption("--smoke", action="store_true", help="of the shared tests, run only those marked smoke")
 
 
@@ -58,14 +58,21 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _is_selected(config, item):
-    if item.get_closest_marker("slow") and not config.getoption("all"):
-        return False
     engine = config.getoption("engine")
+    if not config.getoption("all") and (item.get_closest_marker("slow") or (engine is None and _is_a_rerun(item))):
+        return False
     if engine is None or item.path.is_relative_to(config.rootpath / "tests" / "engines"):
         return True
     if config.getoption("smoke") and not any(_covers(mark, item) for mark in item.iter_markers("smoke")):
         return False
     return bool({"db", LOCAL.get(engine)} & set(item.fixturenames))
+
+
+def _is_a_rerun(item):
+    """Whether a test repeats on PostgreSQL what the quick run checks on DuckDB. Those marked smoke run on both."""
+    is_smoke = any(_covers(mark, item) for mark in item.iter_markers("smoke"))
+    is_only_there = any("duckdb" not in mark.args for mark in item.iter_markers("only_on"))
+    return _parameters(item).get("db") == "postgres" and not (is_smoke or is_only_there)
 
 
 def _engine_names(config, item):

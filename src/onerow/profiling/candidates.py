@@ -45,7 +45,7 @@ def under_key(sample: Sample, key: Key, stamps: Sequence[Field] = ()) -> list[Ex
     """The explanations of a key that was declared, however badly the rows fit it. Likewise for `stamps`."""
     unstamped = Explanation(sample, key)
     likely = (Explanation(sample, key, stamp) for stamp in stamps or _stamps(sample) if stamp not in key)
-    stamped = [e for e in likely if (stamps and not e.is_unique) or _fits(e)]
+    stamped = [e for e in likely if (stamps and not e.is_unique) or _fits(e) or _fits(replace(e, loose=True))]
     proposed = stamped if stamps and stamped else [unstamped, *stamped]
     return _without_needless_conflicts([variant for explanation in proposed for variant in _variants(explanation)])
 
