@@ -297,12 +297,12 @@ FROM (
     COALESCE(FNV_HASH("id", 1), 1) AS _onerow_hash
   FROM (
     SELECT
-      "id",
-      "name",
-      "at",
-      "_onerow_position",
-      "_onerow_file",
-      "_onerow_deleted"
+      "id" AS "id",
+      "name" AS "name",
+      "at" AS "at",
+      "_onerow_position" AS "_onerow_position",
+      "_onerow_file" AS "_onerow_file",
+      "_onerow_deleted" AS "_onerow_deleted"
     FROM "_onerow_staged_x" AS r
   ) AS r
 ) AS h
@@ -381,12 +381,12 @@ FROM (
     "_onerow_deleted"
   FROM (
     SELECT
-      "id",
-      "name",
-      "at",
-      "_onerow_position",
-      "_onerow_file",
-      "_onerow_deleted"
+      "id" AS "id",
+      "name" AS "name",
+      "at" AS "at",
+      "_onerow_position" AS "_onerow_position",
+      "_onerow_file" AS "_onerow_file",
+      "_onerow_deleted" AS "_onerow_deleted"
     FROM "_onerow_staged_x" AS r
   ) AS r
 ) AS b
@@ -415,9 +415,9 @@ INSERT INTO "public"."orders" (
   "at"
 )
 SELECT
-  "id",
-  "name",
-  "at"
+  "id" AS "id",
+  "name" AS "name",
+  "at" AS "at"
 FROM (
   SELECT
     *
@@ -443,10 +443,10 @@ SELECT
   "at"
 FROM (
   SELECT
-    "id",
-    "name",
-    "at",
-    "_onerow_position",
-    "_onerow_file"
+    "id" AS "id",
+    "name" AS "name",
+    "at" AS "at",
+    "_onerow_position" AS "_onerow_position",
+    "_onerow_file" AS "_onerow_file"
   FROM "_onerow_staged_x" AS r
 ) AS n;

@@ -228,12 +228,12 @@ FROM (
     HASH("id") AS "_onerow_hash"
   FROM (
     SELECT
-      "id",
-      "name",
-      "at",
-      "_onerow_position",
-      "_onerow_file",
-      "_onerow_deleted"
+      "id" AS "id",
+      "name" AS "name",
+      "at" AS "at",
+      "_onerow_position" AS "_onerow_position",
+      "_onerow_file" AS "_onerow_file",
+      "_onerow_deleted" AS "_onerow_deleted"
     FROM "_ONEROW_STAGED_x" AS "r"
   ) AS "r"
 ) AS "h"
@@ -304,12 +304,12 @@ FROM (
     "_onerow_deleted"
   FROM (
     SELECT
-      "id",
-      "name",
-      "at",
-      "_onerow_position",
-      "_onerow_file",
-      "_onerow_deleted"
+      "id" AS "id",
+      "name" AS "name",
+      "at" AS "at",
+      "_onerow_position" AS "_onerow_position",
+      "_onerow_file" AS "_onerow_file",
+      "_onerow_deleted" AS "_onerow_deleted"
     FROM "_ONEROW_STAGED_x" AS "r"
   ) AS "r"
 ) AS "b"
@@ -338,9 +338,9 @@ INSERT INTO "DB"."ONEROW_x"."orders" (
   "at"
 )
 SELECT
-  "id",
-  "name",
-  "at"
+  "id" AS "id",
+  "name" AS "name",
+  "at" AS "at"
 FROM (
   SELECT
     *
@@ -366,11 +366,11 @@ SELECT
   "at"
 FROM (
   SELECT
-    "id",
-    "name",
-    "at",
-    "_onerow_position",
-    "_onerow_file"
+    "id" AS "id",
+    "name" AS "name",
+    "at" AS "at",
+    "_onerow_position" AS "_onerow_position",
+    "_onerow_file" AS "_onerow_file"
   FROM "_ONEROW_STAGED_x" AS "r"
 ) AS "n"
 ORDER BY

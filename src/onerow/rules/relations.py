@@ -8,7 +8,8 @@ from onerow.sqlgen.trees import Expr, Part, alias, all_of, column, count_if, nod
 
 
 def named(values: Mapping[str, Part]) -> list[Expr]:
-    return [column(name) if value == column(name) else alias(value, name) for name, value in values.items()]
+    # Even a column that keeps its name gets an alias, or Spark could not tell it from its twin in a subquery.
+    return [alias(value, name) for name, value in values.items()]
 
 
 def select(values: Iterable[Expr] | Mapping[str, Part], rows: Expr, *conditions: Expr | None) -> Expr:

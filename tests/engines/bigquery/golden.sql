@@ -9,6 +9,6 @@ CALL BQ.ABORT_SESSION('');
 SET @@time_zone = 'UTC';
 BEGIN TRANSACTION;
 DELETE FROM `my-project`.`onerow_test`.`t` AS t WHERE (t.`day` BETWEEN CAST('2026-01-01' AS DATE) AND CAST('2026-01-01' AS DATE) AND EXISTS(SELECT 1 FROM (SELECT * FROM `_onerow_classified` AS r WHERE `_onerow_outcome` IN (5, 1, 2)) AS b WHERE b.`day` = t.`day` AND b.`id` = t.`id`)) AND (t.`day` >= CAST('0001-01-01' AS DATE) OR t.`day` IS NULL);
-INSERT INTO `my-project`.`onerow_test`.`t` (`day`, `id`, `n`) SELECT `day`, `id`, `n` FROM (SELECT * FROM `_onerow_classified` AS r WHERE `_onerow_outcome` IN (0, 1, 2)) AS r;
+INSERT INTO `my-project`.`onerow_test`.`t` (`day`, `id`, `n`) SELECT `day` AS `day`, `id` AS `id`, `n` AS `n` FROM (SELECT * FROM `_onerow_classified` AS r WHERE `_onerow_outcome` IN (0, 1, 2)) AS r;
 COMMIT TRANSACTION;
 CALL BQ.ABORT_SESSION('');
