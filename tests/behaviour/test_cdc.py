@@ -73,6 +73,7 @@ def test_any_order_batching_or_replay_gives_one_table(db, tmp_path, seed, omissi
     assert bag(apply(split(arrived, chance), db, tmp_path)) == bag(model.current(events, COLUMNS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_key_changes_inherit_omitted_values_and_can_be_replayed(db, tmp_path, seed):
     chance = random.Random(seed + 10)
@@ -93,6 +94,7 @@ def test_any_order_batching_or_replay_gives_one_history(db, tmp_path, seed):
     assert all(one["_valid_to"] <= other["_valid_from"] for one, other in pairwise(rows) if one["id"] == other["id"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("omissions", "moves"), [(False, True), (True, False)])
 def test_no_order_of_a_log_without_times_is_taken_for_a_restart(duck, tmp_path, seed, omissions, moves):
@@ -112,6 +114,7 @@ def delete(position, key):
     return model.Event(position, datetime(2026, 1, 1), "delete", key)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("batches", "expected"),
     [
@@ -157,6 +160,7 @@ def test_a_kill_leaves_rows_and_positions_in_step(db, tmp_path):
     assert stored() == after
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["1", "2"])
 def test_a_real_slot_rebuilds_its_table(postgres, duck, tmp_path, version):
     chance, slot = random.Random(version), postgres.fresh("slot")

@@ -27,6 +27,7 @@ def event(value, op="u", key=1, **source):
     return {"op": op, "before": None, "after": {"id": key, "v": value}, "source": source, "ts_ms": 5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("older", "newer"),
     [
@@ -80,6 +81,7 @@ def test_debezium_decodes_by_each_events_schema(run):
     assert rows == [(1, Decimal("-1.23"), *rest), (2, Decimal("-12.3"), *rest)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("value", "wanted", "expected"),
     [
@@ -208,6 +210,7 @@ def test_tables_are_never_mixed(run):
     assert run("debezium", *both, table="one") == [(1, "a")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("broken", "cause"),
     [

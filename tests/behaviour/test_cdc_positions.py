@@ -60,6 +60,7 @@ OLDER_AND_NEWER = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", OLDER_AND_NEWER)
 @pytest.mark.parametrize("shape", [whole, flat])
 def test_the_newer_event_wins_though_it_arrives_first(duck, apply, shape, case):
@@ -94,6 +95,7 @@ def with_suggested_restart(run):
     return run(restarted_at=re.search("--restarted-at '(.*?)'", str(refusal.value))[1])
 
 
+@pytest.mark.slow
 def test_a_restarted_log_is_refused_until_the_restart_is_named(db, apply):
     old = [whole("c", "a", lsn=900), whole("c", "a", key=2, lsn=901)]
     new = [whole("u", "b", 2, lsn=5), whole("d", None, 3, key=2, lsn=6)]
@@ -119,6 +121,7 @@ def maxwell(kind, value, day, **more):
 DELTA = "id,v,_change_type,_commit_version,_commit_timestamp "
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "options"),
     [
@@ -148,6 +151,7 @@ def undated(op, value, key, lsn):
     return whole(op, value, key=key) | {"source": {"lsn": lsn}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("history", [False, True])
 @pytest.mark.parametrize(
     ("old", "new", "options"),
@@ -168,6 +172,7 @@ def test_a_restart_with_no_times_is_refused_where_the_events_show_it(db, apply, 
     assert bag(db.rows("t")) == bag(before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("history", [False, True])
 def test_replays_ties_and_late_events_with_no_times_are_no_restart(duck, apply, history):
     log = UNDATED + " U,2,2,tied"
@@ -198,6 +203,7 @@ def test_keys_that_a_new_snapshot_lacks_are_counted(db, apply):
     assert "lacks 2 keys" in apply(db.at("t"), snapshot(90, 2)).warnings[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [("v9", "v10"), ("v10", "v9"), ("0000a1", "0000a0"), ("9z", "a0")])
 def test_text_positions_compare_as_they_would_in_one_run(db, apply, order):
     batches = [f"op,id,at,v U,1,{at},{at}" for at in order]
@@ -205,6 +211,7 @@ def test_text_positions_compare_as_they_would_in_one_run(db, apply, order):
     assert values(db) == {1: "v10" if "v10" in order else max(order)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("load", ["Op,id,v,AR_H_CHANGE_SEQ I,1,a, I,2,a,", "id,v 1,a 2,a"])
 def test_a_dms_full_load_needs_no_positions(duck, apply, tmp_path, load):
     (path := tmp_path / "LOAD00000001.csv").write_text("\n".join(load.split()))

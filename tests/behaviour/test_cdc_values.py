@@ -26,6 +26,7 @@ def declared(field, value):
     return {"schema": {"fields": [image]}, "payload": event(value, lsn=1)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("numbers", "expected"),
     [
@@ -45,6 +46,7 @@ def test_logs_and_json_files_keep_the_same_digits(run, tmp_path, numbers, expect
     assert logged == onerow.dedupe(path).data["v"].to_pylist() == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "expected"),
     [
@@ -79,6 +81,7 @@ WIDE = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "param
 WIDE["parameters"] |= {"connect.decimal.precision": "60"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("field", "value", "types", "expected"),
     [
@@ -94,6 +97,7 @@ def test_debeziums_logical_types(run, field, value, types, expected):
     assert run("debezium", declared(field, value), types=types) == [(1, expected)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "item", ["b68a35a7-17ad-35b3-af2a-ae46edb4545a", b64encode(UNAVAILABLE).decode(), UNAVAILABLE.hex()]
 )
@@ -147,6 +151,7 @@ def test_a_blank_key_is_refused_in_plain_rows_and_reported_in_a_connectors_log(r
     assert "1 event with a blank key" in onerow.cdc(log, duck.at("t"), key="id", format="debezium").warnings[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rejects.csv", "rejects.jsonl", "rejects/", "table"])
 def test_rejects_are_added_to_those_of_earlier_runs(run, duck, tmp_path, name):
     rejects = duck.at("rejects") if name == "table" else f"{tmp_path}/{name}"

@@ -164,6 +164,7 @@ TEXT_AGAINST_TYPES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.only_on("duckdb", "postgres", reason="only these have the type", when={"native": ["uuid"]})
 @pytest.mark.not_on("delta", "spark", reason="there is no such type", when={"native": ["time", "json"]})
 @pytest.mark.not_on("redshift", reason="there are no typed lists", when={"native": ["integer[]"]})

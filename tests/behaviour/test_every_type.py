@@ -267,6 +267,7 @@ def test_the_samples_cover_arrows_types():
     assert known - without_factory <= {array.type.id for _, array in arrow_samples()}
 
 
+@pytest.mark.slow
 @pytest.mark.only_on("duckdb", "postgres", reason="the types are theirs")
 @pytest.mark.parametrize("share", SHARES)
 @pytest.mark.parametrize("stop", ["parquet", "csv", "jsonl", "frame", "same engine", "other engine"])
@@ -291,6 +292,7 @@ def test_a_table_comes_back_equal(db, duck, postgres, samples, tmp_path, stop, s
     assert not faults, "\n".join(faults)
 
 
+@pytest.mark.slow
 @pytest.mark.only_on("duckdb", "postgres", reason="the types are theirs")
 @pytest.mark.parametrize("share", SHARES)
 def test_undo_restores_every_value(db, samples, share):
@@ -306,6 +308,7 @@ def test_undo_restores_every_value(db, samples, share):
     assert not faults, "\n".join(faults)
 
 
+@pytest.mark.slow
 @pytest.mark.only_on("duckdb", "postgres", reason="the types are theirs")
 @pytest.mark.parametrize("share", SHARES)
 def test_different_values_are_never_duplicates(db, samples, share):
@@ -350,6 +353,7 @@ def as_span(months=0, days=0, nanoseconds=0):
     return (months, days, nanoseconds) if months or days == 30 else days * 86400 * 10**9 + nanoseconds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", SHARES)
 @pytest.mark.parametrize("stop", ["frame", "parquet", "parquet to parquet", "parquet to table", "table", "undo"])
 def test_arrow_rows_come_back_equal(duck, tmp_path, stop, share):

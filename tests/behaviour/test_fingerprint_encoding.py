@@ -115,6 +115,7 @@ def test_json(db):
 VECTORS = Path(__file__).parents[1] / "golden" / "fingerprint_v1.jsonl"
 
 
+@pytest.mark.slow
 @pytest.mark.only_on("duckdb", "postgres", reason="other engines lack some types; their own tests have the rest")
 def test_pinned_vectors(db):
     for vector in map(json.loads, VECTORS.read_text(encoding="utf-8").splitlines()):

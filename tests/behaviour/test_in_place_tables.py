@@ -42,6 +42,7 @@ def test_rows_outside_where_are_untouched(db):
     assert stored(db) == [*KEPT, (2, 1, "only"), (None, 1, "x"), (None, 1, "x")]
 
 
+@pytest.mark.slow
 @pytest.mark.fails_on("bigquery", raises=onerow.InputError, reason="BigQuery allows no dot in a name")
 @pytest.mark.parametrize("name", ["rowid", "RowId", 'a"; DROP TABLE t; --', "100% $x :y ?", "t"])
 def test_any_names(db, name):

@@ -39,6 +39,7 @@ def apply(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "batches",
     [
@@ -94,6 +95,7 @@ def test_child_rows_follow_a_key_change(postgres, apply, parent):
         assert sorted(postgres.sql("SELECT * FROM child")) == [(8,), (9,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", [put(2, 9, 8, n=2), put(2, 1, n=2), put(2, 1, 2, n=2)])
 def test_key_changes_that_children_cannot_follow_in_one_step_need_a_run_each(postgres, apply, parent, second):
     with pytest.raises(onerow.InputError, match="Split the log"):

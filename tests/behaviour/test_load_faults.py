@@ -67,6 +67,7 @@ def test_a_killed_snapshot_leaves_rows_and_state_in_step(db, tmp_path, cli):
         assert rows == [(1, "a", first, second, "superseded"), (1, "b", second, None, "current")]
 
 
+@pytest.mark.slow
 @pytest.mark.only_on("duckdb", "postgres", reason="other engines have concurrency tests of their own")
 @pytest.mark.parametrize("exists", [True, False])
 def test_two_writers_that_bring_one_new_key_leave_one_row(db, tmp_path, exists):

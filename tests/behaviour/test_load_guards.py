@@ -31,6 +31,7 @@ def stored(db):
     return lambda table="t": sorted((tuple(row.values()) for row in db.rows(table)), key=str)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "expected"),
     [

@@ -37,6 +37,7 @@ def is_delete(row):
     return row["v"] == "gone"
 
 
+@pytest.mark.slow
 def test_any_sequence_of_loads_follows_the_model(db):
     class Loads(RuleBasedStateMachine):
         def __init__(self):
@@ -93,6 +94,7 @@ def test_any_sequence_of_loads_follows_the_model(db):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["distinct", "unseen"])
 @settings(max_examples=min(8, settings().max_examples))
 @given(batches=st.lists(ROWS, min_size=1, max_size=3))
@@ -120,6 +122,7 @@ def test_arrival_order_batching_and_replay_do_not_matter_to_an_upsert(db, rows, 
     assert bag(db.rows(name)) == bag([row for row in newest if not is_delete(row)])
 
 
+@pytest.mark.slow
 @settings(max_examples=min(8, settings().max_examples))
 @given(batches=st.lists(ROWS, min_size=1, max_size=4), order_by=st.sampled_from([None, "at"]))
 def test_replace_window_follows_the_model(db, batches, order_by):

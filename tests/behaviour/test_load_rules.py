@@ -169,6 +169,7 @@ def test_decimal_commas_become_numbers_only_where_they_are_beyond_doubt(load, st
     assert "count stays text" in result.warnings[0]
 
 
+@pytest.mark.slow
 @pytest.mark.fails_on(
     "spark",
     "snowflake",

@@ -34,6 +34,7 @@ def stacked(snapshots):
     return pa.Table.from_pylist(rows, SCHEMA.append(pa.field("taken", pa.timestamp("us"))))
 
 
+@pytest.mark.slow
 @settings(max_examples=min(15, settings().max_examples))
 @given(drawn=st.lists(SNAPSHOT, min_size=1, max_size=6), data=st.data())
 def test_any_order_batching_and_replay_give_the_same_history(db, drawn, data):
@@ -52,6 +53,7 @@ def test_any_order_batching_and_replay_give_the_same_history(db, drawn, data):
         assert bag(onerow.read(db.at(name), as_of=taken).data.to_pylist()) == bag(rows)
 
 
+@pytest.mark.slow
 @settings(max_examples=min(10, settings().max_examples))
 @given(drawn=st.lists(SNAPSHOT, min_size=2, max_size=4), other=SNAPSHOT, data=st.data())
 def test_counts_follow_the_model_and_any_snapshot_can_be_restated(db, drawn, other, data):

@@ -35,6 +35,7 @@ def test_a_future_snapshot_is_refused_however_it_is_dated(db, take):
     assert db.tables() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("together", [True, False])
 @pytest.mark.parametrize(
     ("form", "filled", "empty"),

@@ -41,6 +41,7 @@ def test_an_emptied_table_is_loaded_afresh_with_its_options(db, landing, emptyin
     assert stored(db) == LOADED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replacement", [SWAP, "TRUNCATE t; INSERT INTO t VALUES (9, 1)", *RESTORES])
 def test_a_replaced_table_is_refused_until_the_user_vouches_for_it(db, landing, replacement):
     db.sql(replacement)
@@ -53,6 +54,7 @@ def test_a_replaced_table_is_refused_until_the_user_vouches_for_it(db, landing, 
     assert (onerow.load(landing, db.at("t")).files_skipped, stored(db)) == (2, rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restore", RESTORES)
 @pytest.mark.parametrize(
     "edit",
@@ -69,6 +71,7 @@ def test_a_backup_is_noticed_although_it_was_edited(db, landing, restore, edit):
         onerow.load(landing, db.at("t"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restore", RESTORES)
 @pytest.mark.parametrize("event", ["20,2,U", "20,2,D", "999,2,I"])
 def test_a_backup_from_before_the_last_change_log_is_noticed(db, tmp_path, restore, event):
@@ -169,6 +172,7 @@ def test_maintenance_and_copies_leave_the_record_valid(db, landing, tmp_path, po
     assert [onerow.load(landing, f"{address}::t").files_skipped for address in (db.address, copy)] == [2, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_identity", [True, False])
 def test_tombstones_outlast_a_load_that_deletes_every_row_but_not_a_truncate(db, has_identity):
     def upsert(key, version, op):

@@ -75,6 +75,7 @@ def test_tables_agree_with_the_model(db):
         assert bag(db.rows(name)) == bag(rows), (seed, options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["exact", "by hash"])
 def test_files_and_frames_agree_with_the_model(path, monkeypatch, tmp_path):
     take_path(path, monkeypatch)

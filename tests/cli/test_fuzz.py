@@ -101,6 +101,7 @@ def test_command_lines(verb, data):
         parser.parse(verb, data.draw(st.lists(made_of(*flags, "a.csv", "=", "--", "1", most=2), max_size=5)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", VALUES)
 @given(data=st.data())
 def test_option_values_against_a_file(option, data):
@@ -185,6 +186,7 @@ def damaged(draw, value):
     return changed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("format", "event"), EVENTS)
 @settings(max_examples=settings().max_examples // 3 + 1)  # each is a whole run
 @given(data=st.data(), history=st.booleans())

@@ -12,12 +12,14 @@ needs_bash = pytest.mark.skipif(not shutil.which("bash"), reason="the pages' com
 PAGES = sorted((ROOT / "docs").rglob("*.md"))
 
 
+@pytest.mark.slow
 @needs_bash
 @pytest.mark.parametrize("page", ["guides/inflated-ads.md", "guides/excel-export.md", "jobs.md"])
 def test_a_page_can_be_followed(page, tmp_path):
     follow(page, tmp_path)
 
 
+@pytest.mark.slow
 @needs_bash
 def test_the_postgres_guide_can_be_followed(postgres, tmp_path):
     follow("guides/postgres-customers.md", tmp_path, SHOP_URL=postgres.address)

@@ -49,6 +49,7 @@ def test_arrow_tables(seeds):
         assert counts(result) == expected_counts(expected), (seed, options)
 
 
+@pytest.mark.slow
 def test_parquet_files(seeds, tmp_path):
     for seed in seeds[::2]:
         table, options = typed_case(seed + 500)
@@ -79,6 +80,7 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_csv_files(seeds, tmp_path):
     source, kept, lost = (tmp_path / f"{name}.csv" for name in ("in", "kept", "lost"))
     for seed in seeds[::2]:

@@ -59,6 +59,7 @@ def test_an_index_that_is_also_a_column_is_stored_once(tmp_path):
     assert stored(pd.DataFrame({"id": [7]}).set_index("id", drop=False), tmp_path) == [{"id": 7}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ascending",
     [

@@ -132,6 +132,7 @@ def test_encryption_is_not_called_damage(plaintext_footer):
         onerow.check("a.parquet")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "around"),
     [

@@ -54,6 +54,7 @@ REFUSALS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "options", "kept"), RULES.values(), ids=RULES)
 def test_rule(cli, write, rows, options, kept):
     ran = cli("dedupe", write("in.csv", rows.replace("/", "\n")), *options.split())
@@ -68,6 +69,7 @@ def test_refusal(cli, write, tmp_path, rows, options, message):
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("newer", "older", "options"),
     [

@@ -33,6 +33,7 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_agrees_with_the_model(tmp_path, monkeypatch, seed):
     take_path(PATHS[seed % len(PATHS)], monkeypatch)
@@ -155,6 +156,7 @@ def test_undo_refuses_a_changed_file_and_a_newer_format(tmp_path):
         onerow.runs(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["dedupe", "undo"])
 def test_kill_at_every_step(tmp_path, command):
     numbers = count()

@@ -42,6 +42,7 @@ def test_a_large_file_that_packs_as_usual_is_read(write, monkeypatch):
     assert len(rows(write("a.csv.gz", gzip.compress("\n".join(map(str, ["v", *range(1000)])).encode())))) == 1000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("before", "long", "after"), [(0, 20, 0), (0, 20, 1), (15, 3, 0), (14, 3, 1)])
 def test_a_long_line_is_never_dropped(write, before, long, after):
     lengths = [1 << 19] * (2 * before) + [long << 20] + [1] * after

@@ -32,6 +32,7 @@ def test_a_dry_run_counts_and_writes_nothing(cli, write, tmp_path):
     assert os.listdir(tmp_path) == ["in.csv"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("name", ["in.csv", "in.parquet", "in.jsonl", "in.csv.gz", "in.json.gz"])
 @pytest.mark.parametrize("options", [(), ("--where", "v <> 'x'", "--types", "at=int")])
@@ -165,6 +166,7 @@ def test_a_small_csv_loads_no_heavy_library(write):
     assert subprocess.run(command, capture_output=True, text=True).stdout == "set()\n"
 
 
+@pytest.mark.slow
 @posix
 def test_a_signal_stops_a_long_query(write, tmp_path):
     endless = "(SELECT max(range % 7) FROM range(1000000000000)) > 0"

@@ -51,6 +51,7 @@ def varied():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", [None, ["id", "binary", "money", "nanos", "tiny"]], ids=["varied", "flat"])
 @pytest.mark.parametrize("writer", WRITERS)
 def test_every_reader_sees_the_surviving_rows(varied, writer, columns, monkeypatch):
@@ -69,6 +70,7 @@ def test_every_reader_sees_the_surviving_rows(varied, writer, columns, monkeypat
     assert duckdb.sql("SELECT count(*) FROM 'out.parquet' WHERE id = 10001").fetchall() == [(1,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", [pa.timestamp("ns"), pa.timestamp("ns", "Asia/Tokyo"), pa.duration("ns"), pa.time64("ns")], ids=str
 )
@@ -174,6 +176,7 @@ def test_declared_types(write):
         onerow.dedupe(source, types={"cost": "decimal(9,1)"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_fingerprint_joins_row_groups_that_are_not_decoded(varied, writer, monkeypatch):
     monkeypatch.setattr(copy, "LEAST_COPIED_ROWS", 1)

@@ -55,6 +55,7 @@ def rows(source, **options):
     return onerow.dedupe(source, **options).data.to_pylist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize(
     "values",

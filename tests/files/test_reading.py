@@ -76,6 +76,7 @@ UNREADABLE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
 def test_gives_the_clean_result(cli, write, text):
     ran = cli("dedupe", write("in.csv", text), "-k", "id", "--order-by", "at")
@@ -140,6 +141,7 @@ def test_standard_input(cli, monkeypatch):
     assert cli("dedupe", "-", "-k", "id").out == KEPT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "numbers",
     [

@@ -19,6 +19,7 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_csv_spectrum(public_data, tmp_path):
     paths = sorted((public_data / "csv-spectrum" / "csvs").iterdir())
     assert paths

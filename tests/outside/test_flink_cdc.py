@@ -5,6 +5,7 @@ import pytest
 import onerow
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("format", "log", "answer"),
     [

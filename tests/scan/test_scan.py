@@ -42,6 +42,7 @@ def frame(names, rows):
     return pa.table(dict(zip(names.split(), map(list, zip(*rows, strict=True)), strict=True)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("schema", "cause"),
     [
@@ -58,6 +59,7 @@ def test_planted_causes_are_found_and_fixed(schema, cause):
     assert cause in found.causes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("schema", "cause"),
     [

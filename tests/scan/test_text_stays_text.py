@@ -39,6 +39,7 @@ def write_versions(path, key):
         csv.writer(file, lineterminator="\n").writerows([[key, "remark", "town", f"{key} cost", "updated_at"], *rows])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 @pytest.mark.parametrize("name", NAMES)
 def test_the_printed_fix_runs_in_a_shell(cli, tmp_path, name):

@@ -34,6 +34,7 @@ def usual(value, count=8):
     return [f'{{"i.d": {key}, "v": {value}}}' for key in range(count)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["7", "1.5", '"7"', "true", "null"])
 def test_a_later_value_has_its_say_in_the_type(both_ways, first):
     for later in VALUES:

@@ -61,6 +61,7 @@ def test_a_condition_that_varies_costs_an_upsert_no_stored_row(db, tmp_path):
     assert sorted(row["id"] for row in db.rows("t")) == list(range(200))
 
 
+@pytest.mark.slow
 def test_a_file_replaced_in_the_middle_of_an_upsert_changes_nothing(db, tmp_path, monkeypatch):
     path, commit = tmp_path / "in.parquet", Plan.commit
     pq.write_table(pa.table({"id": [1, 2], "v": [1, 1]}), path)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
-from onerow.sqlgen.trees import Expr, Part, alias, all_of, column, count_if, node, sql
+from onerow.sqlgen.trees import Expr, Part, alias, all_of, count_if, node, sql
 
 
 def named(values: Mapping[str, Part]) -> list[Expr]:
