@@ -30,6 +30,15 @@ class Inflation:
     deduplicated: float
 
 
+@dataclass(frozen=True)
+class Arrival:
+    """When the first and the last duplicate arrived, as values of a column."""
+
+    by: str
+    first: str
+    last: str
+
+
 @dataclass
 class Finding:
     cause: str
@@ -75,17 +84,18 @@ class Case:
         }
 
     @property
-    def arrival(self) -> list[str]:
+    def arrival(self) -> Arrival | None:
         """The first and the last stamp under which a key came again."""
         stamp, labels = self.explanation.stamp or self.explanation.batch, self.explanation.labels
         if not (stamp and self.duplicates) or (stamp.column and not (stamp.is_moment or stamp.may_be_batch)):
-            return []
+            return None
         clock = stamp.codes if stamp.numbers is None else np.nan_to_num(stamp.numbers)
         order = np.lexsort((clock, labels))
         is_later = stamp.may_be_batch | (np.diff(clock[order]) > 0)  # a copy has the update time of its original
         again = order[1:][(np.diff(labels[order]) == 0) & is_later]
         ends = [again[pick(clock[again])] for pick in (np.argmin, np.argmax) if len(again)]
-        return [self.label(stamp.cells[row]) if stamp.column is None else stamp.cells[row] or "NULL" for row in ends]
+        cells = [self.label(stamp.cells[row]) if stamp.column is None else stamp.cells[row] or "NULL" for row in ends]
+        return Arrival(stamp.name, *cells) if cells else None
 
     @property
     def key_text(self) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Unpack, cast
 
 from onerow.backends.session import Session
-from onerow.commands.scan.case import Finding, Inflation
+from onerow.commands.scan.case import Arrival, Finding, Inflation
 from onerow.commands.scan.causes import findings_of, overlapping_versions
 from onerow.commands.scan.examine import Examination
 from onerow.commands.scan.fixes import Fixes
@@ -30,15 +30,6 @@ class ScanOptions(SourceOptions, total=False):
     batch_col: Annotated[str, "COL", "the column that tells batches apart, or :file (default: found from the data)"]
     html: Annotated[Place, "FILE", "also write a report with charts, as one offline file"]
     no_samples: Annotated[bool, "", "leave the sample rows out of that report"]
-
-
-@dataclass(frozen=True)
-class Arrival:
-    """When the first and the last duplicate arrived, as values of a column."""
-
-    by: str
-    first: str
-    last: str
 
 
 @dataclass(kw_only=True)
@@ -102,7 +93,6 @@ def _result(examined: Examination) -> ScanResult:
         are_real = finding.cause == "possible_line_items"
         finding.fix, finding.weak = fixes.numbering() if are_real else fix, not (fix or are_real)
         finding.prevention = None if finding.weak else fixes.prevention(finding.cause)
-    stamp = case.explanation.stamp or case.explanation.batch
     return ScanResult(
         verdict=verdict,
         rows=case.tally.rows(),
@@ -110,7 +100,7 @@ def _result(examined: Examination) -> ScanResult:
         basis=examined.reading.basis or None,
         order_by=case.options.get("order_by", []),
         duplicates=case.duplicates,
-        arrived=Arrival(stamp.name, *case.arrival) if stamp and case.arrival else None,
+        arrived=case.arrival,
         inflation=case.inflation,
         findings=findings,
         fix=fix,
