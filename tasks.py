@@ -74,7 +74,7 @@ ENGINES = {
     "s3": Engine(
         ["engines/s3"], None, "s3fs==2026.9.0 gcsfs==2026.12.0", servers=f"{MOTO} gcp-storage-emulator==2026.7.19"
     ),
-    "dbt": Engine(["engines/dbt"], None, "dbt-core==1.11.17 dbt-duckdb==1.12.0"),
+    "dbt": Engine(["engines/dbt"], None, "dbt-core==1.11.17 dbt-duckdb==1.12.0 dbt-postgres==1.11.0"),
 }
 
 
