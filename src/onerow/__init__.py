@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from onerow.jobs.command import RunResult as RunResult
     from onerow.jobs.command import run as run
 
+    __version__: str
+
 # Each command has a package with its function and <Name>Result. It loads on first use, to keep start-up short.
 _PACKAGES = {name: f"commands.{name}" for name in os.listdir(os.path.join(__path__[0], "commands")) if name[0] != "_"}
 _PACKAGES["run"] = "jobs"
@@ -50,6 +52,8 @@ if not TYPE_CHECKING:
     __all__ += [*COMMANDS, *(f"{name.title()}Result" for name in COMMANDS)]
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":  # reading it is too slow for start-up
+            return import_module("importlib.metadata").version("onerow")
         if name not in __all__:
             raise AttributeError(f"module 'onerow' has no attribute {name!r}")
         collecting = gc.isenabled()

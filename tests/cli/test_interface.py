@@ -83,6 +83,29 @@ def test_names_come_in_any_ordered_collection():
     assert onerow.check(frame, key=frame.columns[:2]).key == onerow.check(frame, key=("a", "b")).key == ["a", "b"]
 
 
+def test_printing_a_result_gives_the_commands_report(cli, tmp_path):
+    (path := tmp_path / "a.csv").write_text("id\n1\n1\n")
+    assert f"{onerow.check(path, key='id')}\n" == cli("check", path, "--key", "id").err
+    assert cli("--version").out == f"onerow {onerow.__version__}\n"
+
+
+def test_steps_and_statements_are_logged(caplog, duck):
+    duck.sql("CREATE TABLE t AS FROM (VALUES (1), (1)) AS v(id)")
+    onerow.check(duck.at("t"), key="id")
+    assert not caplog.records
+    with caplog.at_level("DEBUG", "onerow"):
+        onerow.check(duck.at("t"), key="id")
+    assert {record.levelname for record in caplog.records} == {"DEBUG", "INFO"}
+    assert "GROUP BY" in caplog.text and "took 0." in caplog.text
+
+
+def test_verbose_logs_to_standard_error_with_text_as_text(tmp_path):
+    (path := tmp_path / "a.csv").write_text("id\x1b[2J\n1\n1\n")
+    run = subprocess.run([sys.executable, "-m", "onerow", "dedupe", path, "-v"], capture_output=True, text=True)
+    assert run.stdout == path.read_text()[:-2]
+    assert "SELECT" in run.stderr and "Ended after" in run.stderr and "\x1b" not in run.stderr
+
+
 def test_a_notebook_shows_the_report_with_text_as_text():
     page = onerow.check(pd.DataFrame({"<b>": ["<script>x"] * 2}), key="<b>")._repr_html_()
     assert "&lt;script&gt;x" in page and "&lt;b&gt;" in page and "<script" not in page

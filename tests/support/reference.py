@@ -14,7 +14,8 @@ OPENING = """\
 # Commands
 
 Rows go to standard output, and reports and progress to standard error. Every command takes `--json`, which prints its
-report as one object on standard output. The options have the same names in [Python](python.md) and in [jobs](jobs.md).
+report as one object on standard output, and `-v`, which [logs](python.md#logging) each step and statement.
+The options have the same names in [Python](python.md) and in [jobs](jobs.md).
 
 | Exit code | Meaning |
 |---|---|
@@ -51,7 +52,7 @@ def _command(name, shared):
         rows = {
             action.option_strings[-1] if action.option_strings else action.dest: _row(action)
             for action in group._group_actions
-            if action.help != argparse.SUPPRESS and action.dest not in ("help", "json")
+            if action.help != argparse.SUPPRESS and action.dest not in ("help", "json", "verbose")
         }
         if group.title in shared:
             shared[group.title] |= rows

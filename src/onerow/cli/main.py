@@ -7,6 +7,7 @@ import signal
 import sys
 from typing import Any, NoReturn
 
+import onerow
 from onerow.core.errors import InputError, OnerowError
 
 _stopped_by: int = signal.SIGINT
@@ -43,9 +44,7 @@ def main(arguments: list[str]) -> int:
     from onerow.cli import parser
 
     if arguments[:1] == ["--version"]:
-        from importlib.metadata import version
-
-        print(f"onerow {version('onerow')}")
+        print(f"onerow {onerow.__version__}")
         return 0
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:2], "--help"]
@@ -83,11 +82,29 @@ def _fail(error: OnerowError, arguments: list[str]) -> int:
     return error.exit_code
 
 
+def _log_to_standard_error() -> None:
+    import logging
+
+    from onerow.core.logs import LOGGER
+    from onerow.core.terminal import inert_block
+
+    class Formatter(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return inert_block(super().format(record))
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    LOGGER.handlers = [handler]
+    LOGGER.setLevel(logging.DEBUG)
+
+
 def _run_command(name: str, places: list[Any], options: dict[str, Any]) -> int:
     from onerow.core.options import DESTINATIONS, ROW_COMMANDS
-    from onerow.core.terminal import inert_block, render
+    from onerow.core.terminal import inert_block, render, script
     from onerow.jobs.lookup import command_named
 
+    if options.pop("verbose", False):
+        _log_to_standard_error()
     as_json = options.pop("json", False)
     if as_json and "-" in options.values():
         raise InputError("--json and the rows cannot both go to standard output. Write the rows to a file.")
@@ -103,8 +120,6 @@ def _run_command(name: str, places: list[Any], options: dict[str, Any]) -> int:
     if as_json:
         print(json.dumps(result.to_dict(), default=str))
     else:
-        for statement in result.statements:
-            text = statement if statement.endswith("\n") else statement + ";"  # the former is a whole file
-            print(inert_block(text) if sys.stdout.isatty() else text)
+        print(inert_block(script(result)) if sys.stdout.isatty() else script(result), end="")
         sys.stderr.write(render(result))
     return int(result.exit_code)

@@ -81,6 +81,7 @@ def parser_for(name: str) -> argparse.ArgumentParser:
             optional = {"nargs": "*", "default": []}
         parser.add_argument(item.name, metavar=_usage(item).strip("[.]"), help=help, **optional)
     parser.add_argument("--json", action="store_true", help="print the report as one JSON object")
+    parser.add_argument("-v", "--verbose", action="store_true", help="log each step and statement, with its time")
     for title, options in _groups(options_of(function)):
         group = parser.add_argument_group(title.lower())
         for option, hint in options.items():
@@ -91,14 +92,16 @@ def parser_for(name: str) -> argparse.ArgumentParser:
 
 
 def parse(name: str, arguments: list[str]) -> tuple[list[Any], dict[str, Any]]:
-    """A command's positional arguments and its options, with `json` among them if given."""
+    """A command's positional arguments and its options, with `json` and `verbose` among them if given."""
     parser = parser_for(name)
     namespace, extras = parser.parse_known_intermixed_args(list(_with_values_attached(parser, arguments)))
     for extra in extras:
         if re.match("--|-[A-Za-z]$", extra):
             known = [flag(option) for _, group in _groups(options_of(command_named(name))) for option in group]
             wrong = extra.partition("=")[0]
-            raise InputError(f"{name} has no option {wrong}. {suggestion(wrong, [*known, '--json'], 'options')}")
+            raise InputError(
+                f"{name} has no option {wrong}. {suggestion(wrong, [*known, '--json', '--verbose'], 'options')}"
+            )
     if extras:
         raise InputError(
             f"{name} was given {counted(len(extras), 'more argument')} than it takes. Put quotes "

@@ -1,8 +1,12 @@
-"""A progress bar for work that outlasts a moment, shown only on a terminal."""
+"""A progress bar for work that outlasts a moment, shown only on a terminal that no log is written to."""
 
+import logging
 import sys
 import threading
 from collections.abc import Callable
+from time import perf_counter
+
+from onerow.core.logs import LOGGER
 
 QUIET_SECONDS = 0.7
 
@@ -11,18 +15,21 @@ class Progress:
     """Follows one step at a time, from a thread of its own so that it moves while an engine works."""
 
     def __init__(self) -> None:
-        self._label = "Reading"
+        self._label, self._start = "Reading", perf_counter()
         self._fraction: Callable[[], float | None] = lambda: None
         self._finished = threading.Event()
         self._painter = threading.Thread(target=self._paint, daemon=True)
-        self.visible = sys.stderr is not None and sys.stderr.isatty()
+        self.visible = sys.stderr is not None and sys.stderr.isatty() and not LOGGER.isEnabledFor(logging.INFO)
         if self.visible:
             self._painter.start()
 
     def step(self, label: str, fraction: Callable[[], float | None] = lambda: None) -> None:
+        if label != self._label:
+            LOGGER.info("%s (at %.2f s)", label, perf_counter() - self._start)
         self._label, self._fraction = label, fraction
 
     def close(self) -> None:
+        LOGGER.info("Ended after %.2f s", perf_counter() - self._start)
         self._finished.set()
         if self._painter.is_alive():
             self._painter.join()

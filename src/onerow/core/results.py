@@ -27,6 +27,12 @@ class Result:
         report: Iterable[str] = import_module(type(self).__module__.rpartition(".")[0] + ".report").lines(self)
         return report
 
+    def __str__(self) -> str:
+        """What the command line would print."""
+        from onerow.core.terminal import inert_block, render, script
+
+        return (inert_block(script(self)) + render(self)).rstrip("\n")
+
     def _repr_html_(self) -> str:
         from onerow.core.notebook import as_html
 

@@ -13,6 +13,11 @@ def render(result: Result) -> str:
     return "".join(inert(line).replace("\n", r"\n") + "\n" for line in report_lines(result))
 
 
+def script(result: Result) -> str:
+    """The result's SQL. A text that ends with a line break is a whole file, and needs no semicolon."""
+    return "".join(text + ("\n" if text.endswith("\n") else ";\n") for text in result.statements)
+
+
 def report_lines(result: Result) -> list[str]:
     return [*result.lines(), *(f"! {text}" for text in result.warnings)]
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
+from typing import Literal
 
 from sqlglot import ErrorLevel, exp
 
@@ -50,6 +51,8 @@ class Dialect:
     sorts_inserts = True  # whether it skips blocks of rows by their ranges, so that order takes the place of partitions
     row_id_columns: tuple[str, ...] = ("rowid",)  # they tell identical rows apart during one transaction
     nfc_function: str | None = "nfc_normalize"  # it puts text into Unicode form NFC
+    # How people write "the first row of each group" there, with no helper column and no list of columns.
+    first_row_idiom: Literal["qualify", "distinct on", "struct"] = "qualify"
     primitives: str  # its fingerprint `Primitives`, as MODULE:CLASS, so that only a run that needs them imports them
 
     @property

@@ -16,6 +16,7 @@ from google.cloud import bigquery
 from google.cloud.bigquery.retry import DEFAULT_JOB_RETRY
 
 from onerow.core.errors import EngineError, InputError, OnerowError
+from onerow.core.logs import logged
 
 _SIGN_IN = "Run `gcloud auth application-default login`, or point GOOGLE_APPLICATION_CREDENTIALS at a valid key."
 _RERUN = "The target is as before or as after this run; run again to finish."
@@ -68,7 +69,7 @@ class Jobs:
         script, self._changes = ";\n".join([*self._changes, statement]), []
         # A failed job can end its transaction, and would then commit by itself if the client sent it again.
         request = {} if self._in_transaction else {"job_retry": _AGAIN}
-        with self.translated():
+        with logged(self.label, script), self.translated():
             self._open_session()
             job = self._submit(script, request, maximum_bytes_billed=self._max_bytes)
             self._finished(job)

@@ -14,6 +14,7 @@ from onerow.backends.duckdb.dialect import DUCKDB, kind_of
 from onerow.core import permissions
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.interrupts import on_signal
+from onerow.core.logs import logged
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.statements import drop
 from onerow.sqlgen.trees import Expr, call, name, node, sql, table
@@ -69,7 +70,7 @@ class DuckDBEngine(Engine):
         return engine
 
     def run(self, statement: str) -> list[tuple[Any, ...]]:
-        with self.translated(), on_signal(self.connection.interrupt):
+        with logged(self.label, statement), self.translated(), on_signal(self.connection.interrupt):
             return self.connection.execute(statement).fetchall()
 
     def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
@@ -94,10 +95,11 @@ class DuckDBEngine(Engine):
             with self.translated(OSError, pa.ArrowException):
                 yield from reader
 
-        with self.translated(), on_signal(self.connection.interrupt):
-            reader = self.connection.sql(self.dialect.render(query)).to_arrow_reader(BATCH_ROWS)
-        with reader:
-            yield pa.RecordBatchReader.from_batches(reader.schema, stream(reader))
+        with logged(self.label, statement := self.dialect.render(query)):
+            with self.translated(), on_signal(self.connection.interrupt):
+                reader = self.connection.sql(statement).to_arrow_reader(BATCH_ROWS)
+            with reader:
+                yield pa.RecordBatchReader.from_batches(reader.schema, stream(reader))
 
     def view_of(self, rows: "pa.Table | pa.RecordBatchReader") -> exp.Table:
         """Let queries read Arrow rows where they are. A reader can be read only once."""

@@ -15,6 +15,7 @@ from onerow.backends.postgres.writer import UniqueViolationError
 from onerow.backends.session import Session
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import redacted, secrets_in
+from onerow.core.logs import logged
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, sql
 
@@ -86,7 +87,11 @@ class PostgresEngine(Engine):
 
     @contextmanager
     def _executed(self, statement: str, parameters: list[Any] | None = None) -> Iterator[psycopg.Cursor[Any]]:
-        with self.translated(), psycopg.Cursor(self.connection, row_factory=tuple_row) as cursor:
+        with (
+            logged(self.label, statement),
+            self.translated(),
+            psycopg.Cursor(self.connection, row_factory=tuple_row) as cursor,
+        ):
             yield cursor.execute(statement.encode(), parameters, prepare=False)
 
     def describe(self, query: Expr) -> list[Column]:

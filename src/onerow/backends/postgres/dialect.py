@@ -70,6 +70,7 @@ class Postgres(Dialect):
     # ctid is unique only within one partition: https://www.postgresql.org/docs/15/ddl-system-columns.html
     row_id_columns = ("tableoid", "ctid")
     nfc_function = "normalize"
+    first_row_idiom = "distinct on"
     primitives = "onerow.backends.postgres.fingerprint:PostgresPrimitives"
 
     def __init__(self, *, collations_are_exact: bool = False) -> None:

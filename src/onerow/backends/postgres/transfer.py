@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from onerow.backends.transfer import as_text, converter, refused_if, refusing_nanoseconds, refusing_nuls
 from onerow.core.errors import InputError
+from onerow.core.logs import logged
 from onerow.sqlgen.schema import MOMENTS, Column, Kind
 from onerow.sqlgen.statements import create_empty
 from onerow.sqlgen.trees import Expr, alias, call, cast, sql, struct
@@ -28,10 +29,11 @@ def copy_in(engine: "PostgresEngine", rows: pa.RecordBatchReader, table: exp.Tab
         dialect.require_short_names(natives)
         engine.execute(create_empty(table, natives, temporary=True))
         with (
+            logged(engine.label, statement := f"COPY {dialect.render(table)} FROM STDIN (FORMAT csv)"),
             engine.translated(),
             _naming_the_column(engine.label),
             psycopg.Cursor(engine.connection) as cursor,
-            cursor.copy(f"COPY {dialect.render(table)} FROM STDIN (FORMAT csv)".encode()) as copy,
+            cursor.copy(statement.encode()) as copy,
             convert.duckdb.batches(convert.query(rows, lambda col: _printed(col, natives[col.name]))) as batches,
         ):
             for batch in batches:
@@ -51,7 +53,7 @@ def copied_out(engine: "PostgresEngine", query: Expr) -> Iterator[pa.RecordBatch
         statement = (
             f"COPY (SELECT 0, * FROM ({engine.dialect.render(sent)}) AS r) TO STDOUT (FORMAT csv, FORCE_QUOTE *)"
         )
-        with cursor.copy(statement.encode()) as copy:
+        with logged(engine.label, statement), cursor.copy(statement.encode()) as copy:
             for row in copy:
                 if file.write(row) > longest:
                     longest = len(row)

@@ -18,6 +18,7 @@ from onerow.backends.transfer import as_text, refusing_nanoseconds, refusing_nul
 from onerow.backends.warehouse.client import Address, Fault, WarehouseEngine, explained
 from onerow.core.errors import InputError, OnerowError, suggestion
 from onerow.core.locations import redacted
+from onerow.core.logs import logged
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, call, cast, node, sql
 
@@ -105,7 +106,7 @@ class RedshiftEngine(WarehouseEngine):
 
     def _send(self, cursor: Any, statement: str) -> None:
         try:
-            with self.translated():
+            with logged(self.label, statement), self.translated():
                 cursor.execute(statement)  # given no parameters, the driver leaves % alone
         except KeyboardInterrupt:
             self.close()  # the driver cannot cancel, and would take this statement's answer for the next one's

@@ -17,6 +17,7 @@ from onerow.backends.transfer import as_text
 from onerow.backends.warehouse.client import Address, Fault, WarehouseEngine, explained, typed
 from onerow.core.errors import EngineError, InputError
 from onerow.core.locations import redacted
+from onerow.core.logs import logged
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, call, cast, name, node, sql
 
@@ -75,12 +76,16 @@ class SnowflakeEngine(WarehouseEngine):
     @contextmanager
     def executed(self, statement: str) -> Iterator[Any]:
         # Given no parameters, the driver leaves % and ? alone. It cancels the query on Ctrl-C.
-        with self.translated(), self.connection.cursor() as cursor:
+        with logged(self.label, statement), self.translated(), self.connection.cursor() as cursor:
             yield cursor.execute(statement)
 
     def records(self, statement: str) -> list[dict[str, Any]]:
         """The rows of SHOW, whose columns change between releases, by lowercase name."""
-        with self.translated(), self.connection.cursor(snowflake.connector.DictCursor) as cursor:
+        with (
+            logged(self.label, statement),
+            self.translated(),
+            self.connection.cursor(snowflake.connector.DictCursor) as cursor,
+        ):
             return [{key.lower(): value for key, value in row.items()} for row in cursor.execute(statement)]
 
     def describe(self, query: Expr) -> list[Column]:

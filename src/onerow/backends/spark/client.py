@@ -20,6 +20,7 @@ from onerow.backends.spark.dialect import SPARK
 from onerow.backends.spark.types import kind_of, spelt
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import redacted, secrets_in
+from onerow.core.logs import logged
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, sql
 
@@ -89,8 +90,8 @@ class SparkEngine(Engine):
         """A query as a frame, which has yet to run; any other statement runs now."""
         if isinstance(query, exp.Table):
             query = sql("SELECT * FROM $table", table=query)
-        with self.translated():
-            return self.spark.sql(self.dialect.render(query))
+        with logged(self.label, statement := self.dialect.render(query)), self.translated():
+            return self.spark.sql(statement)
 
     def run(self, command: str, *tables: Expr) -> list[Any]:
         """A constant command that SQLGlot has no tree for, with {} for each name."""

@@ -28,6 +28,7 @@ class Spark(Dialect):
     sorts_inserts = False
     row_id_columns = ()
     nfc_function = None
+    first_row_idiom = "struct"
     primitives = "onerow.backends.spark.fingerprint:SparkPrimitives"
 
     def render(self, tree: Expr, *, pretty: bool = False) -> str:

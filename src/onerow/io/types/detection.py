@@ -153,7 +153,7 @@ class FormatDetector:
         value = next((value for value in sample if not closest.fits(value)), None) or failed[closest]
         like = [other for other in sample if closest.fits(other) and other != value]
         unlike = f" like the column's other values ({shown(like[0])})" if like else ""
-        raise self._unreadable(column, value, f"is not a {closest.meaning}{unlike}, so {option} cannot use it")
+        raise self._unreadable(column, value, f"is not a {closest.meaning}{unlike}, so {option} cannot use it", closest)
 
     def _fitting(self, sample: list[str], failed: Container[ValueFormat]) -> Iterator[ValueFormat]:
         """One at a time, since the patterns of all the date formats take long to compile."""
@@ -214,7 +214,7 @@ class FormatDetector:
         for value_format in (ValueFormat(Style.FLOAT), ValueFormat(Style.ISO_NANOSECONDS)):
             if parsed := self._values(column, sql("$value IS NOT NULL", value=self._value(column, value_format))):
                 cause = f"is not a {value_format.meaning} like {shown(parsed[0])}, so {option} cannot use it"
-                raise self._unreadable(column, sample[0], cause)
+                raise self._unreadable(column, sample[0], cause, value_format)
         return ValueFormat(Style.NUMBERED if self._is_numbered(column) else Style.TEXT)
 
     def _is_numbered(self, column: Column) -> bool:
@@ -228,11 +228,12 @@ class FormatDetector:
         query = sql(template, shape=shape, text=text, rows=self._source.rows(numbered=False))
         return bool(self._source.engine.one(query)[0])
 
-    def _unreadable(self, column: Column, value: str, cause: str) -> MisfitError:
+    def _unreadable(self, column: Column, value: str, cause: str, expected: ValueFormat | None = None) -> MisfitError:
         evidence = self._evidence(column, value)
+        may_be_time = expected is None or expected.style in (*TIMES, Style.FORMATTED_TIME)
         return MisfitError(
-            f"{evidence} {cause}. Correct the value, describe it with --date-format, or pass "
-            f"--types '{column.name}=text' to sort the column as plain text.",
+            f"{evidence} {cause}. Correct the value, {'describe it with --date-format, ' if may_be_time else ''}"
+            f"or pass --types '{column.name}=text' to treat the column as plain text.",
             evidence,
         )
 
