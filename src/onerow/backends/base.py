@@ -129,6 +129,7 @@ class Database(ABC):
     engine: Engine
     capabilities = Capabilities()
     writable = True
+    views_use_own_schema = True  # whether a bare name in `view_query` is first looked for beside the view
     shared = True  # whether other clients can write between two of our statements
 
     @abstractmethod
@@ -267,6 +268,10 @@ class Database(ABC):
     def referring_columns(self, table: exp.Table) -> set[str]:
         """The table's columns that are part of an enforced foreign key."""
         return set()
+
+    def view_query(self, view: exp.Table) -> str | None:
+        """A view's SQL, as a SELECT or as a whole CREATE VIEW. None if there is none, as for an external table."""
+        raise InputError(f"{self.engine.label}: onerow cannot read the SQL of the view {view.name} on this engine.")
 
     def make_default(self) -> None:
         """Let a user's query name this database's tables without a catalog."""

@@ -153,6 +153,11 @@ class BigQueryDatabase(SqlDatabase):
     def table_names(self, beside: exp.Table) -> list[str]:
         return self._catalog.names(beside.catalog, beside.db)
 
+    def view_query(self, view: exp.Table) -> str | None:
+        stored = self._catalog.of(view)
+        text: str | None = stored.view_query or stored.mview_query
+        return text
+
     def generated_columns(self, table: exp.Table) -> set[str]:
         return set()
 

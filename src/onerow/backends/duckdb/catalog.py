@@ -207,6 +207,10 @@ class DuckDBDatabase(SqlDatabase):
         definition.set("params", exp.IndexParameters(columns=[exp.Paren(this=entry)]))
         return [exp.Create(this=definition, kind="INDEX", unique=True)]
 
+    def view_query(self, view: exp.Table) -> str | None:
+        template = f"SELECT sql FROM duckdb_views() {_OF.replace('table_name', 'view_name')}"
+        return next((text or None for (text,) in self._about(view, template)), None)  # a registered frame has none
+
     def generated_columns(self, table: exp.Table) -> set[str]:
         template = f"SELECT column_name FROM duckdb_columns() {_OF} AND is_generated"
         return {column_name for (column_name,) in self._about(table, template)}

@@ -61,6 +61,7 @@ END"""
 class PostgresDatabase(SqlDatabase):
     row_writer = PostgresWriter
     capabilities = Capabilities(views=True, unique_indexes=True)
+    views_use_own_schema = False  # their SQL is printed for this session's search path
     engine: "PostgresEngine"
 
     def __init__(self, engine: "PostgresEngine") -> None:
@@ -209,6 +210,9 @@ class PostgresDatabase(SqlDatabase):
         query = """SELECT 1 FROM pg_class WHERE oid = %s::regclass AND pg_has_role(relowner, 'USAGE')
                    AND coalesce(reloptions::text, '') NOT LIKE '%%security_invoker%%'"""
         return self.engine.connection.info.server_version >= _FIRST_WITH_INVOKER_VIEWS and bool(self.about(view, query))
+
+    def view_query(self, view: exp.Table) -> str | None:
+        return self._names(view, "SELECT pg_get_viewdef(%s::regclass, true)")[0]
 
     def generated_columns(self, table: exp.Table) -> set[str]:
         return set(

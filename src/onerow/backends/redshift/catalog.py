@@ -53,6 +53,7 @@ class RedshiftDatabase(WarehouseDatabase):
         inheritance=False,
         owner_rights_views=False,  # policies apply to whoever queries a view
     )
+    views_use_own_schema = False  # their SQL is printed for this session's search path
     engine: "RedshiftEngine"
 
     def __init__(self, engine: "RedshiftEngine", *, allow_masked: bool = False) -> None:
@@ -84,6 +85,10 @@ class RedshiftDatabase(WarehouseDatabase):
             sides = (key.expressions, key.args["reference"].this.expressions)
             keys.append(ForeignKey((schema, child), *([part.name for part in side] for side in sides)))
         return keys
+
+    def view_query(self, view: exp.Table) -> str | None:
+        ((text,),) = self._ask(f"SELECT pg_get_viewdef({_OID}, true)", view.db, view.name)
+        return str(text)
 
     def generated_columns(self, table: exp.Table) -> set[str]:
         return {identity for (identity,) in self._ask(_IDENTITIES, table.db, table.name)}

@@ -69,6 +69,11 @@ class SnowflakeDatabase(WarehouseDatabase):
             for key, parts in keys
         ]
 
+    def view_query(self, view: exp.Table) -> str | None:
+        if text := (self._show("VIEWS", view.name, view.catalog, view.db, terse=False) or {}).get("text"):
+            return str(text)
+        raise InputError(f"{self.engine.label}: {view.name} is a secure view, whose SQL only its owner may read.")
+
     def generated_columns(self, table: exp.Table) -> set[str]:
         columns = self.engine.records(f"DESCRIBE TABLE {self._render(table)}")
         return {row["name"] for row in columns if row["kind"] != "COLUMN"}
@@ -116,11 +121,11 @@ class SnowflakeDatabase(WarehouseDatabase):
             self._known[key] = row["name"]
         return self._known.get(key)
 
-    def _show(self, what: str, wanted: str, *within: str) -> dict[str, Any] | None:
+    def _show(self, what: str, wanted: str, *within: str, terse: bool = True) -> dict[str, Any] | None:
         """The object of that exact name, else the one that the name means unquoted, else any in another case."""
         pattern = self._render(node(re.sub("[^A-Za-z0-9]", "%", wanted)))  # LIKE ignores case here
         scope = f" IN {'SCHEMA' if within[1:] else 'DATABASE'} {self._render(table(*within))}" if within else ""
-        rows = self.engine.records(f"SHOW TERSE {what} LIKE {pattern}{scope}")
+        rows = self.engine.records(f"SHOW {'TERSE ' if terse else ''}{what} LIKE {pattern}{scope}")
         matches = [row for row in rows if row["name"].upper() == wanted.upper()]
         return max(matches, key=lambda row: (row["name"] == wanted, row["name"].isupper()), default=None)
 

@@ -157,6 +157,10 @@ class SparkDatabase(Database):
         keeps_files = "iceberg" in self._catalog_of(table) and self._catalog_of(table, ".type") != "hadoop"
         self.engine.run("DROP TABLE IF EXISTS {} PURGE" if keeps_files else "DROP TABLE IF EXISTS {}", table)
 
+    def view_query(self, view: exp.Table) -> str | None:
+        texts = [row[1] for row in self.engine.run("DESCRIBE TABLE EXTENDED {}", view) if row[0] == "View Text"]
+        return texts[-1] if texts else None  # a frame's temporary view has none
+
     def generated_columns(self, table: exp.Table) -> set[str]:
         return set()
 
