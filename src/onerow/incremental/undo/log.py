@@ -34,13 +34,13 @@ class UndoLog:
         self._steps: list[Document] = list(earlier.get("steps", ()))
         self.counts: Counter[str] = Counter(earlier.get("counts", {}))
 
-    def back_up(self, rows: Expr, count: int, identity: Identity | None) -> None:
+    def back_up(self, rows: Expr, count: int, identity: Identity | None, table: Table | None = None) -> None:
         """Save rows that the plan goes on to delete. `identity` is what each of them shares with a kept row."""
-        step: Document = {"step": "delete"}
+        step: Document = {"step": "delete"} | ({"table": [table.name.db, table.name.name]} if table else {})
         if identity:
             step["key"] = [col.name for col in identity.columns]
             step |= {"normalize": sorted(identity.normalize), "blank_values": [*identity.blank_values]}
-        self._save(step, rows, count, {col.name: col.native for col in self.plan.target.schema})
+        self._save(step, rows, count, {col.name: col.native for col in (table or self.plan.target).schema})
 
     def edit(self, table: Table, rows: Expr, count: int, changed: Sequence[Column]) -> None:
         """Update the marked rows of a table, keeping their old values and enough to find them again."""

@@ -84,7 +84,7 @@ def _reverse(plan: Plan, run: Document) -> None:
             raise _refusal(plan.target, saved, "the table was emptied, replaced or rewritten after that run")
         _require_fitting(table, saved, step.get("known_by", saved.schema.names))
         if step["step"] == "delete":
-            _restore(plan, saved, step)
+            _restore(plan, table, saved, step)
         else:
             _revert(plan, table, saved, step, is_current=table.name not in touched)
         touched.append(table.name)
@@ -113,8 +113,7 @@ def _require_fitting(table: Table, saved: Table, names: list[str]) -> None:
                 raise _refusal(table, saved, f"its column {old.name!r} is now {now}, which cannot hold {shown(value)}")
 
 
-def _restore(plan: Plan, saved: Table, step: Document) -> None:
-    target = plan.target
+def _restore(plan: Plan, target: Table, saved: Table, step: Document) -> None:
     values = {
         col.name: col.ref if col in saved.schema.columns else cast(col.ref, col.native)
         for col in target.schema
