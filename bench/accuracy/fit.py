@@ -25,7 +25,7 @@ from bench.accuracy.shapes import SHAPES, shaped_table
 from bench.accuracy.tables import Row, Table, generated_table, public_tables
 from onerow.profiling.candidates import candidates
 from onerow.profiling.explanation import Explanation, names
-from onerow.profiling.features import Evidence
+from onerow.profiling.features.evidence import Evidence
 from onerow.profiling.sample import Sample
 from onerow.sqlgen.schema import Column, Kind
 

@@ -2,7 +2,7 @@
 
 import csv
 import random
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -79,3 +79,21 @@ def test_an_update_time_does_not_make_a_clean_public_table_dirty(public_data, tm
     with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([[*header, "updated_at"], *rows])
     assert onerow.scan(tmp_path / "a.csv").fix is None
+
+
+@pytest.mark.parametrize(
+    "written", [datetime.isoformat, lambda time: int(time.timestamp() * 1000)], ids=["text", "milliseconds"]
+)
+@pytest.mark.parametrize("twice_a_day", [False, True])
+def test_one_key_outside_the_sample_that_repeats_within_a_day_withholds_the_fix(
+    tmp_path, monkeypatch, written, twice_a_day
+):
+    monkeypatch.setattr("onerow.profiling.sample.MOST_ROWS", 400)
+    rng, rows = random.Random(3), []
+    for order in range(1, 3001):
+        days = sorted(rng.sample(range(9), 2 if order % 4 == 0 else 1))
+        for day, status in zip([3, 3] if twice_a_day and order == 2904 else days, ("new", "paid"), strict=False):
+            time = datetime(2026, 1, 1 + day, tzinfo=UTC) + timedelta(seconds=rng.randrange(86400))
+            rows.append((order, f"Name {order % 997}", status, written(time)))
+    result = onerow.scan(write(tmp_path / "a.csv", ("order_id,customer,status,updated_at", rows)))
+    assert (result.key, result.fix is None) == (["order_id"], twice_a_day)

@@ -1,7 +1,7 @@
 """Scores the explanations of a sample, which grows wherever the other rows prove the best one wrong."""
 
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -14,7 +14,7 @@ from onerow.profiling import sample as sampling
 from onerow.profiling.candidates import candidates
 from onerow.profiling.declared import Declared
 from onerow.profiling.explanation import Explanation, blank_rows, names
-from onerow.profiling.features import Evidence
+from onerow.profiling.features.evidence import Evidence
 from onerow.profiling.sample import Row, Sample, columns_of, hash_of
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import FILE, column, sql
@@ -31,17 +31,17 @@ class Inference:
     probabilities: dict[Explanation, float]  # the likeliest first
 
     @cached_property
-    def outcomes(self) -> Counter[tuple[int, bool]]:
-        totals = Counter[tuple[int, bool]]()
+    def outcomes(self) -> dict[tuple[int, bool], float]:
+        totals = defaultdict[tuple[int, bool], float](float)
         for explanation, probability in self.probabilities.items():
-            totals[explanation.outcome] += probability  # type: ignore[assignment]
-        return totals
+            totals[explanation.outcome] += probability
+        return dict(totals)
 
     @cached_property
     def leaders(self) -> list[Explanation]:
         """The best explanation of each outcome, the likeliest outcome first."""
         bests = {explanation.outcome: explanation for explanation in reversed(self.probabilities)}
-        return [bests[outcome] for outcome, _ in self.outcomes.most_common()]
+        return [bests[outcome] for outcome in sorted(self.outcomes, key=self.outcomes.__getitem__, reverse=True)]
 
     @property
     def best(self) -> Explanation:

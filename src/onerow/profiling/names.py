@@ -91,6 +91,11 @@ def hint_of(name: str) -> Hint | None:
     return Hint.ID if words[:1] and re.fullmatch(_WORDS[Hint.ID], words[0]) else None
 
 
+def names_validity(name: str) -> bool:
+    """Whether a column's name says that it bounds a version, and not just any period."""
+    return bool(re.search("(?i)valid|effective|_fivetran_start", name))
+
+
 def names_a_history(table: str) -> bool:
     """Whether a table's name says that it keeps old versions on purpose."""
     return any(re.fullmatch("hist(ory|ories)?|audit|(change)?logs?|scd2?|versions", word) for word in words_of(table))

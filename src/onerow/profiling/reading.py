@@ -50,7 +50,7 @@ def reading_of(inference: Inference, declared: Declared) -> Reading:
 
 def _inferred(inference: Inference) -> Reading:
     leaders, outcomes = inference.leaders, inference.outcomes
-    if outcomes[CLEAN] >= SURE_OF_CLEAN:
+    if outcomes.get(CLEAN, 0) >= SURE_OF_CLEAN:
         versions = _versions_in_key(inference.best)
         return Reading(versions or inference.best, inference.best, is_sure=versions is None)
     best = next(leader for leader in leaders if leader.outcome != CLEAN)
@@ -89,7 +89,7 @@ def _under_declared_key(inference: Inference, key: tuple[Field, ...], declared: 
         return Reading(best, best, is_sure=True, basis=declared.basis)
     # Where the data is plainly unique under a finer key, and no stamp says otherwise, a part may have been forgotten.
     is_stamped = bool(declared.stamps) or (best.stamp and best.stamp.is_named_stamp)
-    is_coarse = inference.outcomes[CLEAN] > _SURE_DESPITE_A_KEY and set(key) < set(inference.best.key)
+    is_coarse = inference.outcomes.get(CLEAN, 0) > _SURE_DESPITE_A_KEY and set(key) < set(inference.best.key)
     is_sure = bool(best.duplicates and (is_stamped or not is_coarse))
     return Reading(best, _rival(inference, best), is_sure, declared.basis)
 

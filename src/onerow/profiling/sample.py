@@ -129,7 +129,7 @@ def groups(source: Source, anchors: Sequence[Sequence[Field]]) -> list[list[Row]
     hashes = [source.engine.dialect.hashed([_loose(source, field) for field in anchor]) for anchor in anchors]
     # Blank keys share one hash, and could crowd out every other.
     picks = [
-        sql("$hash % $every = 0 AND NOT $blank", hash=hashed, every=every, blank=_is_blank(source, columns_of(anchor)))
+        sql("$hash % $every = 0 AND NOT $blank", hash=hashed, every=every, blank=is_blank(source, columns_of(anchor)))
         for hashed, anchor in zip(hashes, anchors, strict=True)
     ]
     rows = fetch(source, any_of(picks), 4 * most * len(picks), picks)
@@ -156,7 +156,7 @@ def clashing(source: Source, place: Expr, clash: Expr, key: Sequence[Column] = (
         "SELECT $place FROM $rows AS r WHERE NOT $blank GROUP BY 1 HAVING $clash ORDER BY 1 LIMIT 50",
         place=place,
         rows=source.rows(numbered=False),
-        blank=_is_blank(source, key),
+        blank=is_blank(source, key),
         clash=clash,
     )
     hashes = [value for (value,) in source.engine.fetch(query)]
@@ -172,7 +172,7 @@ def columns_of(fields: Iterable[Field | None]) -> list[Column]:
     return [field.column for field in fields if field and field.column]
 
 
-def _is_blank(source: Source, key: Sequence[Column]) -> Expr:
+def is_blank(source: Source, key: Sequence[Column]) -> Expr:
     return Identity(source.engine.dialect, tuple(key), ()).is_blank()
 
 

@@ -54,7 +54,7 @@ def read(values: Sequence[str], counts: Array, hint: Hint | None, *, leads: bool
     if (seconds := _seconds(values, looks)) is not None:
         return Trait.TIME if (seconds % DAY_SECONDS).any() else Trait.DAY, seconds
     if _all_match(r"-?(0|[1-9][0-9]{0,17})", looks) and (numbers := _parsed(values, float)) is not None:
-        return _whole_number_trait(numbers, counts, hint, leads), numbers
+        return _epoch_times(numbers, hint) or (_whole_number_trait(numbers, counts, hint, leads), numbers)
     if _all_match(_UUID, looks):
         return Trait.RANDOM, None
     if _all_match(_HASH, looks) and not _all_match("[0-9]+", looks):
@@ -66,7 +66,7 @@ def read(values: Sequence[str], counts: Array, hint: Hint | None, *, leads: bool
         if numbers is not None and hint in _NUMBERING:
             return Trait.CODE, None
         if numbers is not None:
-            return Trait.TIME if hint in _STAMPED and _is_epoch(numbers) else Trait.MEASURE, numbers
+            return _epoch_times(numbers, hint) or (Trait.MEASURE, numbers)
     return Trait.MEASURE if _is_gappy_measure(looks, hint) else _text_trait(looks), None
 
 
@@ -90,8 +90,6 @@ def _whole_number_trait(numbers: Array, counts: Array, hint: Hint | None, leads:
     low, high = numbers.min(), numbers.max()
     if hint in ADDITIVE:
         return Trait.MEASURE
-    if hint in _STAMPED and _is_epoch(numbers):
-        return Trait.TIME
     if hint in _NUMBERING:
         return Trait.SERIAL
     is_years, is_months = 1800 <= low <= high <= 2100, 190001 <= low <= high <= 210012 and (numbers % 100 <= 12).all()
@@ -140,8 +138,14 @@ def _epoch(moment: datetime) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _is_epoch(numbers: Array) -> bool:
-    return any(1e9 * unit <= numbers.min() and numbers.max() < 4e9 * unit for unit in (1, 1e3, 1e6))
+def ticks_per_second(low: float, high: float) -> int | None:
+    """If numbers in this range could be recent times since 1970, their unit."""
+    return next((ticks for ticks in (1, 10**3, 10**6) if 1e9 * ticks <= low and high < 4e9 * ticks), None)
+
+
+def _epoch_times(numbers: Array, hint: Hint | None) -> tuple[Trait, Array] | None:
+    ticks = ticks_per_second(numbers.min(), numbers.max()) if hint in _STAMPED else None
+    return (Trait.TIME, numbers / ticks) if ticks else None
 
 
 def _ungrouped(value: str, style: Style) -> float:

@@ -6,12 +6,14 @@ import numpy as np
 
 from onerow.commands.scan.case import Case
 from onerow.core.arrays import Array
+from onerow.core.errors import InputError
 from onerow.profiling.copies import Copies
 from onerow.profiling.explanation import Explanation
 from onerow.profiling.fields import Field
 from onerow.profiling.names import Hint, names_a_history
-from onerow.profiling.sample import distinct
-from onerow.profiling.traits import DAY_SECONDS, Trait
+from onerow.profiling.sample import columns_of, distinct, hash_of, is_blank
+from onerow.profiling.traits import DAY_SECONDS, Trait, ticks_per_second
+from onerow.sqlgen.trees import cast, sql
 
 _LEAST_EXPECTED = 3  # with fewer clashes expected by chance, finding none says little
 _STEADY = 0.6  # agreement beyond chance
@@ -109,9 +111,33 @@ def _is_grain(explanation: Explanation, stamp: Field) -> bool:
     in_load = sample.labels([explanation.labels, loads])
     if distinct(sample.labels([in_load, explanation.content_labels])) > distinct(in_load):
         return False
+    if by_day and not sample.whole and _differs_within_a_day(explanation, stamp):
+        return False
     expected = _pairs(_dense(explanation.labels)) * _pairs(loads) / (sample.size**2 / 2)
     is_known_load = stamp.is_load_metadata and stamp.may_be_batch
     return expected >= _LEAST_EXPECTED or (is_id or few_changes if steady else is_id and is_known_load)
+
+
+def _differs_within_a_day(explanation: Explanation, stamp: Field) -> bool:
+    """Asks all the rows, since the sample may lack the few that do."""
+    source, first = explanation.sample.source, stamp.values[0]
+    try:
+        day = source.formats.sort_values(columns_of([stamp])[0])[0]
+    except InputError:
+        return True
+    if first.replace(".", "", 1).isdigit() and (ticks := ticks_per_second(float(first), float(first))):
+        day = sql("floor($time / $day)", time=day, day=ticks * DAY_SECONDS)
+    elif stamp.trait is Trait.TIME:
+        day = cast(day, source.dialect.native("DATE"))
+    query = sql(
+        "SELECT 1 FROM $rows AS r WHERE NOT $blank GROUP BY $key, $day HAVING min($row) <> max($row) LIMIT 1",
+        rows=source.rows(numbered=False),
+        blank=is_blank(source, columns_of(explanation.key)),
+        key=hash_of(source, columns_of(explanation.key)),
+        day=day,
+        row=hash_of(source, columns_of(explanation.contents)),
+    )
+    return bool(source.engine.fetch(query))
 
 
 def _steady(explanation: Explanation) -> int:

@@ -1,6 +1,5 @@
 """Versions of one thing whose validity ranges overlap, so that a join on a date matches twice."""
 
-import re
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,6 +8,7 @@ import numpy as np
 from onerow.core.errors import InputError
 from onerow.profiling.explanation import Explanation
 from onerow.profiling.fields import Field
+from onerow.profiling.names import names_validity
 from onerow.profiling.sample import columns_of, hash_of
 from onerow.sqlgen.trees import count_if, sql
 
@@ -47,7 +47,7 @@ def overlaps_of(explanation: Explanation) -> Overlaps | None:
         rows=source.rows(numbered=False),
     )
     pairs, meeting, overlapping = source.engine.one(query) if thing else (0, 0, 0)
-    is_validity = _is_named(start) and (start in explanation.key or overlapping < pairs / 2)
+    is_validity = names_validity(start.name) and (start in explanation.key or overlapping < pairs / 2)
     is_finding = overlapping and (is_validity or meeting >= max(0.6 * pairs, 3))
     return Overlaps(thing, start, end, overlapping) if is_finding else None
 
@@ -58,8 +58,4 @@ def _is_range(start: Field, end: Field) -> bool:
     first, second = columns_of([start, end])
     meets = np.isin(end.numbers, start.numbers).mean() > 0.1
     is_later = np.mean(end.numbers < start.numbers) < 0.05
-    return bool(first.kind is second.kind and is_later and (_is_named(start) or meets))
-
-
-def _is_named(start: Field) -> bool:
-    return bool(re.search("(?i)valid|effective|_fivetran_start", start.name))
+    return bool(first.kind is second.kind and is_later and (names_validity(start.name) or meets))

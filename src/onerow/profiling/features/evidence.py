@@ -1,26 +1,20 @@
-"""What speaks for and against an explanation, as named numbers. weights.json says how much each counts."""
+"""All the features of an explanation: its key's, and how the rows of one key repeat."""
 
-from collections import Counter
-from collections.abc import Iterable
-from functools import cached_property
 from math import log, log1p, prod
-from statistics import fmean
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from onerow.profiling.copies import Copies
-from onerow.profiling.explanation import Differences, Explanation, blank_rows
+from onerow.profiling.explanation import Differences, Explanation
+from onerow.profiling.features.keys import KeyEvidence
+from onerow.profiling.features.values import Features, mean, median, under
 from onerow.profiling.fields import Field
-from onerow.profiling.names import ADDITIVE, Hint, names_a_history, words_of
+from onerow.profiling.names import ADDITIVE, Hint
 from onerow.profiling.sample import Sample, distinct, neighbours
 from onerow.profiling.traits import IDS, Trait
 
-Features: TypeAlias = dict[str, Any]  # numbers and flags
-
 _FIGURES = (Trait.MEASURE, Trait.NUMBER)
 _CATEGORIES = (Trait.LABEL, Trait.CODE, Trait.SMALL, Trait.PROSE)
-_KEY_HINTS = (Hint.SEQUENCE, Hint.PERIOD)
 
 
 class Evidence:
@@ -28,139 +22,32 @@ class Evidence:
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
-        self.columns = [field for field in sample.columns if field.cost or field.trait is Trait.MEASURE]
-        own = [f for f in self.columns if not (f.name[:1] == "_" or f.is_named_update or f.hint is Hint.BATCH)]
-        self.columns = own or self.columns
-        self._keys: dict[tuple[Field, ...], Features] = {}
+        self._keys = KeyEvidence(sample)
         self._copies: dict[tuple[Field | None, ...], Copies] = {}
 
     def of(self, explanation: Explanation) -> Features:
         if explanation.within:
-            return _under("resubmitted", self._resubmitted(explanation))
-        if explanation.key not in self._keys:
-            self._keys[explanation.key] = self._key(explanation.key)
-        features = dict(self._keys[explanation.key])
-        features |= self._needs(explanation)
+            return under("resubmitted", self._resubmitted(explanation))
+        features = self._keys.of(explanation)
         if explanation.is_unique:
             return features
         if stamp := explanation.stamp:
             kind = "loads" if stamp.may_be_batch else "versions"
             repeats = self._repeats(explanation, explanation.versions)
             described = self._stamp(explanation, stamp) | repeats
-            features |= _under("stamped", described) | _under(kind, described)
+            features |= under("stamped", described) | under(kind, described)
             if stamp.is_named_stamp or kind == "versions":
-                features |= _under("named stamp" if stamp.is_named_stamp else "unnamed versions", repeats)
+                features |= under("named stamp" if stamp.is_named_stamp else "unnamed versions", repeats)
         if explanation.conflicts.pairs:
             kind = "fan-out" if explanation.multivalued else "stamped conflicts" if stamp else "conflicts"
-            features |= _under(kind, self._conflicts(explanation))
+            features |= under(kind, self._conflicts(explanation))
         if explanation.row_ids:
-            features |= _under("row id", self._row_ids(explanation))
+            features |= under("row id", self._row_ids(explanation))
         if explanation.loose:
-            features |= _under("spellings", self._spellings(explanation))
+            features |= under("spellings", self._spellings(explanation))
         if distinct(explanation.load_labels) + explanation.conflicts.pairs < self.sample.size:
-            features |= _under("real repeats" if explanation.real_repeats else "copies", self._identical(explanation))
+            features |= under("real repeats" if explanation.real_repeats else "copies", self._identical(explanation))
         return features
-
-    def _key(self, key: tuple[Field, ...]) -> Features:
-        sample = self.sample
-        if not key:
-            return _under("no key", {
-                "always": 1,
-                "rows": _size(sample.size),
-                "has an amount": any(field.is_additive for field in self.columns),
-                "has a time": any(field.is_moment and not field.is_named_update for field in self.columns),
-            })  # fmt: skip
-        parts = Counter[str]()
-        for field in key:
-            parts.update(self._parts[field])
-        groups, last = sample.groups(key), max(field.place for field in key)
-        skipped = [field for field in self.columns if field.place < last and field not in key and field.distinct > 1]
-        shape = {
-            "always": 1,
-            "rows": _size(groups),
-            "skips nothing": not skipped,
-            "skipped columns": log1p(len(skipped)),
-            "skips an id": any(field.is_id for field in skipped),
-            "unlikely by chance": min(log1p(groups**2 / 2 * prod(field.chance for field in key)), 8) / 4,
-            "blank rows": float(blank_rows(key).mean()),
-        }
-        if len(key) == 1:
-            return _under("part", dict(parts)) | _under("single key", {**parts, **shape})
-        shape |= {
-            "parts": log(len(key)),
-            "fills its grid": min(groups / prod(field.distinct for field in key), 1),
-            "only ids and periods": all(f.is_id or f.is_moment or f.hint in _KEY_HINTS for f in key),
-            "has two times": sum(field.is_moment for field in key) > 1,
-            "a table of histories": self._is_history and any(field.is_moment for field in key),
-        }
-        return _under("part", dict(parts)) | _under("compound key", shape)
-
-    def _needs(self, explanation: Explanation) -> Features:
-        """A part that few rows need, and without which rows are near copies, may be a stamp or an edited column."""
-        sample, key, stamp = self.sample, explanation.key, explanation.stamp
-        features: Features = {}
-        for field in (field for field in key if field.is_moment or field.hint is Hint.BATCH):
-            is_spare = sample.groups(f for f in self.columns if f is not field and (f.cost or 9) < 3) == sample.size
-            features["a named stamp is in the key, needlessly"] = is_spare and field not in self.columns
-            if field in (sample.columns[0], sample.columns[-1]) and field.is_off_the_hour:
-                features["an outer time is in the key, needlessly"] = is_spare
-                features["an outer time is the whole key"] = len(key) == 1
-        if len(key) > 1:
-            batch = stamp if stamp and stamp.may_be_batch else None
-            needed = {f: 1 - sample.groups(set(key) - {f}, batch) / sample.groups(key, batch) for f in key}
-            weakest = min(reversed(key), key=needed.__getitem__)
-            rest = Explanation(sample, tuple(field for field in key if field is not weakest), stamp)
-            pairs = Differences(sample, neighbours(rest.labels), [f for f in rest.attributes if f is not weakest])
-            alike = _mean(pairs.agreement.values()) * (rest.groups < explanation.groups)
-            is_dimension = weakest.is_id or weakest.is_moment or weakest.hint in _KEY_HINTS
-            features |= {
-                "share that needs the weakest part": needed[weakest],
-                "a part is seldom needed": needed[weakest] < 0.1,
-                "a plain part is seldom needed": needed[weakest] < 0.35 and not is_dimension,
-                "a plain part is not needed within a load": bool(batch) and not (needed[weakest] or is_dimension),
-                "rows are alike without a part": alike,
-                "rows are alike without a plain part": alike * (not is_dimension),
-                "many columns are alike without a part": alike * log1p(len(pairs.agreement)),
-            }
-        return _under("needs", features)
-
-    @cached_property
-    def _is_history(self) -> bool:
-        hints = {field.hint for field in self.sample.columns if field.is_moment}
-        return names_a_history(self.sample.table_name) or {Hint.START, Hint.END} <= hints
-
-    @cached_property
-    def _parts(self) -> dict[Field, Features]:
-        sample, table = self.sample, {word.rstrip("s") for word in words_of(self.sample.table_name)}
-        rows = max(sample.groups(Explanation(sample).contents), 1)
-        firsts = {
-            "the first id": next((field for field in self.columns if field.hint is Hint.ID), None),
-            "the first time": next((field for field in self.columns if field.is_moment), None),
-        }
-
-        def described(field: Field) -> Features:
-            words, rank = words_of(field.name), sum(other.place < field.place for other in self.columns)
-            numbers = field.numbers if field.numbers is not None and not field.is_moment else np.zeros(0)
-            return {
-                "always": 1,
-                f"holds {field.trait.value}": 1,
-                f"named as {field.hint.value if field.hint else 'nothing known'}": 1,
-                "named id": words in (["id"], ["pk"], ["uuid"]),
-                "named after the table": field.hint is Hint.ID and bool(table & set(words[:-1])),
-                "is the first column": field in self.columns[:1],
-                "is the last column": field in self.columns[-1:],
-                "place": log1p(rank),
-                "search cost": field.cost or 5,
-                "has blanks": field.blank.mean() > 0.01,
-                "distinct share": min(field.distinct / rows, 1),
-                "is stored in runs": field.is_in_runs and field.distinct < rows / 2,
-                "counts without gaps": len(numbers) > 0 and np.nanmax(numbers) - np.nanmin(numbers) < field.distinct,
-                "has one width": len(set(map(len, field.values[:100]))) == 1,
-                "looks like an id": field.is_id,
-                "looks like a load time": field.is_off_the_hour and field.may_be_batch,
-            } | {name: field is first for name, first in firsts.items()}
-
-        return {field: described(field) for field in sample.columns}
 
     def _stamp(self, explanation: Explanation, stamp: Field) -> Features:
         sample, loads = self.sample, int(stamp.batch_codes.max()) + 1
@@ -184,11 +71,11 @@ class Evidence:
             "distinct values": log(loads) / 4,
             "is later than every date": bool(times and len(seconds)) and max(map(np.median, times)) < seconds.min(),
             "is the only time": not times and stamp.is_moment,
-            "ticks within an hour": stamp.may_be_batch and stamp.day_codes is None and _median(gaps, 1e9) <= 3600,
-            "ticks monthly or slower": stamp.may_be_batch and _median(gaps, 0) > 27 * 86400,
+            "ticks within an hour": stamp.may_be_batch and stamp.day_codes is None and median(gaps, 1e9) <= 3600,
+            "ticks monthly or slower": stamp.may_be_batch and median(gaps, 0) > 27 * 86400,
             "the key has a period": any(field.is_moment or field.trait is Trait.YEAR for field in explanation.key),
             "unlikely by chance": min(log1p(explanation.versions.pairs * same_load), 6) / 3,
-            "a table of histories": self._is_history,
+            "a table of histories": self._keys.is_history,
             "another stamp changes too": self._another_changes(explanation, stamp),
         }
 
@@ -200,7 +87,7 @@ class Evidence:
 
     def _repeats(self, explanation: Explanation, pairs: Differences) -> Features:
         """How alike the rows of one key are. Duplicates agree far beyond chance, even in their measures."""
-        agreement, identical = pairs.agreement, _mean(pairs.changed == 0)
+        agreement, identical = pairs.agreement, mean(pairs.changed == 0)
         figures = [value for field, value in agreement.items() if field.trait in _FIGURES]
         changing = [field for field, value in agreement.items() if value < 0.15]
         surprise = sum(value * -log(max(field.chance, 1e-3)) for field, value in agreement.items())
@@ -214,12 +101,12 @@ class Evidence:
             "all identical": identical == 1,
             "none identical": identical == 0,
             "nothing to compare": not agreement,
-            "mean agreement": _mean(agreement.values()),
+            "mean agreement": mean(agreement.values()),
             "least agreement": min(agreement.values(), default=0),
             "surprise of the agreement": log1p(surprise),
             "surprise of the identical rows": log1p(surprise) * identical,
-            "surprise of all the pairs": log1p(surprise * min(pairs.pairs, 100) * _mean(agreement.values()) ** 2) / 2,
-            "most columns agree": len(agreement) > 2 and _mean(agreement.values()) > 0.65,
+            "surprise of all the pairs": log1p(surprise * min(pairs.pairs, 100) * mean(agreement.values()) ** 2) / 2,
+            "most columns agree": len(agreement) > 2 and mean(agreement.values()) > 0.65,
             "a personal column agrees": any(
                 value > 0.6 and field.distinct > 0.7 * explanation.groups for field, value in agreement.items()
             ),
@@ -228,8 +115,8 @@ class Evidence:
             "steady columns": log1p(sum(value > 0.6 for value in agreement.values())),
             "no steady column": all(value <= 0.6 for value in agreement.values()),
             "changing columns": log1p(len(changing)),
-            "changed columns a pair": log1p(_mean(pairs.changed)),
-            "agreement of the measures": _mean(figures),
+            "changed columns a pair": log1p(mean(pairs.changed)),
+            "agreement of the measures": mean(figures),
             "no measure": not figures,
             "a measure changes": any(field.trait in _FIGURES for field in changing),
             "an id changes": any(field.is_id or field.trait in IDS for field in changing),
@@ -249,7 +136,7 @@ class Evidence:
         return features | {
             "its field is named as an id": field.hint in (Hint.ID, Hint.SEQUENCE),
             "its field holds addresses": field.is_address,
-            "its field is last": field in self.columns[-1:],
+            "its field is last": field in self._keys.columns[-1:],
             "its field's distinct share": field.distinct / self.sample.size,
             "an amount is copied": any(other.is_additive for other in explanation.conflicts.agreement),
         }
@@ -258,8 +145,8 @@ class Evidence:
         ids, stamp = explanation.row_ids, explanation.stamp
         return {
             "always": 1,
-            "is the first column": any(field in self.columns[:1] for field in ids),
-            "is among the last columns": all(field in self.columns[-3:] for field in ids),
+            "is the first column": any(field in self._keys.columns[:1] for field in ids),
+            "is among the last columns": all(field in self._keys.columns[-3:] for field in ids),
             "named as an id": any(field.hint is Hint.ID for field in ids),
             "is a counter": any(field.trait is Trait.SERIAL for field in ids),
             "stands beside the stamp": stamp and all(abs(field.place - stamp.place) == 1 for field in ids),
@@ -275,7 +162,7 @@ class Evidence:
         pairs = Differences(self.sample, (first[respelt], second[respelt]), explanation.attributes)
         return {
             "always": 1,
-            "mean agreement": _mean(pairs.agreement.values()),
+            "mean agreement": mean(pairs.agreement.values()),
             "nothing to compare": not pairs.agreement,
         }
 
@@ -308,31 +195,15 @@ class Evidence:
         assert stamp.numbers is not None
         first, second = neighbours(explanation.labels)
         gaps = np.abs(stamp.numbers[first] - stamp.numbers[second])
-        usual_gap = _median(np.diff(np.sort(stamp.numbers[~stamp.blank])), 0)
+        usual_gap = median(np.diff(np.sort(stamp.numbers[~stamp.blank])), 0)
         return {
             "always": 1,
             "pairs": min(log1p(len(gaps)), 5) / 3,
             "share of rows": len(gaps) / sample.size,
             "share of the equal rows": len(gaps) / (sample.size - sample.groups(explanation.key)),
-            "at the same instant": _mean(gaps == 0),
-            "seconds apart": log1p(_mean(gaps)) / 3,
-            "rows are seldom so close": usual_gap > 3 * _mean(gaps),
+            "at the same instant": mean(gaps == 0),
+            "seconds apart": log1p(mean(gaps)) / 3,
+            "rows are seldom so close": usual_gap > 3 * mean(gaps),
             "surprise of the agreement": log1p(sum(-log(max(field.chance, 1e-3)) for field in explanation.key)),
             "has an amount": any(field.is_additive for field in explanation.key),
         }
-
-
-def _under(topic: str, features: Features) -> Features:
-    return {f"{topic}: {name}": float(value) for name, value in features.items() if value}
-
-
-def _size(rows: int) -> float:
-    return min(log(max(rows, 1)), 7) / 4
-
-
-def _mean(values: Iterable[float]) -> float:
-    return float(values.mean()) if isinstance(values, np.ndarray) and len(values) else fmean([*values] or [0])
-
-
-def _median(values: np.ndarray, default: float) -> float:
-    return float(np.median(values)) if len(values) else default
