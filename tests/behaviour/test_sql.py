@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import jinja2
 import pytest
 
 import onerow
@@ -28,6 +29,61 @@ def test_the_view_keeps_what_dedupe_keeps(db, tmp_path):
     (view,) = onerow.sql(sample, dialect=db.name, table="t", key="id", order_by="at", drop="at").statements
     db.sql(view)
     assert bag(db.rows("t_latest")) == bag(onerow.dedupe(sample, key="id", order_by="at", drop="at").data.to_pylist())
+
+
+@pytest.mark.not_on("delta", reason="Delta has no SQL of its own")
+@pytest.mark.not_on("redshift", reason="its stand-in, PostgreSQL, lacks QUALIFY")
+@pytest.mark.parametrize("more", [{}, {"drop": "note"}, {"ignore": "note"}], ids=str)
+def test_the_plain_model_keeps_what_dedupe_keeps_and_its_tests_catch_the_rest(db, tmp_path, more):
+    sound = "id,v,note,n\na,x,,1\na,y,,2\na,y,,2\nA,z,,1\nb,p,,1\nb,q,,1\nb,r,hi,3\nb,s,,\n"
+    rule = {"key": "id", "order_by": "n", **more}
+    for name, text in [("sound", sound), ("spoilt", sound + "a,tie,,2\n\xa0,blank,,1\n")]:
+        (tmp_path / f"{name}.csv").write_text(text, encoding="utf-8")
+        onerow.load(tmp_path / f"{name}.csv", db.at(name), mode="append")
+    files = onerow.sql(tmp_path / "sound.csv", dialect=db.name, table="raw.t", dbt=True, **rule).files
+
+    def built(name, path, source):
+        query = jinja2.Template(files[path]).render(source=lambda *_: source, ref=lambda _: "model")
+        db.sql(f"CREATE TABLE {name} AS\n{query}")
+        return db.rows(name)
+
+    kept = onerow.dedupe(db.at("sound"), **rule).data.to_pylist()
+    assert bag(built("model", "models/t_latest.sql", "sound")) == bag(kept)
+    failures = {
+        (test, source): len(built(f"{test}_{source}", f"tests/t_latest_{test}.sql", source))
+        for test in ("is_unique", "no_ties", "no_blank_keys")
+        for source in ("sound", "spoilt")
+    }
+    assert {case for case, rows in failures.items() if rows} == {("no_ties", "spoilt"), ("no_blank_keys", "spoilt")}
+
+
+@pytest.mark.parametrize("dialect", [path.stem for path in GOLDEN])
+def test_a_wide_tables_model_is_short_and_visible(tmp_path, dialect):
+    (tmp_path / "a.csv").write_text(",".join(f"c{n}" for n in range(400)) + "\n" + "x,1," * 199 + "x,1\n")
+    files = onerow.sql(tmp_path / "a.csv", dialect=dialect, table="raw.t", key="c0", order_by="c1", dbt=True).files
+    assert len(files["models/t_latest.sql"].splitlines()) < 15
+    assert all(text.isascii() and text.replace("\n", "").isprintable() for text in files.values())
+
+
+def test_the_model_reads_the_source_that_the_project_declares(tmp_path):
+    (tmp_path / "dbt_project.yml").write_text("model-paths: [transform]")
+    (tmp_path / "transform" / "staging").mkdir(parents=True)
+    (tmp_path / "transform" / "staging" / "_sources.yaml").write_text(
+        """sources:
+        - {name: sales, schema: archive, tables: [{name: orders}]}
+        - {name: shop, schema: Raw, tables: [{name: shop_orders, identifier: orders}]}"""
+    )
+
+    def files(table):
+        return onerow.sql(
+            ORDERS, dialect="duckdb", table=table, dbt=True, output=tmp_path, overwrite=True, **RULE
+        ).files
+
+    assert "source('shop', 'shop_orders')" in files("raw.orders")["transform/orders_latest.sql"]
+    assert not list(tmp_path.rglob("orders_latest.yml"))
+    assert "source('onerow_orders_latest', 'rows')" in files("sales.orders")["transform/orders_latest.sql"]
+    with pytest.raises(onerow.InputError, match=r"sales\.orders and shop\.shop_orders"):
+        files("orders")
 
 
 def test_dbt_files_are_printed_or_written_and_never_replace_others(cli, tmp_path):

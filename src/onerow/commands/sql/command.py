@@ -10,14 +10,14 @@ from sqlglot import exp
 
 from onerow.backends.registry import dialect_of
 from onerow.backends.session import Session
-from onerow.commands.sql import dbt
-from onerow.core.errors import InputError
+from onerow.commands.sql import dbt_model
+from onerow.core.errors import InputError, counted
 from onerow.core.locations import table_location
 from onerow.core.options import KeyOptions, Names, OrderOptions, Place, SourceOptions, flag, validated
 from onerow.core.results import Result
 from onerow.io.sources import Source, open_source
 from onerow.io.types.inference import infer_types
-from onerow.rules.classify import Rule
+from onerow.rules.classify import Rule, classify, tally
 from onerow.rules.identity import Identity, IdentityOptions, Order, directions
 from onerow.rules.survivorship import Merge, kept_columns
 from onerow.sqlgen.dialect import Dialect
@@ -35,7 +35,7 @@ class SqlOptions(KeyOptions, OrderOptions, SourceOptions, total=False):
     table: Annotated[str, "NAME", "the warehouse table that has the source's columns, as in sales.orders"]
     view: Annotated[str, "NAME", "what to call the view or the model (default: the table's name and _latest)"]
     drop: Annotated[Names, "COLS", "columns to leave out of the view; * is a wildcard"]
-    dbt: Annotated[bool, "", "give a dbt model, its source and its uniqueness test"]
+    dbt: Annotated[bool, "", "give a dbt model with its tests"]
     output: Annotated[Place, "FOLDER", "with --dbt: write the files into this dbt project"]
     overwrite: Annotated[bool, "", "replace files that exist there"]
 
@@ -53,7 +53,7 @@ class SqlResult(Result):
     def lines(self) -> Iterator[str]:
         if self.output is not None:
             yield from (f"Wrote {Path(self.output, path)}." for path in self.files)
-            yield f"Build and test it with: dbt build --select {self.view}"
+            yield f"Build and test it with: dbt build --select +{self.view}"
         elif self.files:
             yield "Add -o FOLDER to write these files into a dbt project."
 
@@ -75,14 +75,12 @@ def sql(source: object, /, **options: Unpack[SqlOptions]) -> SqlResult:
         raise InputError(f"--view {view.name!r}: that is the table's name. Give another.")
     rule_options = cast(IdentityOptions, options)
     with Session(options) as session:
-        shaped = _shaped(
-            open_source(source, session), dialect, dbt.RELATION if options.get("dbt") else stored, rule_options
-        )
+        sample = open_source(source, session)
+        shaped = _shaped(sample, dialect, dbt_model.SOURCE if options.get("dbt") else stored, rule_options)
         rule, columns = Rule.of(shaped, rule_options), kept_columns(shaped.schema, options.get("drop"))
         identity, order = rule.identity, rule.order
         if rule.can_tie and not order.terms:
             raise InputError("A table's rows have no order, so nothing says which of a key's to keep. Add --order-by.")
-        query = Merge(rule).view_query(shaped.rows(), columns)
         result = SqlResult(
             dialect=options["dialect"],
             table=options["table"],
@@ -92,13 +90,17 @@ def sql(source: object, /, **options: Unpack[SqlOptions]) -> SqlResult:
             warnings=session.warnings,
         )
         if not options.get("dbt"):
+            query = Merge(rule).view_query(shaped.rows(), columns)
             result.statements = [dialect.render(create_view(view, query, replace=True), pretty=True)]
             return result
-        parts = _tested(identity, columns)
-        result.files = dbt.model_files(view_name, stored, query, parts, dialect)
+        from onerow.commands.sql.dbt_files import project_files
+
+        project = Path(options.get("output", ".")).expanduser()
+        model, tests = _dbt_queries(rule, shaped, columns, sample, options)
+        result.files = project_files(project, view_name, stored, model, tests, dialect)
         if "output" in options:
             result.output = str(options["output"])
-            _write(result.files, Path(options["output"]).expanduser(), overwrite=bool(options.get("overwrite")))
+            _write(result.files, project, overwrite=bool(options.get("overwrite")))
         else:
             result.statements = [f"==> {path} <==\n{text}" for path, text in result.files.items()]
         return result
@@ -109,7 +111,7 @@ def _require_coherent(options: SqlOptions) -> None:
         raise InputError(f"sql needs {' and '.join(missing)}, as in --dialect bigquery --table sales.orders.")
     if "output" in options and not options.get("dbt"):
         raise InputError("-o is for the files of --dbt. To save the view, redirect standard output.")
-    if "error" in (options.get("on_tie"), options.get("blank_keys")):
+    if "error" in (options.get("on_tie"), options.get("blank_keys")) and not options.get("dbt"):
         raise InputError("A view cannot stop on a tie or a blank key. Drop that option, and run onerow check.")
     if "where" in options:
         raise InputError("--where cannot be checked with no connection. Filter the view, or use dedupe --view.")
@@ -152,14 +154,29 @@ def _require_same_order(sample: Source, shaped: Source, col: Column) -> None:
         )
 
 
-def _tested(identity: Identity, kept: Schema) -> list[exp.Expr]:
-    """The values that must be unique in the model."""
-    needed = identity.columns + (identity.compared if identity.blank_keys == "keep" else ())
-    if dropped := [col.name for col in needed if col not in kept]:
-        raise InputError(
-            f"--drop {dropped[0]}: the test needs that column to tell rows apart. Keep it, or also give it to --ignore."
+def _dbt_queries(
+    rule: Rule, shaped: Source, columns: Schema, sample: Source, options: SqlOptions
+) -> tuple[dbt_model.Query, dict[str, dbt_model.Query]]:
+    """The plain model if the sample bears out what it assumes, and otherwise the view. Each comes with its tests."""
+    if rule.identity.key and rule.identity.blank_keys != "merge":
+        on_sample = classify(sample.rows(), Rule.of(sample, cast(IdentityOptions, options)), [])
+        _, _, ties, blanks = sample.engine.one(tally(on_sample))
+        ties_refused, blanks_refused = rule.order.refuse_ties, rule.identity.blank_keys == "error"
+        if (ties_refused or not ties) and (blanks_refused or not blanks):
+            tests = {"is_unique": dbt_model.uniqueness(rule.identity, columns, blanks=False)}
+            return dbt_model.plain_model(rule, shaped.schema, columns), tests | dbt_model.assumptions(
+                rule, shaped.schema
+            )
+        causes = [counted(count, noun) for count, noun in ((ties, "tie"), (blanks, "blank key")) if count]
+        sample.session.warn(
+            f"{sample.label} has {' and '.join(causes)}, so the model lists every column. For the short one, "
+            "add an --order-by column that settles the ties, or use a sample that has no blank keys."
         )
-    return identity.parts()
+    tests = {"is_unique": dbt_model.uniqueness(rule.identity, columns, blanks=True)}
+    if "error" in (options.get("on_tie"), options.get("blank_keys")):
+        wanted = {"no_ties": rule.order.refuse_ties, "no_blank_keys": rule.identity.blank_keys == "error"}
+        tests |= {name: test for name, test in dbt_model.assumptions(rule, shaped.schema).items() if wanted[name]}
+    return dbt_model.Query(dbt_model.purpose(rule), Merge(rule).view_query(shaped.rows(), columns)), tests
 
 
 def _write(files: dict[str, str], project: Path, *, overwrite: bool) -> None:
