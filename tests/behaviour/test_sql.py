@@ -43,8 +43,10 @@ def test_the_plain_model_keeps_what_dedupe_keeps_and_its_tests_catch_the_rest(db
     files = onerow.sql(tmp_path / "sound.csv", dialect=db.name, table="raw.t", dbt=True, **rule).files
 
     def built(name, path, source):
-        query = jinja2.Template(files[path]).render(source=lambda *_: source, ref=lambda _: "model")
-        db.sql(f"CREATE TABLE {name} AS\n{query}")
+        full = db.path if db.name == "bigquery" else str
+        query = jinja2.Template(files[path]).render(source=lambda *_: full(source), ref=lambda _: full("model"))
+        send = db.spark.sql if db.name == "spark" else db.sql  # whose `sql` takes DuckDB's syntax
+        send(f"CREATE TABLE {full(name)} AS\n{query}")
         return db.rows(name)
 
     kept = onerow.dedupe(db.at("sound"), **rule).data.to_pylist()

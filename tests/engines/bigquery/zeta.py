@@ -65,6 +65,7 @@ def _language():
     return settings.LanguageOptionsProto(
         product_mode=options.PRODUCT_EXTERNAL,
         enabled_language_features=[options.LanguageFeature.Value(f"FEATURE_{name}") for name in FEATURES],
+        reserved_keywords=["QUALIFY"],  # as in BigQuery, where it therefore needs no WHERE
     )
 
 
