@@ -1,7 +1,7 @@
 """What commands ask of a backend: an `Engine` that runs queries, and a `Database` of stored tables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -73,6 +73,14 @@ class Engine(ABC):
     def uncached(self, rows: int) -> AbstractContextManager[None]:
         """A hint that the block joins this many narrow rows with a large table that is not worth caching."""
         return nullcontext()
+
+    def isolated(self) -> AbstractContextManager[None]:
+        """A block of queries whose failure must not spoil those that follow."""
+        return nullcontext()
+
+    def require_affordable(self, queries: Iterable[Expr]) -> None:
+        """An engine that charges by the byte refuses here if the queries together would exceed --max-bytes."""
+        return
 
     def own_frame(self, query: Expr) -> Any:
         """A query's rows as the engine's own kind of frame, if the caller works with those; else None."""
@@ -261,8 +269,19 @@ class Database(ABC):
         """The column by which the engine skips partitions, if it does so only for a range of constants."""
         return None
 
+    def schemas(self, catalog: str | None = None) -> list[exp.Table]:
+        """Those of a catalog, by default the connection's, each with the parts that its tables' names start with."""
+        return []
+
+    def whole_tables(self, beside: exp.Table) -> list[str]:
+        """`table_names`, less the tables that are partitions of another."""
+        return self.table_names(beside)
+
     def declared_keys(self, table: exp.Table) -> list[list[str]]:
-        """The sets of columns that the engine keeps unique in the whole table, the primary key first."""
+        """The sets of columns that are declared unique in the whole table, the primary key first.
+
+        They are enforced only if the engine has `unique_indexes`.
+        """
         return []
 
     def referring_columns(self, table: exp.Table) -> set[str]:

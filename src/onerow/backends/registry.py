@@ -39,7 +39,7 @@ DIALECTS = {name.lower(): name for name in ("DuckDB", "Postgres", "BigQuery", "S
 def open_database(location: TableLocation, session: "Session", *, write: bool) -> "Database":
     known = session.databases.get(location.address)
     if known is None or (write and not known.writable):
-        session.hiders.append(location.hide)
+        session.hide(location.hide)
         known = session.databases[location.address] = _open(location, session, write)
     return known
 

@@ -1,5 +1,7 @@
 """What one run of a command holds open: scratch space, the embedded engine, progress and warnings."""
 
+import copy
+import logging
 import sys
 import tempfile
 from collections.abc import Callable
@@ -12,6 +14,7 @@ from onerow.backends.base import Database, Engine
 from onerow.backends.duckdb.client import DuckDBEngine, UnreadableFileError
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.inputs import InputFiles
+from onerow.core.logs import LOGGER
 from onerow.core.options import SourceOptions, byte_size
 from onerow.core.progress import Progress
 from onerow.sqlgen.trees import Expr
@@ -29,7 +32,7 @@ class Session:
         self.warnings: list[str] = []
         self.diagnoses: list[Callable[[], object]] = []  # each raises an error that names a file's fault
         self.databases: dict[str, Database] = {}  # by address
-        self.hiders: list[Callable[[str], str]] = []  # each takes a named connection's secrets out of a message
+        self._hiders: list[Callable[[str], str]] = []
         self.inputs = InputFiles()
         self.cleanup = ExitStack()
         self.progress = Progress()
@@ -45,10 +48,31 @@ class Session:
                 for diagnose in self.diagnoses:
                     diagnose()
         if isinstance(error, OnerowError):
-            for hide in self.hiders:
-                error.args = (hide(str(error)),)
+            self.hidden(error)
         if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
             raise disk_error(error, error.filename or tempfile.gettempdir()) from error
+
+    def part(self) -> "Session":
+        """For one of many tables: the same connections, with options and warnings of its own."""
+        part = copy.copy(self)
+        part.options, part.warnings = self.options.copy(), []
+        return part
+
+    def hide(self, hide: Callable[[str], str]) -> None:
+        """Take a connection's secrets out of this run's errors and log."""
+
+        def masked(record: logging.LogRecord) -> bool:
+            record.msg, record.args = hide(record.getMessage()), ()
+            return True
+
+        self._hiders.append(hide)
+        LOGGER.addFilter(masked)
+        self.cleanup.callback(LOGGER.removeFilter, masked)
+
+    def hidden(self, error: OnerowError) -> OnerowError:
+        for hide in self._hiders:
+            error.args = (hide(str(error)),)
+        return error
 
     @cached_property
     def scratch(self) -> Path:

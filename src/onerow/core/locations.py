@@ -5,10 +5,14 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from onerow.core.errors import InputError
 from onerow.core.formats import Format
 from onerow.core.passwords import SCHEME, SECRET_PARAMETER, USER
+
+if TYPE_CHECKING:
+    from onerow.core.config.dbt import DbtProject
 
 DUCKDB_SUFFIXES = (".duckdb", ".ddb", ".db")
 CALLERS = "connection"  # the scheme of a table on the `connection` option
@@ -27,6 +31,7 @@ class TableLocation:
     path: tuple[str, ...]  # the table's name, after its schema and catalog if given; empty for a database
     connection: str = ""  # its name in onerow.toml, which is shown in place of the address
     hide: Callable[[str], str] = field(default=str, repr=False, compare=False)  # masks the values of its ${VARIABLES}
+    dbt: "DbtProject | None" = None  # whose profile gave the address
 
     @property
     def database(self) -> str:
@@ -37,14 +42,17 @@ class TableLocation:
         """The location as a user would type it, without any password."""
         if self.scheme == DELTA:
             return self.database
-        quoted = ['"' + part.replace('"', '""') + '"' if set(part) & set('.":') else part for part in self.path]
-        return "::".join(filter(None, [self.database, ".".join(quoted)]))
+        return "::".join(filter(None, [self.database, self.table_name]))
+
+    @property
+    def table_name(self) -> str:
+        return ".".join('"' + part.replace('"', '""') + '"' if set(part) & set('.":') else part for part in self.path)
 
 
 def table_location(place: object, *, connected: bool = False) -> TableLocation | None:
     """`connected` says that the caller gave a connection, on which a plain name is a table."""
     if not isinstance(place, str | os.PathLike):
-        return None
+        return place if isinstance(place, TableLocation) else None
     text = os.fspath(place)
     if "\0" in text:
         raise InputError(f"{redacted(text)!r} holds a NUL character, which no path or address can. Remove it.")

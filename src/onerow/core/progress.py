@@ -17,6 +17,7 @@ class Progress:
     def __init__(self) -> None:
         self._label, self._start = "Reading", perf_counter()
         self._fraction: Callable[[], float | None] = lambda: None
+        self._has_items = False
         self._finished = threading.Event()
         self._painter = threading.Thread(target=self._paint, daemon=True)
         self.visible = sys.stderr is not None and sys.stderr.isatty() and not LOGGER.isEnabledFor(logging.INFO)
@@ -24,9 +25,17 @@ class Progress:
             self._painter.start()
 
     def step(self, label: str, fraction: Callable[[], float | None] = lambda: None) -> None:
+        if self._has_items:
+            return
         if label != self._label:
             LOGGER.info("%s (at %.2f s)", label, perf_counter() - self._start)
         self._label, self._fraction = label, fraction
+
+    def item(self, name: str, done: int, total: int) -> None:
+        """Start on one of many tables. The bar then follows those, and not the steps within each."""
+        self._has_items = False
+        self.step(f"{done + 1} of {total}: {name}", lambda: done / total)
+        self._has_items = True
 
     def close(self) -> None:
         LOGGER.info("Ended after %.2f s", perf_counter() - self._start)

@@ -25,6 +25,7 @@ from onerow.sqlgen.trees import FILE, POSITION, Expr, all_of, column, sql
 if TYPE_CHECKING:
     from onerow.backends.table import Table
     from onerow.io.frames.frame import Frame
+    from onerow.io.keys import DeclaredKey
 
 # Below these sizes, loading Arrow and NumPy costs more than they save.
 LARGE_BYTES = 16_000_000
@@ -81,6 +82,7 @@ class Source:
         self.streaming = files is not None and not staged  # each query reads the files again
         self.uncompared = uncompared  # columns that two duplicate rows may differ in, as if given to --ignore
         self.where: Expr | None = None
+        self.keys: Sequence[DeclaredKey] | None = None  # if they were looked up already, along with dbt's
         self.formats = FormatDetector(self, session.options)
         self.retyped: list[str] = []  # the columns whose values --types changed, and which cannot be copied as stored
         self._conversions: list[Expr] = []  # every column, if any is retyped

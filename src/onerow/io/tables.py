@@ -21,9 +21,14 @@ def table_source(table: Table) -> Source:
     return Source(table.session, table.engine, table.schema, table.name, table=table)
 
 
-def open_table_source(location: TableLocation, session: Session) -> Source:
+def require_database(location: TableLocation) -> None:
     if location.scheme == "duckdb" and not Path(location.address).expanduser().exists():
-        raise InputError(f"{location.database}: no such database. Check the path.")
+        way_out = "Run `dbt build` with a profile whose path is a file" if location.dbt else "Check the path"
+        raise InputError(f"{location.database}: no such database. {way_out}.")
+
+
+def open_table_source(location: TableLocation, session: Session) -> Source:
+    require_database(location)
     if "query" not in session.options:
         source = table_source(open_table(location, session, write=False))
         require_usable_names(source.schema.names, source.label)

@@ -1,26 +1,22 @@
-"""What is known of a source without reading its rows: from the user, from its catalog, and from onerow's own state."""
+"""What is known of a source without reading its rows: from the user, dbt, its catalog, and onerow's own state."""
 
 from dataclasses import dataclass, field
 
-from onerow.backends.state import SETTINGS, State
+from onerow.io.keys import broken_first, keys_of
 from onerow.io.sources import Source
 from onerow.profiling.names import Hint
 from onerow.rules.identity import IdentityOptions, Order
-from onerow.rules.timeline import VALID_FROM
 from onerow.sqlgen.schema import Column
 
 
 @dataclass(frozen=True)
 class Declared:
-    key: tuple[Column, ...] = ()  # given, or remembered from the table's loads
+    key: tuple[Column, ...] = ()  # given, or declared by something that does not enforce it
     is_given: bool = False
     unique: tuple[Column, ...] = ()  # the primary key, or else a unique index
     stamps: tuple[str, ...] = ()  # the names of the order column and the batch column
     hints: dict[str, Hint] = field(default_factory=dict)  # these outrank what a name suggests
-
-    @property
-    def basis(self) -> str:
-        return "You gave this key" if self.is_given else "The table was loaded with this key"
+    basis: str = "You gave this key"
 
     @classmethod
     def of(cls, source: Source, given: IdentityOptions) -> "Declared":
@@ -32,9 +28,9 @@ class Declared:
         hints = dict.fromkeys(order, Hint.UPDATE) | dict.fromkeys(batch, Hint.TOOL_STAMP)
         if table is None:
             return cls(key, "key" in given, (), (*order, *batch), hints)
-        remembered = schema.split(State(table).get(SETTINGS).get("options", {}).get("key"))
-        if not key and remembered and all(map(schema.get, remembered)):
-            key = schema.pick([*remembered, *([VALID_FROM] if schema.get(VALID_FROM) else [])], "the key")
-        unique = next(iter(table.database.declared_keys(table.name)), [])
         hints |= dict.fromkeys(table.database.referring_columns(table.name), Hint.ID)
-        return cls(key, "key" in given, schema.pick(unique, "the primary key"), (*order, *batch), hints)
+        keys = broken_first(source, keys_of(table)) if source.keys is None else source.keys
+        unique = schema.pick(next((known.columns for known in keys if known.is_enforced), ()), "the primary key")
+        if not key and keys and not keys[0].is_enforced:
+            return cls(schema.pick(keys[0].columns, "the key"), False, unique, (*order, *batch), hints, keys[0].basis)
+        return cls(key, "key" in given, unique, (*order, *batch), hints)

@@ -36,6 +36,9 @@ class Api:
                 return self.jobs[job]
             case ["queries", job]:
                 return self._page(job, parameters)
+            case ["datasets"]:
+                names = sorted(name for owner, name in warehouse.datasets if owner == project)
+                return {"datasets": [{"datasetReference": {"projectId": project, "datasetId": name}} for name in names]}
             case ["datasets", dataset, *inner] if (project, dataset) in warehouse.datasets:
                 return self._metadata((project, dataset), inner)
         raise RefusalError(f"Not found: {'/'.join(rest)}", "notFound", 404)

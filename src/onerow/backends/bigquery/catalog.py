@@ -150,6 +150,15 @@ class BigQueryDatabase(SqlDatabase):
             jobs.location = home.location
         return Stored(name, None if stored is None else "table" if stored.table_type == "TABLE" else "view")
 
+    def schemas(self, catalog: str | None = None) -> list[exp.Table]:
+        jobs = self.engine.jobs
+        with jobs.translated():
+            return [table(item.project, item.dataset_id) for item in jobs.client.list_datasets(catalog, retry=BRIEFLY)]
+
+    def declared_keys(self, table: exp.Table) -> list[list[str]]:
+        constraints = self._catalog.of(table).table_constraints
+        return [list(constraints.primary_key.columns)] if constraints and constraints.primary_key else []
+
     def table_names(self, beside: exp.Table) -> list[str]:
         return self._catalog.names(beside.catalog, beside.db)
 

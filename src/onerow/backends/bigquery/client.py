@@ -1,6 +1,6 @@
 """BigQuery, through Google's client."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
@@ -49,6 +49,9 @@ class BigQueryEngine(Engine):
             read = text if costly is statement else self.dialect.render(costly)
             self.jobs.estimate(read, announce=not own or bool(costly.find(exp.Var)))
         return text
+
+    def require_affordable(self, queries: Iterable[Expr]) -> None:
+        self.jobs.require_affordable(map(self.dialect.render, queries))
 
     def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
         job = self.run(query)
@@ -115,16 +118,16 @@ def _repeatable(statement: Expr) -> Expr:
 def connect(address: str, session: Session, *, write: bool) -> Database:
     url, label = urlsplit(address), redacted(address)
     settings = dict(parse_qsl(url.query))
-    endpoint, location = settings.pop("endpoint", None), settings.pop("location", None)
+    endpoint, location, keyfile = (settings.pop(name, None) for name in ("endpoint", "location", "keyfile"))
     if settings or not url.netloc or "@" in url.netloc or url.path.strip("/"):
         raise InputError(
-            f"{label}: write bigquery://PROJECT::dataset.table. After the project, ?location= and ?endpoint= are "
-            "allowed; credentials come from GOOGLE_APPLICATION_CREDENTIALS or gcloud."
+            f"{label}: write bigquery://PROJECT::dataset.table. After the project, ?location=, ?endpoint= and "
+            "?keyfile= are allowed; other credentials come from GOOGLE_APPLICATION_CREDENTIALS or gcloud."
         )
     with translated(label):
         # No token is sent in the clear.
         is_emulator = endpoint is not None and endpoint.startswith("http://")
-        credentials = AnonymousCredentials() if is_emulator else google.auth.default(bigquery.Client.SCOPE)[0]
+        credentials = AnonymousCredentials() if is_emulator else _credentials(keyfile)
         client = bigquery.Client(url.netloc, credentials, location=location, client_options={"api_endpoint": endpoint})
     session.cleanup.callback(client.close)
     engine = BigQueryEngine(client, session, label)
@@ -137,6 +140,11 @@ def borrow(connection: object, session: Session) -> Database:
     if not isinstance(connection, bigquery.Client):
         raise InputError(f"onerow cannot use a {type(connection).__name__}. Pass a google.cloud.bigquery.Client.")
     return BigQueryDatabase(BigQueryEngine(connection, session, f"bigquery://{connection.project}"))
+
+
+def _credentials(keyfile: str | None) -> object:
+    scopes = bigquery.Client.SCOPE
+    return (google.auth.load_credentials_from_file(keyfile, scopes) if keyfile else google.auth.default(scopes))[0]
 
 
 def _storage_client(credentials: object) -> Any:

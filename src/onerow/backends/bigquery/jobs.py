@@ -5,7 +5,8 @@ https://cloud.google.com/bigquery/docs/sessions-intro
 """
 
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,21 @@ class Jobs:
         if announce and self._estimated > 2 * self._announced:
             print(f"{self.label}: an estimated {total} read with the next step (limit {limit}).", file=sys.stderr)
             self._announced = self._estimated
+
+    def require_affordable(self, statements: Iterable[str]) -> None:
+        """Estimate a whole run. Its statements are still counted as they run, since a scan may need more of them."""
+        size = self._estimated
+        for statement, times in Counter(statements).items():
+            with suppress(InputError):  # it will fail again when it is run, at no cost
+                size += times * (self.dry_run(statement).total_bytes_processed or 0)
+        total, limit = size_text(size), size_text(self._max_bytes)
+        if size > self._max_bytes:
+            raise InputError(
+                f"{self.label}: these tables come to an estimated {total} read, over the limit of {limit}. None was "
+                "read. Name fewer, as in ::sales.*, or raise --max-bytes."
+            )
+        print(f"{self.label}: an estimated {total} read for all the tables (limit {limit}).", file=sys.stderr)
+        self._announced = size
 
     def run(self, statement: str) -> bigquery.QueryJob:
         """Returns the finished job."""

@@ -102,6 +102,10 @@ class DuckDBDatabase(SqlDatabase):
             return Stored(table(*parts), "view" if kind == "VIEW" else "table")
         return Stored(table(catalog, schema, wanted), None)
 
+    def schemas(self, catalog: str | None = None) -> list[exp.Table]:
+        template = "SELECT database_name, schema_name FROM duckdb_schemas() WHERE lower(database_name) = lower($name)"
+        return [table(*parts) for parts in self.engine.fetch(sql(template, name=catalog or self.catalog))]
+
     def table_names(self, beside: exp.Table) -> list[str]:
         template = """SELECT table_name FROM system.information_schema.tables
                       WHERE table_catalog = $catalog AND table_schema = $schema ORDER BY 1"""

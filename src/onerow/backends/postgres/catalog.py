@@ -32,6 +32,8 @@ ORDER BY c.relname = %s DESC, c.relname = lower(c.relname) DESC"""
 _SCHEMA = """
 SELECT coalesce((SELECT nspname FROM pg_namespace WHERE lower(nspname) = lower(%s) ORDER BY nspname = %s DESC LIMIT 1),
                 %s, current_schema(), 'public'), current_database()"""
+_IN_SCHEMA = """SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                WHERE nspname = %s AND relkind IN ('r', 'p', 'f', 'v', 'm')"""
 _NAMES = """ARRAY(SELECT attname::text FROM unnest({}) WITH ORDINALITY AS u(number, n)
                   JOIN pg_attribute ON attrelid = {} AND attnum = number ORDER BY n)"""
 _FOREIGN_KEYS = f"""{FAMILY}
@@ -76,10 +78,18 @@ class PostgresDatabase(SqlDatabase):
             return Stored(table(*parts), "view" if kind in "vm" else "table")
         return Stored(table(schema, wanted), None)
 
-    def table_names(self, beside: exp.Table) -> list[str]:
-        query = """SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-                   WHERE nspname = %s AND relkind IN ('r', 'p', 'f', 'v', 'm') ORDER BY 1"""
+    def schemas(self, catalog: str | None = None) -> list[exp.Table]:
+        query = "SELECT nspname FROM pg_namespace WHERE current_database() = coalesce(%s, current_database())"
+        return [table(schema) for (schema,) in self.engine.run(query, [catalog])]
+
+    def whole_tables(self, beside: exp.Table) -> list[str]:
+        """Nor those that an extension brought, such as pg_stat_statements."""
+        query = f"""{_IN_SCHEMA} AND NOT relispartition AND NOT EXISTS (
+                    SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')"""
         return [table_name for (table_name,) in self.engine.run(query, [beside.db])]
+
+    def table_names(self, beside: exp.Table) -> list[str]:
+        return [table_name for (table_name,) in self.engine.run(f"{_IN_SCHEMA} ORDER BY 1", [beside.db])]
 
     def foreign_keys(self, table: exp.Table) -> list[ForeignKey]:
         keys = self.about(table, _FOREIGN_KEYS)

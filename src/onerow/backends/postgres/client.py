@@ -134,6 +134,9 @@ class PostgresEngine(Engine):
         with self.savepoint() if self._in_transaction else self.translated():
             yield
 
+    def isolated(self) -> AbstractContextManager[None]:
+        return self.savepoint() if self._in_transaction else nullcontext()
+
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         with self.translated(), self.connection.transaction():

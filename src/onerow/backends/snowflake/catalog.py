@@ -52,6 +52,19 @@ class SnowflakeDatabase(WarehouseDatabase):
             return Stored(table(database, known_schema, row["name"]), "view" if "VIEW" in row["kind"] else "table")
         return Stored(table(database, known_schema or stored_name(schema), stored_name(wanted)), None)
 
+    def schemas(self, catalog: str | None = None) -> list[exp.Table]:
+        database = self.find([*filter(None, [catalog]), "PUBLIC", HELPER_PREFIX]).table.catalog
+        rows = self.engine.records(f"SHOW TERSE SCHEMAS IN DATABASE {self._render(table(database))}")
+        return [table(database, row["name"]) for row in rows]
+
+    def declared_keys(self, table: exp.Table) -> list[list[str]]:
+        keys: dict[str, list[str]] = {}
+        for kind in ("PRIMARY", "UNIQUE"):
+            rows = self.engine.records(f"SHOW {kind} KEYS IN TABLE {self._render(table)}")
+            for row in sorted(rows, key=lambda row: int(row["key_sequence"])):
+                keys.setdefault(row["constraint_name"], []).append(row["column_name"])
+        return list(keys.values())
+
     def table_names(self, beside: exp.Table) -> list[str]:
         if not self.has_schema(beside):
             return []

@@ -70,6 +70,16 @@ class SparkDatabase(Database):
                     return Stored(trees.table(*([] if row.isTemporary else schema), row.viewName), "view")
         return Stored(table, None)
 
+    def schemas(self, catalog: str | None = None) -> list[exp.Table]:
+        within = catalog or self._current[0]
+        # A name that needs quotes is listed with them.
+        listed = self.engine.run("SHOW SCHEMAS IN {}", trees.table(within))
+        return [trees.table(within, row[0].strip("`")) for row in listed]
+
+    def whole_tables(self, beside: exp.Table) -> list[str]:
+        views = [row.viewName for row in self._listed("VIEWS", beside) if not row.isTemporary]
+        return sorted({*self.table_names(beside), *views})
+
     def table_names(self, beside: exp.Table) -> list[str]:
         if (schema := _schema_of(beside)) not in self._names:
             self._names[schema] = [row.tableName for row in self._listed("TABLES", beside) if not row.isTemporary]

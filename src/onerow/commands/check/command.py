@@ -1,14 +1,16 @@
 """The pipeline gate: does any key or row repeat?"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Annotated, Unpack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from onerow.backends.session import Session
 from onerow.core.errors import counted, listed
-from onerow.core.options import BatchOptions, KeyOptions, SourceOptions, share, validated
+from onerow.core.options import BatchOptions, KeyOptions, Place, SourceOptions, share, validated
+from onerow.core.report_files import report_path
 from onerow.core.results import Group, Result
 from onerow.core.terminal import blank_key_lines, group_lines, percent
+from onerow.io.many.find import ManyOptions, find_tables
 from onerow.io.sources import Source, open_source
 from onerow.ranking import evidence
 from onerow.ranking.groups import DuplicateGroups
@@ -16,25 +18,31 @@ from onerow.rules import repeats
 from onerow.rules.classify import Rule
 from onerow.sqlgen.trees import Expr, sql
 
+if TYPE_CHECKING:
+    from onerow.commands.check.many import TableCheck
 
-class CheckOptions(KeyOptions, BatchOptions, SourceOptions, total=False):
+
+class CheckOptions(KeyOptions, BatchOptions, SourceOptions, ManyOptions, total=False):
     """Checking"""
 
     max_rate: Annotated[str | float, "RATE", "pass if at most this share of the rows are duplicates, as in 0.1%"]
+    junit: Annotated[Place, "FILE", "also write JUnit XML, with one test case for each table"]
 
 
 @dataclass(kw_only=True)
 class CheckResult(Result):
     passed: bool
-    rows: int
-    duplicates: int  # rows beyond the first of each identity
-    repeated_keys: int
-    rate: float
-    max_rate: float
-    blank_keys: int
-    key: list[str]
-    samples: list[Group]
+    rows: int = 0
+    duplicates: int = 0  # rows beyond the first of each identity
+    repeated_keys: int = 0
+    rate: float = 0.0
+    max_rate: float = 0.0
+    blank_keys: int = 0
+    key: list[str] = field(default_factory=list)
+    basis: str | None = None  # who vouches for the key, unless it was given
+    samples: list[Group] = field(default_factory=list)
     source: str
+    tables: "list[TableCheck]" = field(default_factory=list)  # if the source names many
 
     @property
     def exit_code(self) -> int:
@@ -59,34 +67,59 @@ class CheckResult(Result):
 def check(source: object, /, **options: Unpack[CheckOptions]) -> CheckResult:
     """Fail, with counts and sample keys, if any key or row repeats.
 
+    Given a database, a pattern or a dbt project, check each table by its declared or remembered key.
+
     Example:
         onerow check orders.csv --key order_id --max-rate 0.1%
+        onerow check 'wh.duckdb::sales.*' --junit duplicates.xml
     """
     options = validated(options, CheckOptions)
-    max_rate = share(options.get("max_rate", 0), "--max-rate")
+    share(options.get("max_rate", 0), "--max-rate")
+    junit = report_path(options, "junit", ".xml")
     with Session(options) as session:
-        opened = open_source(source, session, stream=True, keeps_index=True)
-        if "batch_col" in options or not options.get("key"):
-            opened.materialize()
-        rule = Rule.of(opened, options)
-        session.step("Counting")
-        # A server may grant no temporary table, and may charge for each scan.
-        count = _count_candidates if session.embeds(opened.engine) and not opened.may_change else _count_in_one_query
-        sizes, (rows, duplicates, repeated_keys, blank_keys) = count(opened, rule)
-        rate = duplicates / rows if rows else 0.0
-        return CheckResult(
-            passed=round(rate, 12) <= round(max_rate, 12),
-            rows=rows,
-            duplicates=duplicates,
-            repeated_keys=repeated_keys,
-            rate=rate,
-            max_rate=max_rate,
-            blank_keys=blank_keys,
-            key=[part.name for part in rule.identity.key],
-            samples=evidence.largest_groups(opened, rule, sizes) if duplicates else [],
-            source=opened.label,
-            warnings=session.warnings,
-        )
+        tables = find_tables(source, session, options)
+        if tables and not tables.is_one:
+            from onerow.commands.check.many import check_tables
+
+            result: CheckResult = check_tables(tables, session, options.get("key"))
+        elif tables:
+            result = check_source(tables.members[0].open(session))
+        else:
+            result = check_source(open_source(source, session, stream=True, keeps_index=True))
+        if junit:
+            from onerow.commands.check.junit import write_junit
+
+            write_junit(junit, result, session.inputs.paths)
+        return result
+
+
+def check_source(source: Source) -> CheckResult:
+    """By the given key, or else by the declared one of a table among many, or else by whole rows."""
+    session, declared = source.session, next(iter(source.keys or ()), None)
+    remembered = {"key": list(declared.columns)} | declared.options if declared else {}
+    options: Any = remembered | dict(session.options)
+    if "batch_col" in options or not options.get("key"):
+        source.materialize()
+    rule = Rule.of(source, options)
+    session.step("Counting")
+    # A server may grant no temporary table, and may charge for each scan.
+    count = _count_candidates if session.embeds(source.engine) and not source.may_change else _count_in_one_query
+    sizes, (rows, duplicates, repeated_keys, blank_keys) = count(source, rule)
+    rate, max_rate = duplicates / rows if rows else 0.0, share(options.get("max_rate", 0), "--max-rate")
+    return CheckResult(
+        passed=round(rate, 12) <= round(max_rate, 12),
+        rows=rows,
+        duplicates=duplicates,
+        repeated_keys=repeated_keys,
+        rate=rate,
+        max_rate=max_rate,
+        blank_keys=blank_keys,
+        key=[part.name for part in rule.identity.key],
+        basis=declared.basis if declared else None,
+        samples=evidence.largest_groups(source, rule, sizes) if duplicates else [],
+        source=source.label,
+        warnings=session.warnings,
+    )
 
 
 def _count_in_one_query(source: Source, rule: Rule) -> tuple[Expr, list[int]]:

@@ -126,7 +126,7 @@ class Fixes:
     def _command(self, command: str, options: Options, target: str | None = None) -> str:
         source = self.source
         reading = {name: value for name, value in source.session.options.items() if name in declared(SourceOptions)}
-        reading |= {"engine": _without_secrets(redacted(str(reading["engine"])))} if "engine" in reading else {}
+        reading |= {"engine": without_secrets(redacted(str(reading["engine"])))} if "engine" in reading else {}
         connected = reading.pop("connection", None) is not None
         place = _place(source)
         places = [place, *([self._target(place, target)] if target else [])]
@@ -161,10 +161,10 @@ def _place(source: Source) -> str:
     """The source as it can be typed again. A password must come from the environment."""
     if source.files and source.files.files[0].path is None:
         return "-"
-    return source.label if source.files else _without_secrets(source.label)
+    return source.label if source.files else without_secrets(source.label)
 
 
-def _without_secrets(label: str) -> str:
+def without_secrets(label: str) -> str:
     label = re.sub(r"[&;]\w+=\*\*\*", "", label)
     return re.sub(r"(?<=\?)\w+=\*\*\*&?", "", label).replace("?::", "::")
 

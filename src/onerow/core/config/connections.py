@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
+from onerow.core.config import dbt
 from onerow.core.config.file import FILE_NAME, NAME, Config
 from onerow.core.config.variables import Variables
 from onerow.core.errors import InputError, suggestion
@@ -11,14 +12,14 @@ from onerow.core.locations import TableLocation, table_location
 
 
 def named_database(name: str, *, required: bool) -> TableLocation | None:
-    """None if the name is no connection's and, under `required`, could not be one."""
-    if not re.fullmatch(NAME, name):
-        return None
-    config = Config.find()
+    """None if the name is no connection's or dbt project's and, under `required`, could not be one."""
+    config = Config.find() if re.fullmatch(NAME, name) else None
     if config and name in config.connections:
         with config.at("connections", name):
             return _database(config, name)
-    if not required:
+    if dbt.is_project(name):
+        return dbt.project_database(name)
+    if not (required and re.fullmatch(NAME, name)):
         return None
     if config and config.connections:
         hint = suggestion(name, config.connections, "connections")
@@ -32,6 +33,9 @@ def named_database(name: str, *, required: bool) -> TableLocation | None:
 def _database(config: Config, name: str) -> TableLocation:
     variables = Variables()
     address = variables.expanded(config.connections[name])
+    if dbt.is_project(folder := config.beside(address)):
+        project = dbt.project_database(folder)
+        return replace(project, connection=name, hide=lambda message: variables.hidden(project.hide(message)))
     location = None
     if not re.match(f"{NAME}(::|$)", address):  # which would be another connection, or this one again
         with suppress(InputError):  # it would quote the address
