@@ -44,9 +44,10 @@ def test_the_plain_model_keeps_what_dedupe_keeps_and_its_tests_catch_the_rest(db
 
     def built(name, path, source):
         full = db.path if db.name == "bigquery" else str
-        query = jinja2.Template(files[path]).render(source=lambda *_: full(source), ref=lambda _: full("model"))
+        _, text = files[path].split("\n", 1)  # BigQuery's stand-in reads no comments
+        query = jinja2.Template(text).render(source=lambda *_: full(source), ref=lambda _: full("model"))
         send = db.spark.sql if db.name == "spark" else db.sql  # whose `sql` takes DuckDB's syntax
-        send(f"CREATE TABLE {full(name)} AS\n{query}")
+        send(f"CREATE TABLE {full(name)} AS {query}")
         return db.rows(name)
 
     kept = onerow.dedupe(db.at("sound"), **rule).data.to_pylist()
