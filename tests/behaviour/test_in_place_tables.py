@@ -105,13 +105,13 @@ def test_runs_and_purge(db, cli):
     assert PASSWORD not in f"{ran}{listing}{refused}{db.rows('_onerow_t__state')}"
 
 
-def test_undo_is_refused_after_a_load(db, tmp_path):
+def test_undo_is_refused_before_a_later_load_is_undone(db, tmp_path):
     target = db.create("t", COLUMNS, ROWS)
     onerow.dedupe(target, **RULE)
     (tmp_path / "new.csv").write_text("id,n,v\n1,3,newest\n")
     onerow.load(tmp_path / "new.csv", target, mode="upsert", key="id")
-    with pytest.raises(onerow.InputError, match=r"run 2 \(load\)"):
-        onerow.undo(target)
+    with pytest.raises(onerow.InputError, match="before run 2"):
+        onerow.undo(target, 1)
 
 
 @pytest.mark.only_on("duckdb", "postgres", reason="its own SQL suits only these")

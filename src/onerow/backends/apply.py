@@ -153,16 +153,22 @@ class SqlDatabase(Database):
             label = target.label if table == target.name else f"{target.label} ({table.name})"
             return self.row_writer(replace(target, stored=replace(target.stored, table=table), label=label))
 
-        if rows := state.changes() + changes.rows:
+        # Where DDL can, it comes before the table is sampled, since it may change the columns.
+        inside, outside = (changes.after, []) if self.engine.dialect.transactional_ddl else ([], changes.after)
+        if not (rows := state.changes() + changes.rows):
+            outside = changes.after
+        else:
             with self._transaction(target, state):
                 state.sample_rows([change for change in changes.rows if change.table == target.name])
                 for change in rows:
                     writer(change.table).write(change)
                 for check in changes.checks:
                     check()
+                for statement in statements_of(self, inside):
+                    self.engine.execute(statement)
                 for change in state.identity_changes():
                     writer(change.table).write(change)
-        for statement in statements_of(self, changes.after):
+        for statement in statements_of(self, outside):
             self.engine.execute(statement)
 
     @abstractmethod
@@ -178,8 +184,7 @@ class SqlDatabase(Database):
         raise self._unsupported("table_identity")
 
     def table_identity(self, target: Table, previous: Document) -> Document:
-        state = target.name.copy()
-        state.set("this", name(target.side_name("state")))
+        state = target.beside(target.side_name("state"))
         return {"id": self.catalog_id(target.name), "state": self.catalog_id(state)}
 
     def is_same_table(self, target: Table, identity: Document) -> bool:
@@ -266,6 +271,13 @@ def statements_for(database: Database, change: RowChange | SchemaChange) -> list
             return [statements.drop(table)]
         case changes.AddColumn():
             return [statements.add_column(table, change.name, change.native)]
+        case changes.DropColumn():
+            drop = exp.Drop(tables=[column(change.name)], kind="COLUMN")
+            return [exp.Alter(this=table.copy(), kind="TABLE", actions=[drop])]
+        case changes.RetypeColumn() if change.narrows and database.capabilities.constraints_lag:
+            # Like its constraints, its ALTER still sees the rows that the transaction deleted.
+            value = cast(change.old.ref, change.native, or_null=True)
+            return [statements.retype_column(table, change.old.name, change.native, value)]
         case changes.RetypeColumn():
             return dialect.retyped(table, change.old, change.native)
         case changes.CreateView():

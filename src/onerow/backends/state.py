@@ -13,10 +13,11 @@ from onerow.sqlgen import statements
 from onerow.sqlgen.changes import ChangeSet, CreateTable, Delete, DropTable, Insert, RowChange, SchemaChange, Update
 from onerow.sqlgen.trees import alias, any_of, cast, sql, table
 
-FORMAT = 1
+FORMAT = 2
 Document: TypeAlias = dict[str, Any]
 
 SETTINGS, RUN, LOADED_FILE, SNAPSHOT, IDENTITY = "settings", "run", "file", "snapshot", "table"
+BACKUP, ERASED = "backup", "erased"
 _HEAD = "head"
 _ABOUT_ROWS = (SETTINGS, LOADED_FILE, SNAPSHOT)  # the kinds that hold only while the table keeps its rows
 _FACTS_OF_AN_EMPTIED_TABLE = ("format", "table", "op_col", "history", "types", "inferred", "literal", "empty")
@@ -45,12 +46,16 @@ class State:
         self.table = target.side("state")
         self._read: dict[str, dict[str, Document]] = {}
         self._written: dict[str, dict[str, Document | None]] = {}
+        self._dropped_kinds: list[str] = []
         self._discarded = self._rows_replaced = False
+        self._new_identity: Document | None = None  # replaces the last run's, where that no longer applies
         head = self._stored(_HEAD).get("", {})
-        self.revision = int(head.get("revision", 0))  # how many runs have committed
+        self.revision = int(head.get("revision", 0))  # how many commits there have been; a run may take several
         self._since = int(head.get("since", 0))  # runs with a lower number changed an earlier table of this name
-        self.run = self.revision + 1
+        self._last_run = int(head.get("run") or max(map(int, self._stored(RUN)), default=self.revision))
+        self.run = self._last_run + 1
         self.recorded = False  # whether a run was recorded; if not, nothing is written
+        self.drops_table = False  # whether the run leaves no table to recognise
 
     def all(self, kind: str) -> dict[str, Document]:
         if kind in (LOADED_FILE, SNAPSHOT):
@@ -81,6 +86,33 @@ class State:
         self._rows_replaced = self._is_doubtful and SETTINGS in self._written
         self.put(RUN, run, str(self.run))
         self.recorded = True
+
+    def back_up(self) -> None:
+        """Save the documents that this run overwrites, each in a row of its own, for `restore`."""
+        for kind in _ABOUT_ROWS:
+            names = [*self._written.get(kind, ()), *(self._stored(kind) if self._rows_replaced else ())]
+            for name in names:
+                self.put(_saved_by(self.run), {"was": self._valid(kind).get(name)}, json.dumps([kind, name]))
+        if self._rows_replaced:
+            self.put(_saved_by(self.run), {"was": {"replaced": True}}, json.dumps([IDENTITY, ""]))
+
+    def restore(self, run: int) -> None:
+        """Put back the documents that a run overwrote, and forget those that it added."""
+        self.forget_samples()
+        for saved, document in self.all(_saved_by(run)).items():
+            kind, name = json.loads(saved)
+            if kind == IDENTITY:
+                self._new_identity = document["was"]
+            else:
+                self._written.setdefault(kind, {})[name] = document["was"]
+
+    def forget_backup(self, run: int) -> None:
+        self.forget(BACKUP, str(run))
+        self._dropped_kinds.append(_saved_by(run))
+
+    def forget_samples(self) -> None:
+        """Recognise the table from now on by new samples of its rows alone."""
+        self._new_identity = {}
 
     def discard(self) -> None:
         """Forget all that earlier loads remembered, because the table's rows now come from elsewhere."""
@@ -119,13 +151,14 @@ class State:
             return []
         is_other_table = self._discarded or self._drift is not _Drift.NONE
         since = self.run if is_other_table and self.revision else self._since
-        head = _row(_HEAD, "", {"revision": self.revision + 1} | ({"since": since} if since else {}))
+        counters = {"revision": self.revision + 1, "run": max(self.run, self._last_run)}
+        head = _row(_HEAD, "", counters | ({"since": since} if since else {}))
         written = dict(self._written)
         has_head = bool(self.revision) or not self.table.engine.dialect.transactional_ddl
         changes: list[RowChange] = []
         if has_head:
             changes.append(Update(self.table.name, {"document": head[-1]}, sql('t."kind" = $head', head=_HEAD)))
-        outdated = [IDENTITY] if self._stored(IDENTITY) else []
+        outdated = self._dropped_kinds + ([IDENTITY] if self._stored(IDENTITY) else [])
         if self.revision and (self._starts_afresh or self._rows_replaced):
             outdated += _ABOUT_ROWS
             written[SETTINGS] = dict(self.all(SETTINGS))
@@ -133,7 +166,8 @@ class State:
         rows = [] if has_head else [head]
         for kind, documents in written.items():
             # A run's number is new unless the runs were read, and reading them all grows with their number.
-            known = self._read.get(kind, {}) if kind == RUN else documents if self.table.exists else {}
+            is_numbered = kind in (RUN, BACKUP, _saved_by(self.run))
+            known = self._read.get(kind, {}) if is_numbered else documents if self.table.exists else {}
             if names := [name for name in documents if name in known]:
                 deleted.append(sql('t."kind" = $kind AND t."name" IN ($names)', kind=kind, names=names))
             rows += [_row(kind, name, body) for name, body in documents.items() if body is not None]
@@ -148,7 +182,7 @@ class State:
         if self._records_identity:
             if changes:
                 self._next_identity.pop("sample", None)
-            by_load = changes if SETTINGS in self._written else []
+            by_load = changes if SETTINGS in self._written and self._new_identity is None else []
             self._next_identity = self._target.database.before_changes(self._target, by_load, self._next_identity)
 
     def identity_changes(self) -> list[RowChange]:
@@ -156,7 +190,7 @@ class State:
         if not self._records_identity:
             return []
         identity = self._target.database.table_identity(self._target, self._next_identity)
-        if self._is_doubtful and not self._rows_replaced:  # later loads must still be refused
+        if (self._is_doubtful and not self._rows_replaced) or self._new_identity:  # later loads must still be refused
             identity = identity | {"replaced": True}
         return [self._insert([_row(IDENTITY, "", identity)])] if identity else []
 
@@ -165,7 +199,7 @@ class State:
 
     @property
     def _records_identity(self) -> bool:
-        return self.recorded and self._target.stored.kind != "view"
+        return self.recorded and self._target.stored.kind != "view" and not self.drops_table
 
     @cached_property
     def _next_identity(self) -> Document:
@@ -173,6 +207,8 @@ class State:
         kept = {name: value for name, value in self._identity.items() if name not in ("key", "replaced")}
         settings = self.get(SETTINGS)
         key = {"key": settings["options"].get("key") or []} if settings else {}
+        if self._new_identity is not None:
+            return self._new_identity | key
         return (kept if self._drift is _Drift.NONE else {}) | key
 
     @property
@@ -204,10 +240,12 @@ class State:
 
         rows = 0  # the fewest that the table can have had
         for _, run in sorted(self._stored(RUN).items(), key=lambda item: int(item[0])):
-            if run["run"] >= self._since:
+            if run["command"] == "erase":
+                rows = 0
+            elif run["run"] >= self._since and run.get("status") != "undone" and run["command"] != "undo":
                 rows -= total(run["counts"], "deleted", "replaced", "truncated", "removed")
                 rows = max(rows, total(run["counts"], "updated", "rows_out"))
-                rows += total(run["counts"], "inserted", "new", "versions", "restored")
+                rows += total(run["counts"], "inserted", "new", "versions")
         return rows > 0
 
     @property
@@ -261,7 +299,7 @@ class State:
     def _stored(self, kind: str) -> dict[str, Document]:
         if kind not in self._read and self.table.exists:
             # These few small documents are fetched together, to save round trips.
-            kinds = [_HEAD, IDENTITY, SETTINGS] if kind == _HEAD else [kind]
+            kinds = [_HEAD, IDENTITY, SETTINGS, BACKUP, ERASED] if kind == _HEAD else [kind]
             template = """SELECT s."format", s."kind", s."name", s."document" FROM $table AS s
                           WHERE s."kind" IN ($kinds) OR s."format" > $known"""
             rows = self.table.engine.fetch(sql(template, table=self.table.name, kinds=kinds, known=FORMAT))
@@ -276,6 +314,10 @@ def require_known_format(subject: str, versions: Iterable[int], known: int) -> N
         raise InputError(
             f"{subject} is in format {newest}, and this onerow knows formats up to {known}. Upgrade onerow."
         )
+
+
+def _saved_by(run: int) -> str:
+    return f"before {run}"
 
 
 def _row(kind: str, name: str, document: Document) -> tuple[int | str, ...]:

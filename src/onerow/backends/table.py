@@ -58,6 +58,12 @@ class Table:
         stored = self.database.find([*(part.name for part in self.name.parts[:-1]), name])
         return Table(self.session, self.database, stored, label or f"{self.label.rpartition('::')[0]}::{name}")
 
+    def beside(self, table_name: str) -> exp.Table:
+        """The full name of another table in the same schema, without looking it up."""
+        other = self.name.copy()
+        other.set("this", exp.to_identifier(table_name, quoted=True))
+        return other
+
     def side_name(self, role: str) -> str:
         """What onerow calls something that it keeps for this table. This is part of the stored format."""
         whole = self.name.name

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -18,6 +18,7 @@ from onerow.core.results import Result
 from onerow.incremental.loaded_files import LoadedFiles
 from onerow.incremental.settings import Settings
 from onerow.incremental.staging import Batch
+from onerow.incremental.undo.backup import record_load
 from onerow.io.conditions import condition
 from onerow.io.files.file_set import DataFile, EmptyFilesError
 from onerow.io.sources import Source, open_source
@@ -54,6 +55,7 @@ class LoadRun:
         session.options = self.settings.options  # how to read dates and numbers is remembered too
         self.label = str(source) if self.loaded_files.files else ""
         self.files_skipped = 0
+        self._files_read: list[DataFile] = []
 
     @contextmanager
     def planning(
@@ -84,8 +86,13 @@ class LoadRun:
             if appends and files and source:
                 source = self._less_appended_rows(source, files)
             self.files_skipped = 0 if files is None else len(self.loaded_files.files) - len(files)
+            self._files_read = self.loaded_files.files if files is None else files
             self.loaded_files.remember(plan.state, files if files and source else [], empty)
             yield plan, Settings(plan.target, plan.state, self._command, self._given), source
+
+    def record(self, plan: Plan, settings: Settings, counts: Mapping[str, int], **details: object) -> None:
+        settings.save()
+        record_load(plan, settings, counts, self._files_read, source=self.label, **details)
 
     def _less_appended_rows(self, source: Source, files: list[DataFile]) -> Source:
         """Leave out the rows that were appended from these files before, under another --where."""

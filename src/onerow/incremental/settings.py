@@ -15,7 +15,7 @@ from onerow.sqlgen.schema import Column, Schema, folded
 
 _REMEMBERED = (
     "mode", "key", "order_by", "keep", "ignore", "normalize", "blank_keys", "blank_values", "window",
-    "delete_when", "stamp", "fingerprint", "date_format", "decimal",
+    "delete_when", "stamp", "fingerprint", "date_format", "decimal", "keep_runs",
 )  # fmt: skip
 TOMBSTONES, RANGES, CHANGES = "tombstones", "ranges", "changes"  # roles of side tables
 _PURPOSES = {"load": "a table that `load` keeps", "snapshot": "a history of snapshots", "cdc": "fed by `cdc`"}
@@ -26,6 +26,13 @@ class TargetOptions(TypedDict, total=False):
 
     rekey: Annotated[bool, "", "accept a new key or order, or a column or side table that is gone; drops tombstones"]
     partition_by: Annotated[Names, "COLS", "partition a new target by these columns"]
+
+
+class BackupOptions(TypedDict, total=False):
+    """Undoing"""
+
+    keep_runs: Annotated[int, "N", "keep what `undo` needs for this many runs (default: 5); it is remembered"]
+    no_backup: Annotated[bool, "", "make no backup, so that neither this run nor an earlier one can be undone"]
 
 
 class Facts(TypedDict, total=False):
@@ -74,7 +81,7 @@ class Settings:
                 f"{target.label}: this is {_PURPOSES[saved['verb']]}, so `{command}` would corrupt it. "
                 f"Use `onerow {saved['verb']}`, or name another table."
             )
-        self.target, self._state, self._command = target, state, command
+        self.target, self._state, self.command = target, state, command
         self.previous: Mapping[str, Any] = saved.get("options", {})
         defaults = dict(self.previous)
         defaults.pop("batch_col", None)  # see `batch_column`
@@ -94,7 +101,7 @@ class Settings:
         """Set the key. Only `load --rekey` may replace the remembered one."""
         self.key = key
         if self.is_rekeyed and not self.options.get("rekey"):
-            way_out = "pass --rekey to change it" if self._command == "load" else "name a new table"
+            way_out = "pass --rekey to change it" if self.command == "load" else "name a new table"
             raise InputError(
                 f"{self.target.label}: it was built on --key {_key_text(self.previous)}, not "
                 f"{_key_text({**self.options, 'key': key})}. Leave the key out to go on as before, or {way_out}."
@@ -121,7 +128,7 @@ class Settings:
         Each would be created again, empty, and the stored rows would then be misread.
         """
         target, batch = self.target, Schema(columns, self.target.label)
-        way_out = "pass --rekey to go on without it" if self._command == "load" else "name a new table"
+        way_out = "pass --rekey to go on without it" if self.command == "load" else "name a new table"
         if lost := self.lost_side_tables():
             raise InputError(
                 f"{target.label}: its side table {target.side_name(lost[0])} is gone or was emptied. Without it, old "
@@ -167,11 +174,11 @@ class Settings:
         options = {**self._detected, **self.options, "key": self.key}
         if options.get("mode") == "replace":  # so that a later load cannot wipe the table by default
             options["mode"] = self.previous.get("mode")
-        saved = {name: options[name] for name in _REMEMBERED if options.get(name)}
+        saved = {name: options[name] for name in _REMEMBERED if options.get(name) or options.get(name) == 0}
         for column in (self.previous.get("batch_col"), options.get("batch_col")):
             if column not in (None, EACH_FILE, ALL_FILES):  # those describe one load's files
                 saved["batch_col"] = column
-        document = {"verb": self._command, "options": saved, "facts": self.facts}
+        document = {"verb": self.command, "options": saved, "facts": self.facts}
         self._state.put(SETTINGS, document | {"side_tables": sorted(self.side_tables)})
 
 

@@ -71,10 +71,17 @@ class AddColumn:
 
 
 @dataclass(frozen=True)
+class DropColumn:
+    table: exp.Table
+    name: str
+
+
+@dataclass(frozen=True)
 class RetypeColumn:
     table: exp.Table
     old: Column
     native: str
+    narrows: bool = False  # the rows that stay are known to fit, but those that the change set deletes may not
 
 
 @dataclass(frozen=True)
@@ -117,7 +124,7 @@ class DropIndex:
 
 
 RowChange: TypeAlias = Insert | Update | Delete
-TableChange: TypeAlias = CreateTable | ReplaceTable | DropTable | AddColumn | RetypeColumn
+TableChange: TypeAlias = CreateTable | ReplaceTable | DropTable | AddColumn | DropColumn | RetypeColumn
 SchemaChange: TypeAlias = TableChange | CreateView | DropView | CreateIndex | CreateUniqueIndex | DropIndex
 
 
@@ -128,4 +135,4 @@ class ChangeSet:
     before: list[SchemaChange] = field(default_factory=list)  # what the rows need; harmless without them
     rows: list[RowChange] = field(default_factory=list)
     checks: list[Callable[[], None]] = field(default_factory=list)  # each cancels the commit by raising
-    after: list[SchemaChange] = field(default_factory=list)  # indexes, views and drops
+    after: list[SchemaChange] = field(default_factory=list)  # indexes, views, drops and narrower types

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,7 @@ from onerow.backends.table import Table
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import DELTA_ROWS, redacted
 from onerow.sqlgen import changes as change_types
-from onerow.sqlgen.changes import ChangeSet, RowChange, SchemaChange
+from onerow.sqlgen.changes import ChangeSet, Delete, RowChange, SchemaChange, Update
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, name, table
 
@@ -107,7 +108,8 @@ class DeltaDatabase(Database):
         return self._version.among(label)[label]
 
     def find(self, path: Sequence[str]) -> Stored:
-        return Stored(table(_SCHEMA, path[-1]), "table" if path[-1] in self._version.among(path[-1]) else None)
+        exists = path[-1] in self._version.among(path[-1]) and not (path[-1] == DELTA_ROWS and self._version.is_dropped)
+        return Stored(table(_SCHEMA, path[-1]), "table" if exists else None)
 
     def table_names(self, beside: exp.Table) -> list[str]:
         return []
@@ -126,6 +128,12 @@ class DeltaDatabase(Database):
         if isinstance(files, TableFiles):
             near.meta[_FILES] = files.near(rows, columns)
         return near
+
+    def narrowed(self, change: Update | Delete) -> Update | Delete:
+        near = change.table.copy()
+        if change.where is not None:
+            near.meta[_FILES] = self.draft(near.name).files_reached(change.where, change.using)
+        return replace(change, table=near)
 
     def lock(self, stored: Stored) -> None:
         """There is no lock. Starting from the newest version leaves another writer the least time."""
@@ -177,6 +185,13 @@ class _Version:
     def sides(self) -> SideTables:
         return SideTables(self._engine, self.log, self._session)
 
+    @property
+    def is_dropped(self) -> bool:
+        """A log cannot be dropped in a commit, so a table whose first load was undone is emptied, and marked."""
+        files = self.table[DELTA_ROWS].files
+        is_empty = files is not None and not any(file.rows for file in files.all)
+        return is_empty and self.sides.dropped_at == self.log.version
+
     def among(self, label: str) -> dict[str, Draft]:
         """Reading the table alone needs none of onerow's own files."""
         return self.table if label == DELTA_ROWS else self.sides.drafts
@@ -192,10 +207,16 @@ class _Version:
                 if label == DELTA_ROWS and log.exists:
                     drafts[label].files = TableFiles(self._engine, log)
                     drafts[label].partition_by = partition_by or log.partition_by
+                    self.sides.drops_table = False
+            case change_types.DropTable() if label == DELTA_ROWS:
+                drafts[label].delete(Delete(change.table))
+                self.sides.drops_table = True
             case change_types.DropTable() | change_types.DropView():
                 drafts.pop(label, None)
             case change_types.AddColumn():
                 drafts[label].add_column(change.name, change.native)
+            case change_types.DropColumn():
+                drafts[label].drop_column(change.name)
             case change_types.RetypeColumn():
                 drafts[label].retype(change.old.name, change.native)
             case change_types.Insert():

@@ -60,11 +60,23 @@ class Draft:
         self.fields.append(new_field(label, native))
         self.changed = True
 
+    def drop_column(self, label: str) -> None:
+        self._rewrite([field for field in self.fields if field["name"] != label])
+
     def retype(self, label: str, native: str) -> None:
         place = [field["name"] for field in self.fields].index(label)
         new = self.fields[place] | {"type": stored_type(native)}
         if native_of(new) != native_of(self.fields[place]):
-            self.fields[place], self.overwrites, self.changed = new, True, True
+            self._rewrite([*self.fields[:place], new, *self.fields[place + 1 :]])
+
+    def _rewrite(self, fields: list[Field]) -> None:
+        """Rows that this run has deleted need not fit the new fields, so those that remain are picked first."""
+        rows = self._engine.materialize(self.rows(), "remaining") if self._gone or self._added else None
+        self.fields, self.overwrites, self.changed = fields, True, True
+        if rows is not None:
+            self.numbers, self._gone, self._added = [], [], []
+            names = [field["name"] for field in fields]
+            self.insert(Insert(rows, names, sql("SELECT $names FROM $rows", names=[*map(column, names)], rows=rows)))
 
     def insert(self, change: Insert) -> Expr:
         """This, `delete` and `update` return a relation with a row for each row that they change."""
@@ -107,6 +119,10 @@ class Draft:
 
     def _candidates(self, condition: Expr, others: Expr | None) -> Expr:
         """The rows, with ADDRESS, less those in files where none can meet the condition."""
+        return self.rows(self.files_reached(condition, others), addressed=True)
+
+    def files_reached(self, condition: Expr, others: Expr | None) -> Sequence[int] | None:
+        """Their numbers, or None for all."""
         numbers = None
         if (addresses := _addresses(condition, others)) is not None:
             template = "SELECT DISTINCT _onerow_address >> $bits FROM $rows AS a WHERE _onerow_address >= 0 ORDER BY 1"
@@ -116,7 +132,7 @@ class Draft:
             natives = {field["name"]: native_of(field) for field in self.fields}
             alike = [col for col in self._engine.describe(keys) if col.native == natives.get(col.name)]
             numbers = self.files.near(keys, alike)
-        return self.rows(numbers, addressed=True)
+        return numbers
 
     def _remaining(self, parts: list[Expr]) -> Expr:
         return without(union_all(parts), union_all(self._gone)) if self._gone else union_all(parts)

@@ -31,6 +31,8 @@ class SideTables:
         manifest = self._manifest(self._run) if self._run else {}
         self._entries: dict[str, Document] = manifest.get("tables", {})
         self.version: int = manifest.get("version", log.version)  # that the latest run committed
+        self.dropped_at: int | None = self.version if manifest.get("dropped") else None
+        self.drops_table = False  # in the next version
         # Ids rise, and two writers that start from one version draw different ones.
         self.next_run = (_generation(self._run) + 1) << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)
         self.drafts: dict[str, Draft] = {}
@@ -45,7 +47,12 @@ class SideTables:
         try:
             with log.translated():
                 entries = {name: self._write_table(name, draft, like) for name, draft in self.drafts.items()}
-                manifest = {"format": FORMAT, "tables": entries, "version": log.version + 1}
+                manifest = {
+                    "format": FORMAT,
+                    "tables": entries,
+                    "version": log.version + 1,
+                    "dropped": self.drops_table,
+                }
                 self._write_manifest(manifest, like)
             if log.is_outdated():  # the commit checks too, but only after it has written its data files
                 raise conflict(log.label)

@@ -17,6 +17,7 @@ from onerow.sqlgen.changes import (
     ChangeSet,
     CreateTable,
     CreateView,
+    DropColumn,
     DropTable,
     DropView,
     Insert,
@@ -75,6 +76,9 @@ class Commit:
             self._write_alone(*steps[0])
         elif steps:
             self._write_behind_journal(steps)
+        for change in changes.after:
+            if isinstance(change, DropColumn):
+                self._drop_column(change)
         if not is_only_view:
             self._change_views(views)
 
@@ -89,7 +93,7 @@ class Commit:
             if isinstance(definition, AddColumn | RetypeColumn):
                 self._alter(definition)
         net = {name: NetChange(create.natives, create.rows) for name, create in created.items()}
-        for change in changes.rows:
+        for change in (change for change in changes.rows if change.table.name not in dropped - created.keys()):
             if (name := change.table.name) not in net:
                 net[name] = NetChange(
                     {col.name: col.native for col in self._engine.describe(change.table)}, change.table
@@ -126,6 +130,14 @@ class Commit:
             if self._writer.format == "delta" and isinstance(read, int):  # where an ALTER is a version of its own
                 self._database.versions_read[change.table] = read + 1
 
+    def _drop_column(self, change: DropColumn) -> None:
+        """The rows are committed by now, and Delta drops a column only under column mapping."""
+        try:
+            for statement in statements_for(self._database, change):
+                self._engine.execute(statement)
+        except OnerowError as error:
+            self._target.session.warn(f"{change.table.name}: its column {change.name} stays, empty. {error}")
+
     def _write_alone(self, step: Step, rows: Expr | None) -> None:
         assert rows is not None
         self._require_unchanged()
@@ -157,7 +169,8 @@ class Commit:
             if not journal.has_begun:
                 journal.withdraw()
             raise
-        self._warn_of_another_writer()
+        if not self._state.drops_table:
+            self._warn_of_another_writer()
 
     def _warn_of_another_writer(self) -> None:
         """No statement can depend on a table's version, so a write just before ours shows only afterwards."""

@@ -41,12 +41,7 @@ class Writer:
 
     def __init__(self, database: SparkDatabase, target: Table) -> None:
         self.database, self.engine, self.target = database, database.engine, target
-        self.format = database.format_for(target)
-
-    def beside(self, table_name: str) -> exp.Table:
-        table = self.target.name.copy()
-        table.set("this", name(table_name))
-        return table
+        self.format, self.beside = database.format_for(target), target.beside
 
     def write(self, step: Step, rows: Expr) -> None:
         """`rows` are those of a `NetChange`."""

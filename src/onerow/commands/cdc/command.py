@@ -19,14 +19,15 @@ from onerow.commands.cdc.request import Request
 from onerow.core.errors import EngineError
 from onerow.core.options import Names, Place, PlanOptions, SourceOptions, validated, writes
 from onerow.core.results import Result
-from onerow.incremental.settings import CHANGES, Settings
+from onerow.incremental.settings import CHANGES, BackupOptions, Settings
+from onerow.incremental.undo.backup import record_load
 from onerow.incremental.upsert import require_unique_keys
 from onerow.rules.classify import Rule
 
 Format = Literal["debezium", "wal2json", "maxwell", "canal", "dms", "delta-cdf", "airbyte", "fivetran", "rows"]
 
 
-class CdcOptions(PlanOptions, SourceOptions, total=False):
+class CdcOptions(BackupOptions, PlanOptions, SourceOptions, total=False):
     """The change log"""
 
     key: Annotated[Names, "COLS", "the source table's primary key"]
@@ -100,17 +101,17 @@ def cdc(source: object, target: object, /, **options: Unpack[CdcOptions]) -> Cdc
                     plan.start_afresh()
                 elif plan.state.revision != state.revision and log.pending(plan.state) != files:
                     raise EngineError(f"{table.label}: another run changed it first. Nothing was written; run again.")
-                counts.update(_apply(changes, plan, options))
+                settings = Settings(plan.target, plan.state, "cdc", options)
+                counts.update(_apply(changes, plan, settings))
                 log.loaded_files.remember(plan.state, applied)
-                plan.record("cdc", +counts)
+                record_load(plan, settings, +counts, files or log.loaded_files.files, source=changes.schema.label)
                 result.statements = plan.text() if options.get("sql") else []
         vars(result).update(counts)
         return result
 
 
-def _apply(changes: Changes, plan: Plan, options: CdcOptions) -> Counter[str]:
+def _apply(changes: Changes, plan: Plan, settings: Settings) -> Counter[str]:
     target = plan.target
-    settings = Settings(target, plan.state, "cdc", options)
     request = Request.of(settings)
     settings.require_same_key([(target.schema.get(part.name) or part).name for part in changes.key])
     continuity.require_same_log(changes, request, settings)

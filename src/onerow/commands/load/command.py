@@ -15,7 +15,7 @@ from onerow.incremental import upsert
 from onerow.incremental.batch_load import BatchLoad, Counts, empty_source
 from onerow.incremental.file_order import ByPosition, with_outranking_files
 from onerow.incremental.load_run import LoadRun, LoadRunResult
-from onerow.incremental.settings import TOMBSTONES, Settings, TargetOptions
+from onerow.incremental.settings import TOMBSTONES, BackupOptions, Settings, TargetOptions
 from onerow.incremental.staging import Batch, file_lacks
 from onerow.io.conditions import condition
 from onerow.io.files.file_set import DataFile
@@ -50,7 +50,7 @@ _ONLY_FOR = {
 }
 
 
-class LoadOptions(IdentityOptions, TargetOptions, PlanOptions, SourceOptions, total=False):
+class LoadOptions(IdentityOptions, TargetOptions, BackupOptions, PlanOptions, SourceOptions, total=False):
     """Loading"""
 
     mode: Annotated[Mode, "", "what the load does; the target remembers it, unless it is replace"]
@@ -108,8 +108,7 @@ def load(source: object, target: object, /, **options: Unpack[LoadOptions]) -> L
             if origin is not None:
                 batch = _staged(origin, plan, settings, mode)
                 counts = _MODES[mode](BatchLoad(batch, rereads_files=rereads_files))
-                settings.save()
-                plan.record("load", asdict(counts), mode=mode, source=run.label)
+                run.record(plan, settings, asdict(counts), mode=mode)
             return LoadResult(**asdict(counts), mode=mode, **run.report(plan, settings, batch))
 
 

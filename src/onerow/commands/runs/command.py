@@ -14,7 +14,7 @@ from onerow.incremental.undo.targets import TargetOptions, history_of, session_f
 class RunsOptions(TargetOptions, total=False):
     """Runs"""
 
-    purge: Annotated[bool, "", "delete the backups of in-place runs, after which those runs cannot be undone"]
+    purge: Annotated[bool, "", "delete the backups, after which their runs cannot be undone"]
 
 
 @dataclass(kw_only=True)
@@ -28,8 +28,11 @@ class RunsResult(Result):
         yield f"{self.target}: {counted(len(self.runs), 'run')}."
         for run in self.runs:
             counts = ", ".join(f"{name.replace('_', ' ')} {number:,}" for name, number in run.counts.items() if number)
-            status = f" ({run.status})" if run.status else ""
+            status = f" ({run.status})" if run.status else f" (of run {run.of})" if run.of else ""
             yield f"  {run.run:>4}  {run.at}  {run.command:<9} {counts}{status}".rstrip()
+            if run.files or run.source:
+                count = f" ({run.file_count:,} files)" if run.file_count > 3 else ""
+                yield f"        from: {listed(run.files, 3) or run.source}{count}"
             if run.set_aside:
                 yield f"        backup: {listed(run.set_aside, 3)}"
         if self.purged:

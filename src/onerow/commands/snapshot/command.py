@@ -15,7 +15,7 @@ from onerow.incremental.load_run import LoadRun, LoadRunResult
 from onerow.incremental.scd2.snapshot_log import SnapshotFiles, stored_snapshots
 from onerow.incremental.scd2.snapshots import SnapshotCounts, SnapshotLoader
 from onerow.incremental.scd2.table import define_history, utc
-from onerow.incremental.settings import Settings
+from onerow.incremental.settings import BackupOptions, Settings
 from onerow.incremental.staging import Batch
 from onerow.io.files.file_set import DataFile
 from onerow.io.sources import Source
@@ -25,7 +25,7 @@ from onerow.sqlgen.schema import Column, Schema
 from onerow.sqlgen.trees import Expr, cast
 
 
-class SnapshotOptions(KeyOptions, OrderOptions, PlanOptions, SourceOptions, total=False):
+class SnapshotOptions(KeyOptions, OrderOptions, BackupOptions, PlanOptions, SourceOptions, total=False):
     """Snapshots"""
 
     as_of: Annotated[str | date, "TIME", "when the snapshot was taken; UTC unless it has an offset"]
@@ -74,8 +74,7 @@ def snapshot(source: object, target: object, /, **options: Unpack[SnapshotOption
             batch, counts = None, SnapshotCounts()
             if origin or files:
                 batch, counts = _load(origin, files, plan, settings, run.label)
-                settings.save()
-                plan.record("snapshot", asdict(counts), source=run.label)
+                run.record(plan, settings, asdict(counts))
             sizes = [record.rows for record in stored_snapshots(plan.state).values()]
             return SnapshotResult(
                 **asdict(counts),

@@ -1,4 +1,4 @@
-"""Reverse an in-place run."""
+"""Reverse a load, a snapshot, a change log or an in-place run."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,8 +14,11 @@ from onerow.incremental.undo.targets import TargetOptions, history_of, session_f
 class UndoResult(Result):
     target: str
     run: int
-    restored: int  # rows put back
-    reverted: int  # repointed or filled rows given their old values
+    command: str  # of that run
+    restored: int = 0  # rows put back
+    reverted: int = 0  # rows given their old values
+    removed: int = 0  # rows that the run had added
+    suppressed: int = 0  # rows not put back, because their keys have been erased
     already_undone: bool
     dry_run: bool
 
@@ -23,21 +26,24 @@ class UndoResult(Result):
         if self.already_undone:
             yield f"{self.target}: run {self.run} is already undone. To undo an earlier run, give its number."
             return
-        rows = {"put back": self.restored, "changed back": self.reverted}
+        rows = {"put back": self.restored, "changed back": self.reverted, "removed": self.removed}
         changes = [f"{counted(count, 'row')} {what}" for what, count in rows.items() if count]
         action = "would undo" if self.dry_run else "undid"
-        yield f"{self.target}: {action} run {self.run}: {', '.join(changes) or 'its index dropped'}."
+        nothing = "its index dropped" if self.command in ("dedupe", "enforce") else "it had changed no row"
+        yield f"{self.target}: {action} run {self.run} ({self.command}): {', '.join(changes) or nothing}."
+        if self.suppressed:
+            yield f"Left out {counted(self.suppressed, 'row')} of erased keys."
         if self.dry_run:
             yield "Nothing was written."
 
 
 def undo(
     target: Annotated[object, "the table, file, folder or pattern that was changed"],
-    run: Annotated[int | str | None, "the run's number, from `onerow runs` (default: the latest in place)"] = None,
+    run: Annotated[int | str | None, "the run's number, from `onerow runs` (default: the latest)"] = None,
     /,
     **options: Unpack[TargetOptions],
 ) -> UndoResult:
-    """Put back what an in-place run removed or changed.
+    """Reverse a load, a snapshot, a change log or an in-place run.
 
     Example:
         onerow undo wh.duckdb::orders
@@ -47,13 +53,12 @@ def undo(
         raise InputError(f"{run!r} is not a run's number. `onerow runs` lists them.")
     with session_for(options) as session:
         history = history_of(target, session, write=writes(options))
-        undone = history.undo(None if run is None else int(run))
-        counts = {} if undone.status == "undone" else undone.counts
+        undone, counts = history.undo(None if run is None else int(run))
         return UndoResult(
             target=history.label,
             run=undone.run,
-            restored=counts.get("removed", 0),
-            reverted=counts.get("repointed", 0) + counts.get("filled", 0),
+            command=undone.command,
+            **counts,
             already_undone=undone.status == "undone",
             dry_run=not writes(options),
             warnings=session.warnings,

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
 
+from sqlglot import exp
+
 from onerow.backends.state import SETTINGS
+from onerow.backends.table import Table
 from onerow.core.errors import InputError
 from onerow.incremental.staging import Batch
 from onerow.rules.timeline import HISTORY_COLUMNS, is_current
@@ -28,7 +31,7 @@ def define_history(batch: Batch) -> None:
     if not target.database.capabilities.views:
         batch.define(target)
         return
-    view = target.sibling(f"{target.name.name}_current")
+    view = view_of(target)
     plan.engine.dialect.require_short_names([view.name.name])
     if view.stored.kind == "table" or (view.exists and not (target.exists or plan.state.revision)):
         raise InputError(f"{view.label} exists, and a history needs that name for its view. Name another target.")
@@ -39,9 +42,16 @@ def define_history(batch: Batch) -> None:
         plan.changes.after.append(CreateIndex(target.name, target.side_name("current"), batch.key, is_current()))
     has_new_shape = batch.retyped or batch.added_columns or not (target.exists and view.exists)
     if has_new_shape or target.database.view_bypasses_policies(view.name):
-        columns, template = source_columns(batch.schema).refs, "SELECT $columns FROM $table WHERE $current"
-        current = sql(template, columns=columns, table=target.name, current=is_current())
-        plan.changes.after.append(CreateView(view.name, current))
+        plan.changes.after.append(current_view(view.name, target.name, batch.schema))
+
+
+def view_of(history: Table) -> Table:
+    return history.sibling(f"{history.name.name}_current")
+
+
+def current_view(view: exp.Table, history: exp.Table, schema: Schema) -> CreateView:
+    template = "SELECT $columns FROM $table WHERE $current"
+    return CreateView(view, sql(template, columns=source_columns(schema).refs, table=history, current=is_current()))
 
 
 def insert_versions(batch: Batch, columns: Sequence[Column], versions: Expr, count: int) -> None:

@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
@@ -72,7 +73,7 @@ class FileJournal:
             lock.release()
 
     def runs(self) -> list[Run]:
-        return [Run.of(run, [str(path) for path in self._backups(run)]) for run in self._documents()]
+        return [Run.from_document(run, [str(path) for path in self._backups(run)]) for run in self._documents()]
 
     def draft(self, index: int) -> Path:
         return self._folder / f"{index}.new"
@@ -127,14 +128,14 @@ class FileJournal:
         for draft in self._folder.glob("*.new") if self._write else ():
             draft.unlink()
 
-    def undo(self, number: int | None) -> Run:
-        """Returns the run as it was before."""
+    def undo(self, number: int | None) -> tuple[Run, Counter[str]]:
+        """Returns the run as it was before, and what undoing it did."""
         run_to_undo(self.runs(), number, self.label)  # so that a refusal leaves no folder behind
         with self.locked():
             run = run_to_undo(self.runs(), number, self.label)
             if run.status != "undone":
                 self._put_back(next(document for document in self._documents() if document["run"] == run.run))
-        return run
+        return run, Counter(restored=0 if run.status == "undone" else run.counts["removed"])
 
     def purge(self) -> list[int]:
         if not self._folder.exists():

@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from onerow.backends.base import ForeignKey
 from onerow.backends.plan import Plan
-from onerow.backends.state import RUN, Document
+from onerow.backends.state import Document
 from onerow.backends.table import Table
 from onerow.incremental.undo.runs import RESTORABLE
 from onerow.rules.edits import Editor
 from onerow.rules.identity import Identity
 from onerow.rules.relations import select
 from onerow.rules.survivorship import new_name
-from onerow.sqlgen.changes import DropTable, Insert
+from onerow.sqlgen.changes import Insert
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, column
 
@@ -34,15 +35,26 @@ class UndoLog:
         self._steps: list[Document] = list(earlier.get("steps", ()))
         self.counts: Counter[str] = Counter(earlier.get("counts", {}))
 
-    def back_up(self, rows: Expr, count: int, identity: Identity | None, table: Table | None = None) -> None:
+    def back_up(
+        self,
+        rows: Expr,
+        count: int,
+        identity: Identity | None,
+        table: Table | None = None,
+        references: Sequence[ForeignKey] = (),
+    ) -> None:
         """Save rows that the plan goes on to delete. `identity` is what each of them shares with a kept row."""
         step: Document = {"step": "delete"} | ({"table": [table.name.db, table.name.name]} if table else {})
         if identity:
             step["key"] = [col.name for col in identity.columns]
             step |= {"normalize": sorted(identity.normalize), "blank_values": [*identity.blank_values]}
-        self._save(step, rows, count, {col.name: col.native for col in (table or self.plan.target).schema})
+        self._save(
+            step | _links(references), rows, count, {col.name: col.native for col in (table or self.plan.target).schema}
+        )
 
-    def edit(self, table: Table, rows: Expr, count: int, changed: Sequence[Column]) -> None:
+    def edit(
+        self, table: Table, rows: Expr, count: int, changed: Sequence[Column], references: Sequence[ForeignKey] = ()
+    ) -> None:
         """Update the marked rows of a table, keeping their old values and enough to find them again."""
         editor = editor_of(table)
         primary = table.schema.pick(table.database.primary_key(table.name), "its primary key")
@@ -53,6 +65,7 @@ class UndoLog:
             "table": [table.name.db, table.name.name],
             "known_by": list(natives),
             "changed": [col.name for col in changed],
+            **_links(references),
         }
         self._save(step, rows, count, natives | {new_name(index): col.native for index, col in enumerate(changed)})
         self.plan.changes.rows.append(editor.update(rows, count, changed))
@@ -78,12 +91,11 @@ class UndoLog:
         self._steps.append(step)
 
 
+def _links(references: Sequence[ForeignKey]) -> Document:
+    """How a child's rows refer to the target's, which lets `erase` find them."""
+    return {"references": [[key.columns, key.referred] for key in references]} if references else {}
+
+
 def backup_tables(run: Document) -> list[str]:
     steps = run.get("steps", ()) if run.get("status") in (*RESTORABLE, "no backup") else ()
     return [step["aside"] for step in steps if "aside" in step]
-
-
-def close(plan: Plan, run: Document, status: str) -> None:
-    """Drop a run's backups, and give it its final status."""
-    plan.changes.after += [DropTable(plan.target.sibling(name).name) for name in backup_tables(run)]
-    plan.state.put(RUN, run | {"status": status}, str(run["run"]))

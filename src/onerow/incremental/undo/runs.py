@@ -1,13 +1,14 @@
 """The runs of a table or of files, and which of them can be undone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from onerow.core.errors import InputError, listed
 
-Status = Literal["undoable", "unfinished", "undoing", "undone", "purged", "no backup"]
+Status = Literal["undoable", "unfinished", "undoing", "undone", "purged", "expired", "no backup"]
 RESTORABLE = ("undoable", "unfinished", "undoing")
 _LOADS = ("load", "snapshot", "cdc", "overwrite")
+_NO_BACKUP = {"purged": "its backup was purged", "expired": "its backup has expired (see --keep-runs)"}
 
 
 @dataclass(frozen=True)
@@ -16,35 +17,43 @@ class Run:
     at: str
     command: str
     counts: dict[str, int]
-    status: Status | None = None  # only of in-place runs
+    status: Status | None = None  # None for a run that is never undone
     set_aside: list[str] = field(default_factory=list)  # its backups: the tables or files that hold what it removed
+    source: str | None = None
+    files: list[str] = field(default_factory=list)  # those that it read; only the first, if there were very many
+    file_count: int = 0
+    of: int | None = None  # the run that an undo reversed
 
     @classmethod
-    def of(cls, document: dict[str, Any], set_aside: list[str]) -> "Run":
-        status = document["status"] if "steps" in document else None
-        return cls(document["run"], document["at"], document["command"], document["counts"], status, set_aside)
+    def from_document(cls, document: dict[str, Any], set_aside: list[str]) -> "Run":
+        known = {item.name: document[item.name] for item in fields(cls) if item.name in document}
+        if document["command"] in _LOADS:
+            known.setdefault("status", "no backup")
+        return cls(**known, set_aside=set_aside)
 
 
 def run_to_undo(runs: list[Run], number: int | None, label: str) -> Run:
-    """The run of that number, or the latest in place. It is returned too if it is already undone."""
-    in_place = {run.run: run for run in runs if run.status}
-    if not in_place:
-        raise InputError(f"{label}: no in-place run to undo. Name the target as that run did; see `onerow runs`.")
-    chosen = in_place.get(max(in_place) if number is None else number)
+    """The run of that number, or the latest. It is returned too if it is already undone."""
+    candidates = {run.run: run for run in runs if run.status}
+    if not candidates:
+        raise InputError(f"{label}: no run to undo. Name the target as that run did; see `onerow runs`.")
+    chosen = candidates.get(max(candidates) if number is None else number)
     if chosen is None:
-        raise InputError(f"{label}: {number} is not one of its in-place runs. Those are {listed(in_place, 20)}.")
+        raise InputError(f"{label}: {number} is not a run that can be undone. Those are {listed(candidates, 20)}.")
     if chosen.status == "undone":
         return chosen
     refusal = f"{label}: run {chosen.run} cannot be undone"
     if chosen.status not in RESTORABLE:
-        cause = "its backup was purged" if chosen.status == "purged" else "it ran with --no-backup"
+        cause = _NO_BACKUP.get(str(chosen.status), "it ran with --no-backup, or kept no backup")
         raise InputError(f"{refusal}: {cause}. Restore the rows from a backup of your own.")
-    for later in (run for run in reversed(runs) if run.run > chosen.run):
-        if later.command in _LOADS:
+    later = [run for run in reversed(runs) if run.run > chosen.run and run.status != "undone"]
+    for run in later:
+        if run.command in _LOADS and run.status not in RESTORABLE:
             raise InputError(
-                f"{refusal}: run {later.run} ({later.command}) has changed the rows since, and the old ones may be "
-                "out of date. They are still in the backup tables that `onerow runs` lists."
+                f"{refusal}: run {run.run} ({run.command}) has changed the rows since, and has no backup. Take the "
+                "rows that you need from the backup tables that `onerow runs` lists."
             )
-        if later.status in RESTORABLE:
-            raise InputError(f"{refusal} before run {later.run}, which came later. Undo that first.")
+    if first := [run.run for run in later if run.status in RESTORABLE]:
+        names = f"{'runs' if first[1:] else 'run'} {listed(first, 20)}"
+        raise InputError(f"{refusal} before {names}, which came later. Undo {'those' if first[1:] else 'that'} first.")
     return chosen

@@ -16,14 +16,15 @@ if TYPE_CHECKING:
     from onerow.incremental.undo.table import TableHistory
 
 
-def stored_table(place: object, session: Session, *, write: bool) -> Table | None:
-    """The table at a place, which must exist; None if the place names no table."""
+def stored_table(place: object, session: Session, *, write: bool, or_its_runs: bool = False) -> Table | None:
+    """The table at a place, which must exist or have left its runs; None if the place names no table."""
     location = table_location(place, connected="connection" in session.options)
     if location is None:
         return None
     would_be_created = location.scheme == "duckdb" and not Path(location.address).expanduser().exists()
     table = open_table(location, session, write=write and not would_be_created)
-    table.require()
+    if not (or_its_runs and not table.exists and table.side("state").exists):
+        table.require()
     return table
 
 
@@ -35,7 +36,7 @@ def table_beside(table: Table, path: Sequence[str]) -> Table:
 
 
 def history_of(place: object, session: Session, *, write: bool) -> "TableHistory | FileJournal":
-    if table := stored_table(place, session, write=write):
+    if table := stored_table(place, session, write=write, or_its_runs=True):
         from onerow.incremental.undo.table import TableHistory
 
         return TableHistory(table, write=write)

@@ -5,7 +5,6 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from onerow.backends.session import Session
-from onerow.commands.dedupe.in_place.rewrite import rewrite
 from onerow.commands.dedupe.outputs import Outputs
 from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
 from onerow.commands.dedupe.summary import reported
@@ -17,12 +16,13 @@ from onerow.incremental.undo.file_journal import FileJournal, Stamp, require_no_
 from onerow.io.files.file_set import FileSet
 from onerow.io.files.listing import PIPE, list_files
 from onerow.io.files.parquet.reader import ParquetFiles
+from onerow.io.files.rewrite import rewrite
 from onerow.io.sources import open_source
 from onerow.ranking.result import Ranking
 from onerow.ranking.strategy import rank
 from onerow.sqlgen.trees import FILE, column, sql
 
-_FOR_TABLES = ("repoint", "enforce", "fill", "collect", "sql")
+_FOR_TABLES = ("repoint", "references", "enforce", "fill", "collect", "combine", "sql")
 _REWRITTEN = ("csv", "json", "parquet")
 
 
