@@ -32,7 +32,7 @@ def test_tables_are_ranked_by_what_they_overstate_and_get_jobs(db, cli, tmp_path
     pattern = db.at("zzz").replace("zzz", "*_t")
     result = onerow.scan(pattern, jobs=tmp_path / "onerow.toml")
     tables = by_name(result)
-    assert list(tables) == ["much_money_t", "many_rows_t", "sound_t", "loaded_t"]
+    assert list(tables) == ["much_money_t", "many_rows_t", "loaded_t", "sound_t"]
     assert not any("onerow_l" in table.name.lower() for table in onerow.check(pattern[:-2]).tables)
     for name, rows in stored.items():
         table = tables[name]

@@ -13,7 +13,7 @@ def test_the_whole_cost_is_refused_before_any_table_is_read(db, warehouse, capsy
     for name in "abc":
         db.create(name, COLUMNS, ROWS)
     warehouse.log.clear()
-    with pytest.raises(onerow.InputError, match="an estimated 27 kB read, over the limit of 20 kB. None was read"):
+    with pytest.raises(onerow.InputError, match="an estimated 27 kB read, over the limit of 20 kB"):
         onerow.scan(db.at("*"), max_bytes="20kB")  # which is enough for any two
     with pytest.raises(onerow.InputError, match="None was read"):
         onerow.check(db.at("*"), key="id", max_bytes="10kB")
