@@ -1,5 +1,6 @@
 """What the detectors look at, and what they return."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -47,6 +48,16 @@ class Finding:
     fix: str | None = None
     prevention: str | None = None  # a load that would not have caused it
     weak: bool = False
+
+
+@dataclass(kw_only=True)
+class JoinFinding(Finding):
+    """Its `fix` is the repaired query."""
+
+    relation: str  # the table whose rows repeat on the join columns
+    on: list[str]
+    factor: float  # how many times a row is counted, on average
+    inflation: dict[str, Inflation] = dataclasses.field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from onerow.commands.scan.causes import findings_of, overlapping_versions
 from onerow.commands.scan.examine import Examination
 from onerow.commands.scan.fixes import Fixes
 from onerow.commands.scan.jobs import JobsFile
+from onerow.commands.scan.joins.verdict import with_joins
 from onerow.commands.scan.question import Answer, overlap_question, question_of
 from onerow.commands.scan.validity import overlaps_of
 from onerow.core.errors import InputError
@@ -103,7 +104,7 @@ def scan(source: object, /, **options: Unpack[ScanOptions]) -> ScanResult:
 def scan_source(source: Source, member: Member | None) -> tuple[ScanResult, Examination]:
     session = source.session
     examined = Examination(source, cast(IdentityOptions, session.options), charts="html" in session.options)
-    result = _result(examined)
+    result = with_joins(_result(examined), source, member.sql if member else None)
     if not result.findings and "key" not in session.options:
         for address in _repeating_addresses(examined.case.explanation):
             session.warn(f"{address.name} repeats. If it should not, scan again with that as --key.")

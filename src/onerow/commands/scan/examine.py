@@ -11,6 +11,7 @@ from onerow.profiling import sample as sampling
 from onerow.profiling.declared import Declared
 from onerow.profiling.explanation import Explanation, blank_rows, names
 from onerow.profiling.infer import Inference, conflicts, corrected, first_inference
+from onerow.profiling.names import Hint, hint_of
 from onerow.profiling.reading import reading_of
 from onerow.profiling.sample import Row
 from onerow.rules.classify import Rule, RuleOptions
@@ -70,6 +71,8 @@ def _rule_options(explanation: Explanation) -> Options:
     options: Options = {"key": names(key), "order_by": names(order)}
     if explanation.within:
         options |= {"within": f"{explanation.within}s", "keep": "first"}
+        if any(field.blank.any() and hint_of(field.name) is not Hint.ID for field in key):
+            options["blank_keys"] = "merge"  # an empty note, not an unknown customer
     if explanation.real_repeats:
         stamp = explanation.stamp
         options["batch_col"] = stamp.name if stamp and stamp.day_codes is None else ALL_FILES

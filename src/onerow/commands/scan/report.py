@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
-from onerow.commands.scan.case import Inflation
+from onerow.commands.scan.case import Inflation, JoinFinding
 from onerow.commands.scan.command import ScanResult
 from onerow.commands.scan.question import Answer
 from onerow.core.errors import counted, listed
@@ -18,6 +18,7 @@ TITLES = {
     "updated_rows": "Updates were appended",
     "unstable_key": "The key is unstable",
     "fan_out": "One field multiplies rows",
+    "join_fan_out": "A join repeats rows",
     "double_submitted": "Rows were submitted twice",
     "overlapping_versions": "Versions overlap in time",
     "possible_line_items": "Repeats that are probably real",
@@ -30,6 +31,7 @@ TITLES = {
 def lines(result: ScanResult) -> Iterator[str]:
     yield f"{result.source}: {verdict(result)}"
     yield identity(result)
+    yield from textwrap.wrap(followed(result), WIDTH)
     if result.findings:
         yield from ("", "Why")
     for finding in result.findings:
@@ -50,7 +52,7 @@ def lines(result: ScanResult) -> Iterator[str]:
     if commands := steps(result):
         yield ""
     for title, command in commands:
-        yield from (title, f"  {command}")
+        yield from (title, *(f"  {line}" for line in command.split("\n")))
     if result.html:
         yield f"Wrote {result.html}."
 
@@ -58,6 +60,8 @@ def lines(result: ScanResult) -> Iterator[str]:
 def verdict(result: ScanResult) -> str:
     if result.verdict == "clean":
         return f"clean. There are no duplicates in {counted(result.rows, 'row')}."
+    if relations := _repeating_relations(result):
+        return f"{'' if result.fix else 'unsure. '}Rows are counted more than once, through {relations}."
     if not result.duplicates:
         return f"unsure. No duplicates are certain in {counted(result.rows, 'row')}."
     doubt = "may be" if result.question else "is" if result.duplicates == 1 else "are"
@@ -66,7 +70,21 @@ def verdict(result: ScanResult) -> str:
     return f"{'unsure. ' if result.question else ''}{share} {doubt} {noun}."
 
 
+def _repeating_relations(result: ScanResult) -> str:
+    return listed(dict.fromkeys(finding.relation for finding in result.findings if isinstance(finding, JoinFinding)))
+
+
+def followed(result: ScanResult) -> str:
+    if result.not_followed:
+        return f"Its SQL could not be followed, so a join may still inflate its totals: {result.not_followed}."
+    if result.joins and not _repeating_relations(result):
+        return f"Its SQL repeats no measure ({counted(result.joins, 'join or union', 'joins or unions')} followed)."
+    return ""
+
+
 def identity(result: ScanResult) -> str:
+    if _repeating_relations(result):
+        return f"{counted(result.joins, 'join or union was', 'joins or unions were')} followed."
     if not result.key:
         return "No key was found, so whole rows were compared."
     order = listed(name.removeprefix(":") for name in result.order_by)
@@ -91,7 +109,8 @@ def outcome(answer: Answer) -> str:
 
 def steps(result: ScanResult) -> list[tuple[str, str]]:
     """What to run, under headings."""
-    commands = [("Fix it", result.fix), ("From now on, load like this", result.prevention)]
+    action = "Use this query instead" if _repeating_relations(result) else "Fix it"
+    commands = [(action, result.fix), ("From now on, load like this", result.prevention)]
     return [(title, command) for title, command in commands if command and result.fix]
 
 

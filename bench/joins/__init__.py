@@ -1,0 +1,1 @@
+"""How well `scan` names the join that inflates a total, on schemas and queries that we generate."""

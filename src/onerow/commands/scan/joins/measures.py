@@ -1,0 +1,162 @@
+"""Which values of a query are added up, by the query itself or by whoever reads it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from sqlglot import exp
+from sqlglot.optimizer.scope import find_all_in_scope, traverse_scope
+
+from onerow.commands.scan.joins.block import Block, Columns, value_columns
+from onerow.commands.scan.joins.catalog import NotFollowedError
+from onerow.commands.scan.joins.query import Query, arms, is_grouped, is_recursive, operands, projection
+from onerow.profiling.names import ADDITIVE, Hint, hint_of, words_of
+from onerow.sqlgen.trees import Expr
+
+Wanted = Mapping[str, bool]  # a query's columns that are measures, each with whether a SUM above adds it up
+
+SHARES = "weight|share|pct|percent(age)?|ratio|fraction|split|alloc.*|attribution|credit|portion"
+_PER_UNIT = f"price|cost|rate|fee|unit|list|msrp|{SHARES}"
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One term of a sum: `a.total - b.refund` has two, whose rows can repeat separately."""
+
+    node: Expr | None  # None for a count or an average, which a sound one-to-many join may be meant to weight
+    columns: Columns
+    is_summed: bool  # if not, it is only a column of the result
+    is_divided: bool = False  # as when a total is spread over its lines
+
+
+def has_word(label: str, pattern: str) -> bool:
+    return any(re.fullmatch(pattern, word) for word in words_of(label))
+
+
+def is_per_unit(label: str) -> bool:
+    """Whether a column reads like a price or a rate, which is rightly repeated for each row that looks it up."""
+    return has_word(label, _PER_UNIT) and not has_word(label, ".*total.*|shipping|delivery|order|amount|extended.*")
+
+
+def is_total(query: Query, node: Expr, label: str) -> bool:
+    """Whether it makes sense to add up a column of a query's result."""
+    select = arms(node)[0]
+    value, hint = projection(select, label), hint_of(label)
+    if value.find(exp.Window, exp.Avg, exp.Min, exp.Max, exp.Distinct) or (
+        _divides(value) and hint not in ADDITIVE and not isinstance(value, exp.Sum)
+    ):
+        return False
+    if value.find(exp.Sum, exp.Count) or hint in ADDITIVE:
+        return True
+    for reference in value_columns(value) if hint not in (Hint.ID, Hint.UNSUMMABLE, Hint.SEQUENCE) else ():
+        inner = (operand := operands(select).get(reference.table)) and query.inner(operand)
+        if is_total(query, inner, reference.name) if inner else hint_of(reference.name) in ADDITIVE:
+            return True
+    return False
+
+
+def measures_of(block: Block, wanted: Wanted) -> list[Measure]:
+    select = block.select
+    if select.args.get("distinct") and select.args["distinct"].args.get("on"):
+        return []
+    calls = [c for c in find_all_in_scope(select, exp.Sum, exp.Count, exp.Avg) if not isinstance(c.this, exp.Distinct)]
+    values = [(call.this, True) for call in calls if isinstance(call, exp.Sum)]
+    if not is_grouped(select):
+        values = [] if select.args.get("qualify") else values  # its windows see rows that QUALIFY then drops
+        values += [(projection(select, label), is_summed) for label, is_summed in wanted.items()]
+    measures = [
+        Measure(term, columns, is_summed, any(_divides(part) for part, _ in block.definitions(term)))
+        for value, is_summed in values
+        for term in _terms(value)
+        if (columns := block.resolve(term, values_only=True))
+    ]
+    counts = is_grouped(select) and any(
+        not isinstance(c, exp.Sum) or not block.resolve(c, values_only=True) for c in calls
+    )
+    return measures + ([Measure(None, {}, is_summed=True)] if counts else [])
+
+
+def places(query: Query, wanted: Wanted) -> Iterator[tuple[Block | exp.Union, Wanted]]:
+    """Each block and UNION ALL that could repeat a measure, the innermost first."""
+    seen: set[tuple[object, ...]] = set()
+
+    def visit(node: Expr, wanted: Wanted) -> Iterator[tuple[Block | exp.Union, Wanted]]:
+        if (mark := (id(node), *sorted(wanted.items()))) in seen:
+            return
+        seen.add(mark)
+        if isinstance(node.parent, exp.CTE) and is_recursive(node.parent):
+            if wanted:
+                raise NotFollowedError(f"a measure comes from the recursive CTE {node.parent.alias}")
+        elif isinstance(node, exp.SetOperation):
+            keeps_all = is_union_all(node)
+            for arm in arms(node):
+                labels = arm.named_selects if node.args.get("by_name") else arms(node)[0].named_selects
+                pairs = zip(arm.named_selects, labels, strict=True)
+                yield from visit(arm, {own: wanted[label] for own, label in pairs if keeps_all and label in wanted})
+            if isinstance(node, exp.Union) and keeps_all and wanted:
+                yield node, wanted
+        elif isinstance(node, exp.Select):
+            block = Block(query, node)
+            for inner, its_measures in _below(block, wanted):
+                yield from visit(inner, its_measures)
+            if len(block.leaves) > 1:
+                yield block, wanted
+
+    return visit(query.body, wanted)
+
+
+def is_union_all(node: Expr) -> bool:
+    node = node.unnest()
+    if not isinstance(node, exp.SetOperation):
+        return True
+    return (
+        isinstance(node, exp.Union)
+        and not node.args.get("distinct")
+        and all(map(is_union_all, (node.this, node.expression)))
+    )
+
+
+def _below(block: Block, wanted: Wanted) -> Iterator[tuple[Expr, Wanted]]:
+    """The queries that a block reads, with the measures that it takes from each."""
+    measures = measures_of(block, wanted)
+    for leaf in block.leaves:
+        if inner := block.query.inner(block.operand(leaf)):
+            ranked = sorted(measures, key=lambda measure: measure.is_summed)
+            yield inner, {label: measure.is_summed for measure in ranked for label in measure.columns.get(leaf, ())}
+    for measure in measures:  # a sum of several leaves' columns has separate terms only where it is written
+        for value, path in block.definitions(measure.node) if measure.node else ():
+            if path and len(_terms(value)) > 1 and len(block.resolve(value, path)) > 1 and value.parent:
+                yield block.selects[path], {value.parent.alias: measure.is_summed}
+    for select in block.selects.values():
+        for inner in _subqueries(select):
+            yield inner, {}
+
+
+def _subqueries(select: exp.Select) -> Iterator[Expr]:
+    """Those in expressions, and LATERAL ones. One that depends on the outer row cannot be measured alone."""
+    scope = traverse_scope(select)[-1]
+    for inner in (
+        *scope.subquery_scopes,
+        *(nested for lateral in scope.udtf_scopes for nested in lateral.subquery_scopes),
+    ):
+        if not any(reference.table for reference in inner.external_columns):
+            yield inner.expression
+        elif inner.expression.find(exp.Sum) and inner.expression.find(exp.Join):
+            raise NotFollowedError("a subquery that depends on the outer row takes a sum over a join")
+
+
+def _terms(value: Expr) -> list[Expr]:
+    if isinstance(value, exp.Add | exp.Sub):
+        return _terms(value.this) + _terms(value.expression)
+    is_wrapper = isinstance(value, exp.Paren | exp.Neg | exp.Cast | exp.Round)
+    has_default = isinstance(value, exp.Coalesce) and not any(other.find(exp.Column) for other in value.expressions)
+    return _terms(value.this) if is_wrapper or has_default else [value]
+
+
+def _divides(value: Expr) -> bool:
+    divisors = (
+        column
+        for division in value.find_all(exp.Div, exp.SafeDivide)
+        for column in division.expression.find_all(exp.Column, exp.Count)
+    )
+    return any(not has_word(divisor.name, "rate|fx") for divisor in divisors)

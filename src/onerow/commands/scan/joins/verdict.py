@@ -1,0 +1,78 @@
+"""Adds what the SQL behind a source shows to the result of scanning its rows."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from onerow.commands.scan.joins.catalog import Catalog, catalog_of
+from onerow.commands.scan.joins.query import Query
+from onerow.commands.scan.joins.trace import Trace
+from onerow.core.errors import InputError
+from onerow.io.sources import Source
+
+if TYPE_CHECKING:
+    from onerow.commands.scan.command import ScanResult
+
+
+def with_joins(result: "ScanResult", source: Source, sql: str | None = None) -> "ScanResult":
+    """`sql` is what a table was built from. That of a view or a --query is found here."""
+    session, table, engine = source.session, source.table, source.engine
+    text = sql or session.options.get("query")
+    view = table.name if table and table.stored.kind == "view" and not text else None
+    if not (text or view):
+        return result
+    database = table.database if table else next(db for db in session.databases.values() if db.engine is engine)
+    catalog, trace = catalog_of(database, session), None
+    try:
+        # On PostgreSQL a failed statement would spoil the transaction, and with it the scan of other tables.
+        with engine.transaction() if engine.dialect.transactional_ddl else nullcontext():
+            text = catalog.view_query(view) if view else text
+            if not (text and catalog.combines_rows(text, view)):
+                return result
+            session.step("Following joins")
+            trace = _trace(catalog, text, view, source, [*result.inflation], is_model=sql is not None)
+            result = replace(result, joins=sum(isinstance(node, exp.Join | exp.Union) for node in trace.query.nodes()))
+            trace.run()
+    except (InputError, SqlglotError) as error:
+        verdict = "unsure" if result.verdict == "clean" else result.verdict
+        result = replace(result, verdict=verdict, not_followed=str(error).splitlines()[0].rstrip("."))
+    return _with_findings(result, trace) if trace and trace.findings else result
+
+
+def _trace(
+    catalog: Catalog, text: str, view: exp.Table | None, source: Source, measures: list[str], *, is_model: bool
+) -> Trace:
+    if source.table:
+        catalog.database.make_default()
+    # A model's table may have other columns than its SQL, as when it was built before the SQL changed.
+    columns = source.engine.describe(catalog.parse(text)) if is_model else list(source.schema)
+    query = Query(catalog, text, view, [col.name for col in columns], local=source.session.embeds(source.engine))
+    if source.where is not None:
+        query.restrict(source.where)
+    return Trace(query, columns, measures)
+
+
+def _with_findings(result: "ScanResult", trace: Trace) -> "ScanResult":
+    """They take the place of what the rows showed, which the join explains and which `dedupe` would only hide."""
+    is_settled = not (result.not_followed or any(finding.weak for finding in trace.findings))
+    fix, inflation = (trace.fix, trace.inflation) if is_settled else (None, {})
+    for finding in trace.findings:
+        finding.fix, finding.inflation = (
+            fix,
+            {label: inflation[label] for label in finding.inflation if label in inflation},
+        )
+    return replace(
+        result,
+        verdict="duplicates" if fix else "unsure",
+        duplicates=max(finding.rows for finding in trace.findings),
+        findings=[*trace.findings],
+        inflation=inflation,
+        fix=fix,
+        arrived=None,
+        prevention=None,
+        question=None,
+        answers=[],
+    )
