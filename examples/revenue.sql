@@ -13,9 +13,11 @@ ALTER TABLE orders ADD PRIMARY KEY (order_id);
 
 -- Everyone has a shipping address, and one customer in five has a billing address too.
 CREATE TABLE addresses AS
-SELECT customer_id, 'shipping' AS kind, ['DE', 'FR', 'NL'][1 + customer_id % 3] AS country FROM customers
+SELECT customer_id, 'shipping' AS kind, ['DE', 'FR', 'NL'][1 + customer_id % 3] AS country, true AS is_primary
+FROM customers
 UNION ALL
-SELECT customer_id, 'billing', ['DE', 'FR', 'NL'][1 + customer_id % 3] FROM customers WHERE customer_id % 5 = 0;
+SELECT customer_id, 'billing', ['DE', 'FR', 'NL'][1 + customer_id % 3], false
+FROM customers WHERE customer_id % 5 = 0;
 ALTER TABLE addresses ADD PRIMARY KEY (customer_id, kind);
 
 -- The refunds of February were loaded twice.

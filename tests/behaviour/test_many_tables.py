@@ -1,5 +1,6 @@
 """`scan` and `check` on many tables."""
 
+import re
 import tomllib
 from urllib.parse import unquote
 from xml.etree import ElementTree
@@ -146,3 +147,33 @@ def test_jobs_keep_a_named_connection_as_it_is_written(postgres, cli, tmp_path, 
 def test_a_partition_is_scanned_with_its_table(postgres):
     postgres.sql("CREATE TABLE t (id int) PARTITION BY RANGE (id); CREATE TABLE t_1 PARTITION OF t DEFAULT")
     assert [table.name for table in onerow.scan(postgres.address).tables] == ["t"]
+
+
+@LOCAL
+def test_duplicates_are_traced_through_views_to_where_they_enter(db, tmp_path):
+    hostile = "<script>x</script>"
+    db.create(hostile, COLUMNS, orders(10))
+    db.create("sound", COLUMNS, orders())
+    db.sql("CREATE TABLE labels (status text, lang text, PRIMARY KEY (status, lang))")
+    db.sql("INSERT INTO labels VALUES ('new', 'de'), ('new', 'fr'), ('paid', 'de'), ('sent', 'de')")
+    views = {
+        "staged": f'SELECT * FROM "{hostile}"',
+        "mart": "SELECT order_id, amount FROM staged",
+        "total": "SELECT status, sum(amount) AS amount FROM staged GROUP BY status",
+        "joined": "SELECT s.* FROM sound AS s JOIN labels AS l ON l.status = s.status",
+        "summed": "SELECT status, sum(amount) AS amount FROM joined GROUP BY status",
+        "looked_up": "SELECT s.order_id, s.amount FROM sound AS s JOIN staged AS t ON t.order_id = s.order_id",
+    }
+    for name, query in views.items():
+        db.sql(f"CREATE VIEW {name} AS {query}")
+    result = onerow.scan(db.address, html=tmp_path / "report.html", no_samples=True)
+    assert {table.name: table.origin for table in result.tables if table.origin} == dict.fromkeys(
+        [hostile, "staged", "mart", "looked_up"], hostile
+    ) | dict.fromkeys(["joined", "summed"], "joined")
+    assert "If it sums them" in by_name(result)["total"].warnings[0]
+
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    ids = re.findall(r' id="([^"]+)"', page)
+    assert len(ids) == len(set(ids))
+    assert set(re.findall(r'href="([^"]*)"', page)) <= {f"#{id}" for id in ids}
+    assert (page.count("<article"), "<script" in page, "Examples" in page) == (9, False, False)

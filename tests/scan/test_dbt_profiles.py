@@ -34,7 +34,15 @@ def project(tmp_path, monkeypatch):
             "postgres://u:s3cr%40t%2F%7B%25@h:5/d?options=-c%20role%3Dr",
         ),
         (
-            {"type": "redshift", "method": "iam", "host": "h", "port": 5, "user": "u", "dbname": "d", "cluster_id": "c"},
+            {
+                "type": "redshift",
+                "method": "iam",
+                "host": "h",
+                "port": 5,
+                "user": "u",
+                "dbname": "d",
+                "cluster_id": "c",
+            },
             "redshift://u@h:5/d?cluster_identifier=c&iam=true&db_user=u",
         ),
         (

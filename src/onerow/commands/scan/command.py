@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Unpack, cast
 
 from onerow.backends.session import Session
-from onerow.commands.scan.case import Arrival, Finding, Inflation
+from onerow.commands.scan.case import Arrival, Finding, Inflation, JoinFinding
 from onerow.commands.scan.causes import findings_of, overlapping_versions
 from onerow.commands.scan.examine import Examination
 from onerow.commands.scan.fixes import Fixes
@@ -64,6 +64,11 @@ class ScanResult(Result):
     jobs: str | None = None
     tables: "list[TableScan]" = field(default_factory=list)  # if the source names many; the worst first
 
+    @property
+    def joined(self) -> set[tuple[str, ...]]:
+        """For each join that repeats rows, the relation in lower case, and the columns."""
+        return {(found.relation.lower(), *found.on) for found in self.findings if isinstance(found, JoinFinding)}
+
 
 def scan(source: object, /, **options: Unpack[ScanOptions]) -> ScanResult:
     """Explain a table's duplicates: how many, why, what they cost, and the command that fixes them.
@@ -90,7 +95,7 @@ def scan(source: object, /, **options: Unpack[ScanOptions]) -> ScanResult:
             member = tables.members[0] if tables else None
             result, examined = scan_source(member.open(session) if member else open_source(source, session), member)
             if jobs and (location := member.location if member else location):
-                jobs.add(examined, location, location.table_name)
+                jobs.add(result, examined, location, location.table_name)
             if page:
                 from onerow.commands.scan import html
 

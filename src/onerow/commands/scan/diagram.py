@@ -8,8 +8,8 @@ from statistics import fmean
 
 from onerow.commands.scan.lineage import Lineage, TableScan
 
-WIDTH, HEIGHT = 176, 40
-_ACROSS, _DOWN = WIDTH + 46, HEIGHT + 10
+WIDTH, HEIGHT = 216, 40
+_ACROSS, _DOWN = WIDTH + 44, HEIGHT + 10
 MOST_TABLES = 24  # in one diagram
 
 

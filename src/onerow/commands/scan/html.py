@@ -30,32 +30,37 @@ def table_part(result: ScanResult, case: Case, anchor: str = "") -> str:
         charts.chart(f"Rows by {date.name}", report_data.by_date(case)) if date else None,
         charts.chart(f"{groups}, by how many rows each has", report_data.by_size(case), ("stored once", "repeated")),
     ]
-    is_private = dict(case.explanation.sample.source.session.options).get("no_samples")
     return _rendered(
         "table",
         result=result,
         anchor=anchor,
         frame=charts,
-        charts=[chart for chart in drawn if chart],
-        groups=[] if is_private else report_data.sample_groups(case),
+        charts=[chart for chart in drawn if chart and not (anchor and result.verdict == "clean")],  # to keep the file small
+        groups=report_data.sample_groups(case) if _shows_values(case.explanation.sample.source.session) else [],
     )
 
 
-def index_part(result: ScanResult, parts: dict[str, str]) -> str:
+def index_part(result: ScanResult, parts: dict[str, str], session: Session) -> str:
     """The ranked list and the lineage, and after them each table's part."""
-    lineage = Lineage(result.tables)
+    lineage, origins = Lineage(result.tables), many_report.origins(result)
     is_small = len(result.tables) <= diagram.MOST_TABLES
     return _rendered(
         "index",
         result=result,
         parts=parts,
+        shows_values=_shows_values(session),  # an engine's error may quote a cell
         many=many_report,
         lineage=lineage,
         frame=diagram,
         whole=diagram.diagram(sorted(result.tables, key=lambda table: table.name)) if is_small else None,
-        origins=many_report.origins(result),
+        origins=origins,
+        joined={other.name for table in origins for other in lineage.joined_by(table)},
         links={table.name: f"t{number}" for number, table in enumerate(result.tables)},
     )
+
+
+def _shows_values(session: Session) -> bool:
+    return not dict(session.options).get("no_samples")
 
 
 def _rendered(template: str, **values: object) -> Markup:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from itertools import chain, count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onerow.backends.session import Session
 from onerow.commands.scan.examine import Examination
@@ -16,6 +16,9 @@ from onerow.core.errors import InputError, counted, listed
 from onerow.core.locations import DELTA, TableLocation, redacted, secrets_in
 from onerow.core.report_files import report_path
 from onerow.core.terminal import inert
+
+if TYPE_CHECKING:
+    from onerow.commands.scan.command import ScanResult
 
 _HEADER = "# Written by `onerow scan`. Run every check with: onerow run --keep-going"
 _IDENTITY = ("key", "normalize", "batch_col")
@@ -36,9 +39,9 @@ class JobsFile:
         self._jobs: dict[str, list[str]] = {}
         self._unsure: list[str] = []
 
-    def add(self, examined: Examination, location: TableLocation, name: str) -> None:
+    def add(self, result: "ScanResult", examined: Examination, location: TableLocation, name: str) -> None:
         source, reading = examined.source, examined.reading
-        is_shown = examined.verdict != "unsure" and examined.case.tally.rows() > 1
+        is_shown = examined.verdict != "unsure" and result.rows > 1 and not result.joined
         if not (reading.key and (reading.basis or is_shown)) or examined.case.explanation.within:
             self._unsure.append(name)
             return

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from onerow.commands.scan.case import Inflation
 from onerow.commands.scan.command import ScanResult
+from onerow.core.errors import listed
 
 
 @dataclass(kw_only=True)
@@ -27,12 +28,6 @@ class TableScan(ScanResult):
         """The first measure that is wrong. Amounts of money come before counts."""
         return next((pair for pair in self.inflation.items() if pair[1].stored != pair[1].deduplicated), None)
 
-    @property
-    def joined(self) -> set[tuple[str, ...]]:
-        """For each join that repeats rows, the relation and the columns."""
-        findings = map(vars, self.findings)
-        return {(str(finding["relation"]).lower(), *finding["on"]) for finding in findings if "relation" in finding}
-
 
 class Lineage:
     def __init__(self, tables: Sequence[TableScan]) -> None:
@@ -52,6 +47,16 @@ class Lineage:
     def downstream(self, table: TableScan) -> list[TableScan]:
         return _reached(table, self.children)
 
+    def joined_by(self, table: TableScan) -> list[TableScan]:
+        """The tables that repeat on the columns of its joins."""
+        relations = {relation for relation, *_ in table.joined}
+        return [other for other in _reached(table, self.parents) if other.table.lower() in relations]
+
+    def inherited(self, table: TableScan) -> list[str]:
+        """The origins of what a table reads, if it repeats no row itself. It may have summed those duplicates."""
+        origins = (parent.origin for parent in self.parents(table) if parent.has_repeats and not table.origin)
+        return [*filter(None, dict.fromkeys(origins))]
+
     def trace(self) -> None:
         """Set each origin, from the top down."""
         upstream = {name: _reached(table, self.parents) for name, table in self.tables.items()}
@@ -60,6 +65,8 @@ class Lineage:
                 carriers = self._joined_to(table, upstream[table.name]) if table.joined else self._copied_from(table)
                 likeliest = max(carriers, key=lambda other: other.duplicates == table.duplicates, default=None)
                 table.origin = likeliest.origin if likeliest else table.name
+            elif origins := self.inherited(table):
+                table.warnings.append(f"It reads the duplicates of {listed(origins)}. If it sums them, it is too high.")
 
     def _copied_from(self, table: TableScan) -> list[TableScan]:
         """A parent whose repeats are in doubt counts if they look like the child's."""

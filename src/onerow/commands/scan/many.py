@@ -10,6 +10,7 @@ from onerow.backends.session import Session
 from onerow.commands.scan import many_report
 from onerow.commands.scan.command import ScanResult, scan_source
 from onerow.commands.scan.jobs import JobsFile
+from onerow.commands.scan.joins.catalog import relations_read
 from onerow.commands.scan.lineage import Lineage, TableScan
 from onerow.io.many.members import NOT_BUILT, Member, TableSet
 from onerow.sqlgen.trees import Expr, sql
@@ -39,11 +40,11 @@ def scan_tables(tables: TableSet, session: Session, page: Path | None, jobs: Job
         result, examined = scan_source(source, member)
         table = source.table
         assert table is not None
-        names[table.name], reads[member.name] = member.name, []
+        names[table.name], reads[member.name] = member.name, [] if member.kind else relations_read(table)
         if page:
             parts[member.name] = html.table_part(result, examined.case, anchor=f"t{len(parts)}-")
         if jobs:
-            jobs.add(examined, member.location, member.name)
+            jobs.add(result, examined, member.location, member.name)
         return TableScan(**vars(result), name=member.name, kind=str(table.stored.kind), table=table.name.name)
 
     tables.require_affordable(session, lambda member: _reads(member, session))
@@ -66,7 +67,7 @@ def scan_tables(tables: TableSet, session: Session, page: Path | None, jobs: Job
         warnings=session.warnings,
     )
     if page:
-        html.write_page(page, result, html.index_part(result, parts), session)
+        html.write_page(page, result, html.index_part(result, parts, session), session)
     return result
 
 

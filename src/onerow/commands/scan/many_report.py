@@ -17,7 +17,7 @@ VERDICTS = {
     "clean": "clean",
 }
 _HEADINGS = ("Table", "Verdict", "Duplicates", "Overstated", "Why")
-_MOST_NAMES = 12
+_MOST_NAMES = 8
 
 
 def lines(result: ScanResult) -> Iterator[str]:
@@ -57,7 +57,7 @@ def origins(result: ScanResult) -> list[TableScan]:
 
 
 def share(table: TableScan) -> str:
-    if not table.duplicates or table.duplicates > table.rows:  # the rows of a join, which were then summed
+    if not table.duplicates or table.joined:  # a join's rows may have been summed since
         return f"{table.duplicates:,}" if table.duplicates else ""
     return f"{table.duplicates:,} ({percent(table.duplicates, table.rows)})"
 
