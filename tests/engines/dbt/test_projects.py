@@ -53,7 +53,8 @@ FILES = {
     "select distinct * from {{ ref('stg_orders') }}",
     "models/revenue.sql": "{{ config(materialized='table') }} select t.tier, sum(o.amount) as revenue "
     "from {{ ref('orders') }} as o join {{ ref('tiers') }} as t on t.customer_id = o.customer_id group by 1",
-    "models/lines.sql": "select 1 as line_id, 7 as order_id, 'a' as sku union all select 2, 7, 'a'",
+    "models/lines.sql": "{{ config(materialized='incremental', unique_key='order_id') }}"
+    "select 1 as line_id, 7 as order_id, 'a' as sku union all select 2, 7, 'a'",
     "models/contracted.sql": "select 1 as id",
     "models/unbuilt.sql": "select 1 as id",
     "snapshots/history.sql": "{% snapshot history %}{{ config(unique_key='order_id', strategy='check', "

@@ -118,6 +118,8 @@ def scan_source(source: Source, member: Member | None) -> tuple[ScanResult, Exam
     if member and member.lacks_sql and source.table and source.table.stored.kind == "table":
         result.not_followed = "dbt has not compiled this model; run `dbt compile`"
         result.verdict = "unsure" if result.verdict == "clean" else result.verdict
+    if member and member.kind in ("seed", "model") and result.fix and not result.joined:
+        session.warn(f"dbt builds this {member.kind}, and will bring the duplicates back until its input is fixed.")
     result.warnings = session.warnings
     return result, examined
 

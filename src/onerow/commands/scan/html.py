@@ -35,7 +35,9 @@ def table_part(result: ScanResult, case: Case, anchor: str = "") -> str:
         result=result,
         anchor=anchor,
         frame=charts,
-        charts=[chart for chart in drawn if chart and not (anchor and result.verdict == "clean")],  # to keep the file small
+        charts=[
+            chart for chart in drawn if chart and not (anchor and result.verdict == "clean")
+        ],  # to keep the file small
         groups=report_data.sample_groups(case) if _shows_values(case.explanation.sample.source.session) else [],
     )
 

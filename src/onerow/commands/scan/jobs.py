@@ -16,13 +16,13 @@ from onerow.core.errors import InputError, counted, listed
 from onerow.core.locations import DELTA, TableLocation, redacted, secrets_in
 from onerow.core.report_files import report_path
 from onerow.core.terminal import inert
+from onerow.rules.identity import ALL_FILES
 
 if TYPE_CHECKING:
     from onerow.commands.scan.command import ScanResult
 
 _HEADER = "# Written by `onerow scan`. Run every check with: onerow run --keep-going"
-_IDENTITY = ("key", "normalize", "batch_col")
-_READING = ("where", "types", "max_bytes")
+_OPTIONS = ("key", "normalize", "blank_keys", "blank_values", "batch_col", "where", "types", "max_bytes")
 
 
 class JobsFile:
@@ -42,11 +42,12 @@ class JobsFile:
     def add(self, result: "ScanResult", examined: Examination, location: TableLocation, name: str) -> None:
         source, reading = examined.source, examined.reading
         is_shown = examined.verdict != "unsure" and result.rows > 1 and not result.joined
-        if not (reading.key and (reading.basis or is_shown)) or examined.case.explanation.within:
+        may_repeat = examined.case.explanation.within or examined.case.options.get("batch_col") == ALL_FILES
+        if may_repeat or not (reading.key and (reading.basis or is_shown)):
             self._unsure.append(name)
             return
         known = examined.case.options | (source.keys[0].options if source.keys else {}) | dict(source.session.options)
-        settings = {option: known[option] for option in (*_IDENTITY, "blank_values", *_READING) if option in known}
+        settings = {option: known[option] for option in _OPTIONS if option in known}
         lines = [f"{option} = {_toml(value)}" for option, value in settings.items()]
         place = self._relative(location.address) if location.scheme == DELTA else self._table(location)
         basis = " ".join(reading.basis.split()) or "The key was found from the rows"

@@ -31,9 +31,7 @@ def lines(result: ScanResult) -> Iterator[str]:
     for table in result.tables:
         if table.verdict == "failed":
             yield f"{table.name} could not be read. {table.error}"
-    for verdict in ("skipped", "clean"):
-        if names := [table.name for table in result.tables if table.verdict == verdict]:
-            yield f"{VERDICTS[verdict].capitalize()}: {listed(names, _MOST_NAMES)}"
+    yield from (f"{title}: {listed(names, _MOST_NAMES)}" for title, names in the_rest(result).items())
     if first := next(iter(origins(result)), None):
         yield from ("", f"Start with {first.name}, where the worst duplicates enter.")
         if downstream := Lineage(result.tables).downstream(first):
@@ -48,6 +46,17 @@ def summary(result: ScanResult) -> str:
     counts = Counter(table.verdict for table in result.tables)
     tally = ", ".join(f"{counts[verdict]} {text}" for verdict, text in VERDICTS.items() if counts[verdict])
     return f"{counted(len(result.tables), 'table')}: {tally}."
+
+
+def the_rest(result: ScanResult) -> dict[str, list[str]]:
+    """The tables that have no findings of their own, under headings."""
+    lineage, clean = Lineage(result.tables), [table for table in result.tables if table.verdict == "clean"]
+    groups = {
+        "Clean, but too high if they sum the duplicates that they read": [t for t in clean if lineage.inherited(t)],
+        "Not built": [table for table in result.tables if table.verdict == "skipped"],
+        "Clean": [table for table in clean if not lineage.inherited(table)],
+    }
+    return {title: [table.name for table in tables] for title, tables in groups.items() if tables}
 
 
 def origins(result: ScanResult) -> list[TableScan]:

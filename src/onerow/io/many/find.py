@@ -98,7 +98,8 @@ def _in_project(location: TableLocation, project: dbt.DbtProject, session: Sessi
     members, wanted = members_of(location, project), ".".join(path) or "*"
     for pattern in (wanted, f"{wanted}.*"):  # by dbt's name or the warehouse's; or else a schema or a source
         if chosen := [m for m in members if _matches(m.name, pattern) or _matches(".".join(m.location.path), pattern)]:
-            return TableSet(location.label, chosen, is_one=len(chosen) == 1 and not _has_wildcard([pattern]))
+            label = project.folder.resolve().name if location.label == "." else location.label
+            return TableSet(label, chosen, is_one=len(chosen) == 1 and not _has_wildcard([pattern]))
     if is_pattern:
         raise InputError(f"{location.label}: no source, seed, snapshot or model matches. Check the name.")
     return _in_database(location, session)

@@ -66,15 +66,13 @@ def _members(nodes: dict[str, Node], location: TableLocation, project: DbtProjec
             [] if (node["database"] or project.database).lower() == project.database.lower() else [node["database"]]
         )
         place = replace(location, path=(*catalog, node["schema"], node.get("identifier") or node["alias"]))
-        keys = sorted(
-            [*_own_keys(node), *tested[id]], key=lambda key: ("where" in key.options, _is_optional(key, node))
-        )
-        keys = [key for at, key in enumerate(keys) if not any(_is_same(key, other) for other in keys[:at])]
         is_sql = node["resource_type"] == "model" and node.get("language", "sql") == "sql"
         text = _compiled(node, project) if is_sql else None
         lacks_sql = is_sql and text is None and bool(re.search(r"(?i)join|union", node.get("raw_code", "")))
         upstream = tuple(dict.fromkeys(parents(node)))
-        members.append(Member(names[id], place, node["resource_type"], upstream, tuple(keys), text, lacks_sql))
+        members.append(
+            Member(names[id], place, node["resource_type"], upstream, _keys(node, tested[id]), text, lacks_sql)
+        )
     return members
 
 
@@ -89,6 +87,15 @@ def _parent_ids(node: Node) -> list[str]:
 def _name(node: Node) -> str:
     version = node.get("version") and f"v{node['version']}"
     return ".".join(filter(None, [node.get("source_name"), node["name"], version]))
+
+
+def _keys(node: Node, tested: list[DeclaredKey]) -> tuple[DeclaredKey, ...]:
+    """First the one that dbt infers to be the primary key, and last those that hold for only some rows."""
+    # A unique_key may name only part of the grain, such as the day to replace, which a wider test then shows.
+    own = [key for key in _own_keys(node) if not any(set(key.columns) < set(test.columns) for test in tested)]
+    keys = {(frozenset(key.columns), key.options.get("where")): key for key in (*own, *tested)}
+    primary = set(node.get("primary_key") or ())
+    return tuple(sorted(keys.values(), key=lambda key: ("where" in key.options, set(key.columns) != primary)))
 
 
 def _tested_key(node: Node) -> DeclaredKey | None:
@@ -124,15 +131,6 @@ def _columns(value: str | list[str] | None) -> tuple[str, ...]:
     """The columns of a name, a list, or a concatenation such as a || '-' || b, which is how tests join them."""
     parts = re.split(r"\|\||,", re.sub(r"'[^']*'", "", value).strip("()")) if isinstance(value, str) else value or ()
     return tuple(name for part in parts if (name := part.strip().strip('"`')))
-
-
-def _is_optional(key: DeclaredKey, node: Node) -> bool:
-    """dbt infers each model's primary key from its constraints and tests, and prefers what is also not null."""
-    return set(key.columns) != set(node.get("primary_key") or key.columns)
-
-
-def _is_same(key: DeclaredKey, other: DeclaredKey) -> bool:
-    return set(key.columns) == set(other.columns) and key.options == other.options
 
 
 def _compiled(node: Node, project: DbtProject) -> str | None:
