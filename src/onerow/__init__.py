@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from onerow.commands.diff.command import diff as diff
     from onerow.commands.enforce.command import EnforceResult as EnforceResult
     from onerow.commands.enforce.command import enforce as enforce
+    from onerow.commands.erase.command import EraseResult as EraseResult
+    from onerow.commands.erase.command import erase as erase
     from onerow.commands.fingerprint.command import FingerprintResult as FingerprintResult
     from onerow.commands.fingerprint.command import fingerprint as fingerprint
     from onerow.commands.keys.command import KeysResult as KeysResult

@@ -13,7 +13,7 @@ from sqlglot import exp
 from onerow.backends.capabilities import Capabilities
 from onerow.core.errors import InputError
 from onerow.sqlgen import trees
-from onerow.sqlgen.changes import ChangeSet, Insert, RowChange
+from onerow.sqlgen.changes import ChangeSet, Delete, Insert, RowChange, Update
 from onerow.sqlgen.dialect import Dialect, Layout
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.statements import create_table, insert
@@ -264,6 +264,10 @@ class Database(ABC):
     def rows_near(self, table: exp.Table, rows: Expr, columns: Sequence[Column]) -> Expr:
         """The table, less any part in which no row can equal one of `rows` in those columns. NULL equals NULL."""
         return table
+
+    def narrowed(self, change: Update | Delete) -> Update | Delete:
+        """For reading the rows that a change reaches: with its table less any part that it cannot reach."""
+        return change
 
     def partition_column(self, table: exp.Table) -> str | None:
         """The column by which the engine skips partitions, if it does so only for a range of constants."""

@@ -56,6 +56,7 @@ class State:
         self.run = self._last_run + 1
         self.recorded = False  # whether a run was recorded; if not, nothing is written
         self.drops_table = False  # whether the run leaves no table to recognise
+        self.erases = False  # whether the run removes values of which a backend must keep no copy
 
     def all(self, kind: str) -> dict[str, Document]:
         if kind in (LOADED_FILE, SNAPSHOT):

@@ -24,7 +24,7 @@ GUARDED_ROWS = 100  # fewer stored rows than this may shrink freely
 
 @dataclass(kw_only=True)
 class Counts:
-    """Each input row is inserted, updated, unchanged, stale, repeated or deleted."""
+    """Each input row is inserted, updated, unchanged, stale, repeated, deleted or suppressed."""
 
     rows_in: int = 0
     inserted: int = 0
@@ -33,6 +33,7 @@ class Counts:
     stale: int = 0
     repeated: int = 0
     deleted: int = 0
+    suppressed: int = 0  # its key has been erased
     replaced: int = 0  # stored rows that replace or replace-window deleted
     ties: int = 0
     blank_keys: int = 0
@@ -114,6 +115,7 @@ class BatchLoad:
         """Refuse a batch, or a `part` of one, that looks like a half-written export."""
         if self.max_shrink == 1:
             return
+        after += self.batch.suppressed
         place = f"{self.source.label} {part}".rstrip()
         way_out = "Check that the export is complete; if it is, pass --max-shrink 100%."
         if not after:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Annotated, Any, TypedDict
 
-from onerow.backends.state import SETTINGS, State
+from onerow.backends.state import ERASED, SETTINGS, State
 from onerow.backends.table import Table
 from onerow.core.errors import InputError, listed
 from onerow.core.options import Names, words
@@ -115,6 +115,8 @@ class Settings:
     def lost_side_tables(self) -> list[str]:
         """The roles of the side tables that another program has dropped or emptied."""
         had_rows = {TOMBSTONES: self.facts.get("tombstones"), CHANGES: self.facts.get("events")}
+        if self._state.all(ERASED):  # an erasure may have emptied them
+            had_rows = {}
 
         def is_lost(role: str) -> bool:
             table = self.target.side(role)

@@ -6,6 +6,7 @@ from onerow.backends.duckdb.dialect import kind_of
 from onerow.backends.plan import Plan
 from onerow.backends.table import Table
 from onerow.core.errors import InputError, shown
+from onerow.incremental.erased_keys import ErasedKeys
 from onerow.incremental.schema_evolution import IncomingColumn
 from onerow.incremental.settings import Settings
 from onerow.io.files.parquet.reader import require_portable
@@ -41,6 +42,7 @@ class Batch:
         ordered: Sequence[Column] = (),  # stored as numbers or times, whatever their format
         unstored: Sequence[Column] = (),  # carried in the batch, but not into the target
         read_once: bool = False,  # the command itself calls `materialize` if it must read the rows twice
+        suppress: bool = True,  # False if the command itself leaves out the rows of `erased` keys
     ) -> None:
         self.plan, self.settings = plan, settings
         self._origin, self._key, self._ordered = origin, key, ordered
@@ -63,6 +65,12 @@ class Batch:
         self.columns = tuple(self.column(old) for old in incoming)
         self.schema = self._evolved_schema(added)
         self.layout = Layout(self.key, self.schema.pick(settings.options.get("partition_by"), "--partition-by"))
+        self.erased, self.suppressed = ErasedKeys(plan), 0
+        if self.erased:
+            self.materialize()
+        self.delivered = self.rows  # with the rows of erased keys
+        if self.erased and suppress:
+            self.keep_only(self.erased.without(self.source, self.rows))
 
     @property
     def rows(self) -> Expr:
@@ -84,6 +92,13 @@ class Batch:
         if self._may_change:
             self.source.read_from(self.plan.materialize(self.rows, "batch"))
             self._may_change = False
+
+    def keep_only(self, rows: Expr) -> int:
+        """Suppress all other rows of the batch. Returns how many those are."""
+        if dropped := self.plan.engine.count(self.rows) - self.plan.engine.count(rows):
+            self.source.read_from(self.plan.materialize(rows, "batch"))
+        self.suppressed += dropped
+        return dropped
 
     def column(self, of_origin: Column) -> Column:
         return self.source.schema.find(self._names[of_origin.name], "the load")

@@ -16,6 +16,9 @@ from onerow.sqlgen.trees import Expr, all_of, any_of, column, sorted_by, sql
 
 DELETED = "_onerow_deleted"
 TIME = "_onerow_time"  # a UTC timestamp
+# Of a change log's events. ARRIVAL is negative for the put of a key change.
+OPERATION, ARRIVAL, POSITION_PREFIX = "_onerow_operation", "_onerow_arrival", "_onerow_position_"
+PUT, DELETE, TRUNCATE, SKIP = range(4)  # SKIP is a heartbeat, a transaction's bounds, DDL, or an event of another table
 VALID_FROM, VALID_TO, STATUS = "_valid_from", "_valid_to", "_status"
 HISTORY_COLUMNS = {VALID_FROM: "TIMESTAMP", VALID_TO: "TIMESTAMP", STATUS: "VARCHAR"}
 

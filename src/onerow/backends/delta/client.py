@@ -158,6 +158,7 @@ class DeltaDatabase(Database):
         steps = [*changes.before, *changes.rows, *changes.after]
         if not (steps := [step for step in steps if not isinstance(step, change_types.CreateIndex)]):
             return
+        version.sides.keeps_previous = not state.erases
         try:
             for step in steps:
                 version.apply(step)

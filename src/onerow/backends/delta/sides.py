@@ -33,6 +33,7 @@ class SideTables:
         self.version: int = manifest.get("version", log.version)  # that the latest run committed
         self.dropped_at: int | None = self.version if manifest.get("dropped") else None
         self.drops_table = False  # in the next version
+        self.keeps_previous = True  # whether this version's files outlast the next commit
         # Ids rise, and two writers that start from one version draw different ones.
         self.next_run = (_generation(self._run) + 1) << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)
         self.drafts: dict[str, Draft] = {}
@@ -92,7 +93,8 @@ class SideTables:
 
         The version before keeps its files, for readers that are under way, except those of dropped tables.
         """
-        needed = [*entries.values(), *(entry for name, entry in self._entries.items() if name in entries)]
+        previous = [entry for name, entry in self._entries.items() if name in entries and self.keeps_previous]
+        needed = [*entries.values(), *previous]
         kept = {entry["file"] for entry in needed} | {_manifest_path(self.next_run), _manifest_path(self._run)}
         self._remove(lambda run, path: _generation(run) <= _generation(self.next_run) and path not in kept)
 

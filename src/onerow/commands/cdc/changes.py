@@ -6,20 +6,18 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from onerow.core.errors import InputError, counted
+from onerow.rules import timeline
 from onerow.sqlgen.schema import Column, Schema
 from onerow.sqlgen.trees import Expr, cast, column, node, sql
 
-OPERATION = "_onerow_operation"
-ARRIVAL = "_onerow_arrival"
+OPERATION, ARRIVAL = timeline.OPERATION, timeline.ARRIVAL
+PUT, DELETE, TRUNCATE, SKIP = timeline.PUT, timeline.DELETE, timeline.TRUNCATE, timeline.SKIP
 MOVED = "_onerow_moved"  # the row comes from the key that is deleted at the same log position
 EPOCH = "_onerow_position_0"  # how often the log's positions had restarted before the event
 SNAPSHOT = "_onerow_snapshot"  # the row belongs to a read of the whole source table
 
 # Two schemes of positions. A full load that has no positions fits whichever scheme its changes turn out to have.
 BY_ARRIVAL, UNDECIDED = "arrival", "order by "
-
-# SKIP is a heartbeat, a transaction's bounds, DDL, or an event of another table.
-PUT, DELETE, TRUNCATE, SKIP = range(4)
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ def unreadable(place: str, reason: str, count: int) -> InputError:
 
 
 def position_names(width: int) -> list[str]:
-    return [f"_onerow_position_{index + 1}" for index in range(width)]
+    return [f"{timeline.POSITION_PREFIX}{index + 1}" for index in range(width)]
 
 
 def operation_is(*operations: int, table: str | None = None) -> Expr:

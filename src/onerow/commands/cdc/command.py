@@ -54,6 +54,7 @@ class CdcResult(Result):
     unchanged: int = 0
     stale: int = 0
     repeated: int = 0
+    suppressed: int = 0  # its key has been erased
     truncates: int = 0
     skipped: int = 0
     rejected: int = 0
@@ -125,6 +126,7 @@ def _apply(changes: Changes, plan: Plan, settings: Settings) -> Counter[str]:
     continuity.require_no_restart(changes, store, settings)
     continuity.warn_of_keys_missing_from_snapshot(changes, store)
     counts = merge_into_history(store) if request.history else merge_into_table(store)
-    counts["key_changes"] = store.count - changes.usable
+    counts["suppressed"] = store.batch.suppressed
+    counts["key_changes"] = store.count + store.batch.suppressed - changes.usable
     settings.save()
     return counts

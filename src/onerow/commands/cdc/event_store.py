@@ -47,6 +47,8 @@ class EventStore:
         self.read_before = self._facts.get("events", 0)  # by earlier runs
         self.batch = batch = self._staged(changes, settings)
         settings.require_intact(batch.columns, self._facts.get("columns", ()))
+        if batch.suppressed:
+            self._suppress_new_keys()
         tests = [sql("TRUE"), operation_is(PUT), operation_is(TRUNCATE), column(MOVED)]
         tests += [all_of([is_null(part.ref), operation_is(PUT, DELETE)]) for part in batch.key]
         self.count, puts, self.truncates, self.moves, *nulls = self.engine.one(relations.count_each(batch.rows, tests))
@@ -72,6 +74,24 @@ class EventStore:
         added = HISTORY_COLUMNS | dict.fromkeys((VALID_FROM, VALID_TO), changes.time_type) if self.history else {}
         origin = Source(session, session.local, changes.schema, changes.relation)
         return Batch(origin, self.plan, settings, changes.key, ordered=changes.uncompared, helpers=helpers, added=added)
+
+    def _suppress_new_keys(self) -> None:
+        """When an erased key changes, its row would come back under the new key, so that is erased too."""
+        batch, same_position = self.batch, self.same_position("t", "b")
+        identity = Identity(self.engine.dialect, batch.key, ())
+        same_key = Matcher(identity, blanks=False).joins("t", "b")
+        deletes, new_keys = where(batch.delivered, operation_is(DELETE)), list[Expr]()
+        # Where many rows are deleted at one position, nothing tells which of them a new key comes from.
+        deletes = with_columns(deletes, {"_onerow_deletes": relations.over("count(*)", [*map(column, self.positions)])})
+        while True:
+            erased = relations.anti_join(where(deletes, sql("_onerow_deletes = 1")), batch.rows, same_key)
+            moved = relations.semi_join(where(batch.rows, column(MOVED)), erased, same_position)
+            moved = self.plan.materialize(moved, "moved")
+            if not batch.keep_only(relations.anti_join(batch.rows, moved, same_key)):
+                break
+            new_keys.append(where(moved))
+        if new_keys:
+            batch.erased.add(identity, union_all(new_keys))
 
     def _extended(self, fact: Literal["columns", "partial", "nullable"], more: Sequence[str]) -> list[str]:
         self._facts[fact] = names = list(dict.fromkeys([*self._facts.get(fact, ()), *more]))

@@ -15,6 +15,7 @@ def lines(result: CdcResult) -> Iterator[str]:
         "unchanged": result.unchanged,
         "older than what is stored": result.stale,
         "followed by a newer event of the same key": result.repeated,
+        "suppressed: the key was erased": result.suppressed,
         "skipped: not a change to this table": result.skipped,
         "unreadable, and written to --rejects": result.rejected,
     }

@@ -108,6 +108,8 @@ def load(source: object, target: object, /, **options: Unpack[LoadOptions]) -> L
             if origin is not None:
                 batch = _staged(origin, plan, settings, mode)
                 counts = _MODES[mode](BatchLoad(batch, rereads_files=rereads_files))
+                counts.rows_in += batch.suppressed
+                counts.suppressed += batch.suppressed
                 run.record(plan, settings, asdict(counts), mode=mode)
             return LoadResult(**asdict(counts), mode=mode, **run.report(plan, settings, batch))
 
@@ -150,7 +152,8 @@ def _staged(origin: Source, plan: Plan, settings: Settings, mode: str) -> Batch:
     if mode in ("upsert", *_REPLACING):
         helpers |= {omitted(name): lacks for name, lacks in file_lacks(origin).items()}
     key, ordered = schema.pick(options.get("key"), "--key"), [*filter(None, map(schema.get, in_order))]
-    batch = Batch(origin, plan, settings, key, helpers=helpers, added=added, ordered=ordered)
+    suppress = mode != "replace-window"  # where an erased key's row still says which window to replace
+    batch = Batch(origin, plan, settings, key, helpers=helpers, added=added, ordered=ordered, suppress=suppress)
     _check_against_earlier_loads(batch, mode)
     batch.define(plan.target)
     return batch

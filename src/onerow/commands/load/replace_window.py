@@ -78,9 +78,14 @@ class _WindowReplacement:
             self._plan.changes.rows.append(Delete(self._plan.target.name, same, windows, replaced))
         if inserted:
             refuse_missing_columns(load, outdated, fresh)
-        load.batch.insert(load.values, self._plan.materialize(fresh, "fresh") if kept > inserted else newest, inserted)
+        counts = Counts(rows_in=total, stale=kept - inserted, repeated=total - kept, replaced=replaced)
+        if kept > inserted or load.batch.erased:
+            newest = self._plan.materialize(load.batch.erased.without(self._source, fresh), "fresh")
+        counts.inserted = engine.count(newest) if load.batch.erased else inserted
+        counts.suppressed = inserted - counts.inserted
+        load.batch.insert(load.values, newest, counts.inserted)
         self._record_stated_days()
-        return Counts(rows_in=total, inserted=inserted, stale=kept - inserted, repeated=total - kept, replaced=replaced)
+        return counts
 
     def _guard_each_window(self, outdated: Expr, fresh: Expr, replaced: int) -> None:
         """A stated day that the batch lacks is cleared on purpose, so only the windows that it has are checked."""

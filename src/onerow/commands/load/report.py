@@ -18,6 +18,7 @@ def lines(result: LoadResult) -> Iterator[str]:
             "stale: older than what is stored": result.stale,
             "repeated within the batch": result.repeated,
             "deleted": result.deleted,
+            "suppressed: the key was erased": result.suppressed,
         }
     )
     if result.replaced:

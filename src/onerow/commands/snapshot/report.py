@@ -16,6 +16,7 @@ def lines(result: SnapshotResult) -> Iterator[str]:
             "changed": result.changed,
             "unchanged": result.unchanged,
             "repeated within a snapshot": result.repeated,
+            "suppressed: the key was erased": result.suppressed,
         }
     )
     if result.inactive:

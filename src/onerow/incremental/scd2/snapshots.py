@@ -29,6 +29,7 @@ class SnapshotCounts:
     changed: int = 0
     unchanged: int = 0
     repeated: int = 0
+    suppressed: int = 0  # its key has been erased
     inactive: int = 0  # keys that left
     blank_keys: int = 0
 
@@ -49,7 +50,9 @@ class SnapshotLoader:
     def run(self) -> SnapshotCounts:
         counts, facts, stored = self._counts, self._load.settings.facts, self._log.stored
         facts.setdefault("versions", 0)
-        times = self._times or list(self._sizes(self._source.rows()))
+        if self._load.batch.erased:  # which has taken versions away
+            facts["versions"] = self._engine.count(self._load.batch.stored(self._plan.target))
+        times = self._times or list(self._sizes(self._load.batch.delivered))
         self._log.refuse_future(times)
         is_newest = len(times) == 1 and stored and times[0] > max(stored)
         # Nearly always each key is filled and comes once, and the comparison with the history proves that on the way.
@@ -60,6 +63,8 @@ class SnapshotLoader:
                 sizes = {self._stated: counts.rows_in - counts.repeated} if self._stated else self._sizes(rows)
                 self._backfill(self._with_all_columns(rows), dict.fromkeys(times, 0) | sizes)
         counts.unchanged = counts.rows_in - counts.repeated - counts.new - counts.changed
+        counts.suppressed = self._load.batch.suppressed
+        counts.rows_in += counts.suppressed
         return counts
 
     def _sizes(self, rows: Expr) -> dict[datetime, int]:
@@ -149,21 +154,28 @@ class SnapshotLoader:
 
     def _already_loaded(self, rows: Expr, sizes: dict[datetime, int]) -> set[datetime]:
         """The snapshots that the history has just as they are. A different one for a stored time needs --restate."""
-        known = self._log.stored
-        if not (again := sorted(sizes.keys() & known.keys())):
+        if not (again := sorted(sizes.keys() & self._log.stored.keys())):
             return set()
         is_version = all_of([self._matcher.joins("b", "t"), valid_at(column(TIME, "b"), "t")])
         template = "SELECT b.* FROM $rows AS b JOIN $stored AS t ON $is_version WHERE NOT $differ"
         stored, differ = self._load.batch.stored(self._plan.target), self._matcher.differ(self._columns, "b", "t")
         equal = self._sizes(sql(template, rows=rows, stored=stored, is_version=is_version, differ=differ))
-        same = {time for time in again if equal.get(time, 0) == sizes[time] == known[time].rows}
+        known_rows = {time: self._stored_size(time) for time in again}
+        same = {time for time in again if equal.get(time, 0) == sizes[time] == known_rows[time]}
         if not self._load.settings.options.get("restate") and (other := min({*again} - same, default=None)):
             raise InputError(
                 f"{self._source.label}: {self._plan.target.label} already has a different snapshot as of {other} "
-                f"({counted(known[other].rows, 'row')}; {equal.get(other, 0):,} of these {sizes[other]:,} match it). "
+                f"({counted(known_rows[other], 'row')}; {equal.get(other, 0):,} of these {sizes[other]:,} match it). "
                 "Check the time, or pass --restate to replace that snapshot."
             )
         return same
+
+    def _stored_size(self, time: datetime) -> int:
+        """An erasure takes rows out of snapshots that are on record."""
+        if not self._load.batch.erased:
+            return self._log.stored[time].rows
+        at = cast(time.isoformat(" "), self._engine.dialect.native("TIMESTAMP"))
+        return self._engine.count(where(self._plan.target.name, valid_at(at)))
 
     @property
     def _nearly_all_changed(self) -> bool:

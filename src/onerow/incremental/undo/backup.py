@@ -210,5 +210,5 @@ class _TableBackup:
         values |= {name: column(name, "t") for name in self._schema.names}
         if isinstance(change, Update):
             values[HASH] = row_hash(dialect, {col: change.values.get(col.name, values[col.name]) for col in hashed})
-        reached = change
+        reached = self.table.database.narrowed(change)
         return joined_rows(reached, [alias(value, name) for name, value in values.items()])

@@ -75,10 +75,26 @@ class FileJournal:
     def runs(self) -> list[Run]:
         return [Run.from_document(run, [str(path) for path in self._backups(run)]) for run in self._documents()]
 
+    def backups(self) -> dict[int, dict[str, Path]]:
+        """For each run, the backup of each file, by that file's name."""
+        backups = {}
+        for run in self._documents():
+            paths = {step["file"]: self._backup(run, index) for index, step in enumerate(run["steps"])}
+            backups[run["run"]] = {name: path for name, path in paths.items() if path in self._backups(run)}
+        return backups
+
     def draft(self, index: int) -> Path:
         return self._folder / f"{index}.new"
 
-    def commit(self, paths: list[Path], read: Mapping[Path, Stamp], counts: Mapping[str, int], *, backup: bool) -> int:
+    def commit(
+        self,
+        paths: list[Path],
+        read: Mapping[Path, Stamp],
+        counts: Mapping[str, int],
+        *,
+        backup: bool,
+        command: str = "dedupe",
+    ) -> int:
         """Replace each path with the `draft` of its index, unless a file that was `read` has changed."""
         for index in range(len(paths)):
             atomic.sync_file(self.draft(index))
@@ -86,7 +102,7 @@ class FileJournal:
             "format": FORMAT,
             "run": max((run["run"] for run in self._documents()), default=0) + 1,
             "at": datetime.now(UTC).isoformat(timespec="seconds"),
-            "command": "dedupe",
+            "command": command,
             "counts": dict(counts),
             "status": "unfinished",
             "backup": backup,
@@ -96,6 +112,8 @@ class FileJournal:
             ],
             "read": {self._name(path): as_read for path, as_read in read.items()},
         }
+        if command == "erase":  # so that undo knows an erased file for the one that an earlier run wrote
+            run["erased"] = {_digest(path): step["sha256"] for path, step in zip(paths, run["steps"], strict=True)}
         if stale := self._changed(run):
             self.discard_drafts()
             raise _changed_error(self._base / stale[0])
@@ -132,6 +150,8 @@ class FileJournal:
         """Returns the run as it was before, and what undoing it did."""
         run_to_undo(self.runs(), number, self.label)  # so that a refusal leaves no folder behind
         with self.locked():
+            if any(run["command"] == "erase" and run["status"] == "unfinished" for run in self._documents()):
+                self.recover()
             run = run_to_undo(self.runs(), number, self.label)
             if run.status != "undone":
                 self._put_back(next(document for document in self._documents() if document["run"] == run.run))
@@ -206,7 +226,10 @@ class FileJournal:
         steps = [(backup, path, step) for backup, path, step in steps if backup.exists()]
         stamps = {path: stamp(path) for _, path, _ in steps}
         for backup, path, step in steps:
-            if not (path.exists() and _digest(path) == step["sha256"]):
+            written = step["sha256"]
+            for later in self._documents():
+                written = later.get("erased", {}).get(written, written) if later["run"] > run["run"] else written
+            if not (path.exists() and _digest(path) == written):
                 raise InputError(
                     f"{path}: changed or gone since run {run['run']}, and undoing that would lose the change. "
                     f"The file as it was before the run is {backup}."

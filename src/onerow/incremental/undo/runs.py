@@ -29,6 +29,8 @@ class Run:
         known = {item.name: document[item.name] for item in fields(cls) if item.name in document}
         if document["command"] in _LOADS:
             known.setdefault("status", "no backup")
+        if document["command"] == "erase":  # which is never undone, and stands in no other run's way
+            known["status"] = None
         return cls(**known, set_aside=set_aside)
 
 

@@ -54,4 +54,5 @@ class TargetOptions(PlanOptions, total=False):
 
 
 def session_for(options: TargetOptions) -> Session:
-    return Session({"connection": options["connection"]} if "connection" in options else {})
+    reading: Any = {name: value for name, value in options.items() if name in ("connection", "encoding")}
+    return Session(reading)

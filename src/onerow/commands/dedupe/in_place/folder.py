@@ -2,7 +2,6 @@
 
 import os
 from itertools import accumulate, pairwise
-from pathlib import Path
 
 from onerow.backends.session import Session
 from onerow.commands.dedupe.outputs import Outputs
@@ -11,19 +10,16 @@ from onerow.commands.dedupe.summary import reported
 from onerow.core.arrays import Array
 from onerow.core.errors import InputError
 from onerow.core.options import flag, writes
-from onerow.core.table_formats import require_plain_files
-from onerow.incremental.undo.file_journal import FileJournal, Stamp, require_no_writer, stamp
-from onerow.io.files.file_set import FileSet
-from onerow.io.files.listing import PIPE, list_files
+from onerow.incremental.undo.drafts import rewritable, write_draft
+from onerow.incremental.undo.file_journal import FileJournal, require_no_writer
+from onerow.io.files.listing import PIPE
 from onerow.io.files.parquet.reader import ParquetFiles
-from onerow.io.files.rewrite import rewrite
 from onerow.io.sources import open_source
 from onerow.ranking.result import Ranking
 from onerow.ranking.strategy import rank
 from onerow.sqlgen.trees import FILE, column, sql
 
 _FOR_TABLES = ("repoint", "references", "enforce", "fill", "collect", "combine", "sql")
-_REWRITTEN = ("csv", "json", "parquet")
 
 
 def dedupe_files(place: object, session: Session, options: DedupeOptions) -> DedupeResult:
@@ -32,12 +28,12 @@ def dedupe_files(place: object, session: Session, options: DedupeOptions) -> Ded
     label = os.fspath(place)
     for option in (option for option in _FOR_TABLES if options.get(option)):
         raise InputError(f"{label}: with --in-place, {flag(option)} needs a table. Drop it, or write a copy with -o.")
-    _stamps(label, options)  # so that a refusal leaves no journal behind
+    rewritable(label, options.get("input_format"))  # so that a refusal leaves no journal behind
     journal = FileJournal(label, write=writes(options))
     with journal.locked():
         if recovered := journal.recover():
             session.warn(f"Finished run {recovered}, which had been interrupted.")
-        read = _stamps(label, options)
+        read = rewritable(label, options.get("input_format"))
         source = open_source(label, session, stream=True)
         outputs, ranking = Outputs(source, options), source.streamed(lambda: rank(source, options))
         result, changing = reported(ranking, options), _files_to_rewrite(ranking)
@@ -50,7 +46,7 @@ def dedupe_files(place: object, session: Session, options: DedupeOptions) -> Ded
         paths = [every_path[index] for index in changing]
         try:
             for number, (index, kept) in enumerate(changing.items()):
-                _draft(source.files, index, kept, journal.draft(number))
+                write_draft(source.files, index, kept, journal.draft(number))
             require_no_writer(paths)
             session.inputs.require_unchanged()
             outputs.write_dropped(ranking, result)
@@ -64,23 +60,6 @@ def dedupe_files(place: object, session: Session, options: DedupeOptions) -> Ded
         run = journal.commit(paths, read, counts | {"files": len(paths)}, backup=backup)
         result.run = run if backup else None
     return result
-
-
-def _stamps(label: str, options: DedupeOptions) -> dict[Path, Stamp]:
-    """The stamp of each file at a place. Refuses files that cannot be rewritten."""
-    stamps: dict[Path, Stamp] = {}
-    files = list_files(label, options.get("input_format")).files
-    for file in files:
-        if file.path is None or not file.path.is_file() or file.format.family not in _REWRITTEN:
-            raise InputError(f"{file.label}: this cannot be edited in place. Write a clean copy with -o.")
-        if (path := file.path.resolve()) in stamps:
-            raise InputError(
-                f"{file.label}: through a link, {path} is here twice, and removing its second copy would empty it. "
-                "Remove the link, or leave it out with a pattern."
-            )
-        stamps[path] = stamp(path)
-    require_plain_files(label, stamps)
-    return stamps
 
 
 def _files_to_rewrite(ranking: Ranking) -> dict[int, Array]:
@@ -100,12 +79,3 @@ def _files_to_rewrite(ranking: Ranking) -> dict[int, Array]:
     dropped = mask.flags()
     parts = (dropped[start:end] for start, end in pairwise(starts))
     return {index: ~part for index, part in enumerate(parts) if part.any()}
-
-
-def _draft(files: FileSet, index: int, kept: Array, draft: Path) -> None:
-    path = Path(files.files[index].label).resolve()
-    if not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
-        raise InputError(f"{path}: it or its folder is read-only. Make it writable, or use -o.")
-    files.session.progress.step(f"Rewriting {path.name}")
-    draft.touch(0o600)
-    rewrite(files, index, kept, draft)
