@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 from uuid import uuid4
@@ -119,6 +119,7 @@ class ForeignKey:
     child: tuple[str, str]  # the schema and the name of the table that refers
     columns: list[str]
     referred: list[str]
+    cascades_updates: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -220,6 +221,11 @@ class Database(ABC):
         self._require_absent("unique_indexes")
         return []
 
+    def checks(self, table: exp.Table) -> list[str]:
+        """The conditions of its CHECK constraints, as the engine prints them."""
+        self._require_absent("unique_indexes")
+        return []
+
     def unique_index(self, table: exp.Table, index: str, parts: Sequence[Expr], covered: Expr | None) -> list[Expr]:
         """Statements that keep the `covered` rows unique, with NULL equal to NULL."""
         raise self._unsupported("unique_indexes")
@@ -306,6 +312,10 @@ class Database(ABC):
 
     def require_cleanable(self, table: exp.Table) -> None:
         """Refuse a table whose rows would change by being deleted and inserted again."""
+        return
+
+    def require_editable(self, target: "Table", columns: Sequence[str]) -> None:
+        """Refuse a table in which a merge could not change these columns."""
         return
 
     def require_private_copies(self, table: exp.Table) -> None:
