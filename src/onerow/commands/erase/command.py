@@ -8,6 +8,8 @@ from onerow.core.errors import InputError
 from onerow.core.options import validated, writes
 from onerow.incremental.undo.targets import session_for, stored_table
 
+__all__ = ["EraseResult", "erase"]
+
 
 def erase(target: Annotated[object, "a table, a file or a folder"], /, **options: Unpack[EraseOptions]) -> EraseResult:
     """Remove keys from a table, its history and its backups, and keep them from coming back.

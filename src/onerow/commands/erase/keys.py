@@ -40,7 +40,7 @@ class Request:
     def find(self, copies: Sequence[Copy]) -> tuple[Expr, Expr]:
         """The keys, and the matching rows whose key is blank."""
         plan, identity = self._plan, self.identity
-        given = self._given and plan.materialize(self._as_stored(self._given), "given")
+        given = plan.materialize(self._as_stored(self._given), "given") if self._given else None
         matches = plan.materialize(union_all([self._matches(copy, given) for copy in copies]), "matches")
         asked = [matches, given] if given and set(self._match_by) == set(identity.key) else [matches]
         keys = self._distinct(*asked)
@@ -82,7 +82,7 @@ class Request:
 
     def _with_merged_keys(self, keys: Expr, copies: Sequence[Copy]) -> Expr:
         """With the keys of the rows that an in-place run dropped as duplicates of theirs."""
-        stored, found = semi_join(self._plan.target.name, keys, same_key(self.identity)), []
+        stored, found = semi_join(self._plan.target.name, keys, same_key(self.identity)), list[Expr]()
         for copy in reversed(copies):
             if copy.run and copy.step.get("step") == "delete":
                 if "key" not in copy.step or not set(copy.step["key"]) <= set(copy.schema.names):
