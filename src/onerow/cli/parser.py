@@ -13,7 +13,7 @@ from onerow.jobs.lookup import command_named
 
 _SECTIONS = {
     "find and explain": ("scan", "keys", "check", "diff"),
-    "remove": ("dedupe", "undo", "runs"),
+    "remove": ("dedupe", "undo", "runs", "erase"),
     "prevent": ("load", "snapshot", "cdc", "read", "enforce", "fingerprint"),
     "automate": ("run", "sql"),
 }
