@@ -63,7 +63,7 @@ def test_a_source_that_is_replaced_stops_every_command(cli, write, monkeypatch, 
 @pytest.mark.parametrize(
     "arguments",
     [
-        "check lake",
+        "keys lake",
         "check lake/**/*.parquet",
         "check lake/t/data/a.parquet",
         "dedupe lake/t/data --in-place",

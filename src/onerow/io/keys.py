@@ -18,6 +18,7 @@ class DeclaredKey:
     basis: str  # who vouches for it, as a sentence
     options: dict[str, Any] = field(default_factory=dict)  # under which it holds, such as `where` or `normalize`
     is_enforced: bool = False
+    is_remembered: bool = False  # from the table's loads
 
 
 def keys_of(table: Table, from_dbt: Sequence[DeclaredKey] = ()) -> list[DeclaredKey]:
@@ -27,7 +28,7 @@ def keys_of(table: Table, from_dbt: Sequence[DeclaredKey] = ()) -> list[Declared
     if (columns := schema.split(loaded.get("key"))) and loaded.get("mode") != "unseen":  # which keeps some repeats
         columns += [VALID_FROM] if schema.get(VALID_FROM) else []
         options = {name: loaded[name] for name in ("normalize", "blank_keys", "blank_values") if loaded.get(name)}
-        keys.append(DeclaredKey(tuple(columns), "The table was loaded with this key", options))
+        keys.append(DeclaredKey(tuple(columns), "The table was loaded with this key", options, is_remembered=True))
     is_enforced = database.capabilities.unique_indexes is True
     basis = "The table declares this key" + ("" if is_enforced else ", but does not enforce it")
     if table.stored.kind == "table" or is_enforced:  # a materialized view may have a unique index
@@ -38,11 +39,11 @@ def keys_of(table: Table, from_dbt: Sequence[DeclaredKey] = ()) -> list[Declared
 def broken_first(source: Source, keys: Sequence[DeclaredKey]) -> list[DeclaredKey]:
     """A unique surrogate id must not hide a natural key that repeats."""
     doubtful = [key for key in keys if not key.is_enforced]
-    broken = next((key for key in doubtful if len(doubtful) > 1 and _repeats(source, key)), None)
+    broken = next((key for key in doubtful if len(doubtful) > 1 and repeats(source, key)), None)
     return sorted(keys, key=lambda key: key is not broken)
 
 
-def _repeats(source: Source, key: DeclaredKey) -> bool:
+def repeats(source: Source, key: DeclaredKey) -> bool:
     parts = [source.dialect.comparable(part.ref, part) for part in source.schema.pick(key.columns, "its key")]
     conditions = [sql("$part IS NOT NULL", part=parts[0])] if len(parts) == 1 else [sql("TRUE")]
     conditions += [condition(source, key.options["where"], "the test's where")] if "where" in key.options else []

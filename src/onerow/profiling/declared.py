@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from onerow.io.keys import broken_first, keys_of
+from onerow.io.keys import broken_first, keys_of, repeats
 from onerow.io.sources import Source
 from onerow.profiling.names import Hint
 from onerow.rules.identity import IdentityOptions, Order
@@ -11,9 +11,9 @@ from onerow.sqlgen.schema import Column
 
 @dataclass(frozen=True)
 class Declared:
-    key: tuple[Column, ...] = ()  # given, or declared by something that does not enforce it
+    key: tuple[Column, ...] = ()  # given, remembered from the table's loads, or declared and yet repeated
     is_given: bool = False
-    unique: tuple[Column, ...] = ()  # the primary key, or else a unique index
+    unique: tuple[Column, ...] = ()  # declared, and so in fact
     stamps: tuple[str, ...] = ()  # the names of the order column and the batch column
     hints: dict[str, Hint] = field(default_factory=dict)  # these outrank what a name suggests
     basis: str = "You gave this key"
@@ -29,8 +29,11 @@ class Declared:
         if table is None:
             return cls(key, "key" in given, (), (*order, *batch), hints)
         hints |= dict.fromkeys(table.database.referring_columns(table.name), Hint.ID)
-        keys = broken_first(source, keys_of(table)) if source.keys is None else source.keys
-        unique = schema.pick(next((known.columns for known in keys if known.is_enforced), ()), "the primary key")
-        if not key and keys and not keys[0].is_enforced:
-            return cls(schema.pick(keys[0].columns, "the key"), False, unique, (*order, *batch), hints, keys[0].basis)
-        return cls(key, "key" in given, unique, (*order, *batch), hints)
+        stamps = (*order, *batch)
+        keys = () if key else broken_first(source, keys_of(table)) if source.keys is None else source.keys
+        if not keys:
+            return cls(key, "key" in given, (), stamps, hints)
+        first, columns = keys[0], schema.pick(keys[0].columns, "the key")
+        # A declared key that holds may be a serial number, under which rows can still have been loaded twice.
+        is_unique = first.is_enforced or not (first.is_remembered or repeats(source, first))
+        return cls(() if is_unique else columns, False, columns if is_unique else (), stamps, hints, first.basis)

@@ -13,7 +13,7 @@ from onerow.backends.base import Database
 from onerow.backends.registry import open_database
 from onerow.backends.session import Session
 from onerow.core.config import dbt
-from onerow.core.errors import InputError
+from onerow.core.errors import InputError, listed
 from onerow.core.formats import Format
 from onerow.core.locations import CALLERS, DELTA, DELTA_LOG, DELTA_ROWS, TableLocation, is_glob, table_location
 from onerow.io.many.members import Member, TableSet
@@ -42,7 +42,7 @@ def find_tables(place: object, session: Session, options: ManyOptions) -> TableS
         return _in_database(TableLocation(CALLERS, "", tuple(text.split("."))), session)
     location = dbt.project_database(text) if dbt.is_project(text) else table_location(text, connected=connected)
     if location is None or location.scheme == DELTA:
-        return _delta_tables(text)
+        return _delta_tables(text, session)
     return _in_project(location, location.dbt, session) if location.dbt else _in_database(location, session)
 
 
@@ -75,8 +75,8 @@ def _listed(database: Database, catalog: Sequence[str], schemas: str, names: str
     paths = []
     for schema in database.schemas(*catalog):
         if _matches(schema.name, schemas) and not any(_matches(schema.name, system) for system in _SYSTEM_SCHEMAS):
-            listed = database.whole_tables(table(*(part.name for part in schema.parts), "any"))
-            own = (name for name in listed if not name.lower().startswith(HELPER_PREFIX))
+            stored = database.whole_tables(table(*(part.name for part in schema.parts), "any"))
+            own = (name for name in stored if not name.lower().startswith(HELPER_PREFIX))
             paths += [(*catalog, schema.name, name) for name in own if _matches(name, names)]
     return sorted(paths)
 
@@ -105,17 +105,19 @@ def _in_project(location: TableLocation, project: dbt.DbtProject, session: Sessi
     return _in_database(location, session)
 
 
-def _delta_tables(text: str) -> TableSet | None:
+def _delta_tables(text: str, session: Session) -> TableSet | None:
     """The Delta tables directly in a local folder, or those that a pattern matches."""
     folder = text.removeprefix(f"{DELTA}://")
     if "://" in folder or os.path.isdir(os.path.join(folder, DELTA_LOG)):
         return None
     pattern = folder if is_glob(folder) and not os.path.isdir(folder) else os.path.join(glob.escape(folder), "*")
-    folders = sorted(map(os.path.dirname, glob.glob(os.path.join(os.path.expanduser(pattern), DELTA_LOG))))
-    top = os.path.commonpath([*map(os.path.dirname, folders)]) if folders else ""
-    members = [Member(os.path.relpath(at, top or "."), TableLocation(DELTA, at, (DELTA_ROWS,))) for at in folders]
-    members = [member for member in members if not os.path.basename(member.name).startswith(HELPER_PREFIX)]
-    return TableSet(text, members) if members else None
+    matches = sorted(at for at in glob.glob(os.path.expanduser(pattern)) if HELPER_PREFIX not in os.path.basename(at))
+    if not (folders := [at for at in matches if os.path.isdir(os.path.join(at, DELTA_LOG))]):
+        return None
+    if others := sorted({*matches} - {*folders}):
+        session.warn(f"Left out what is not a Delta table: {listed(others)}.")
+    top = os.path.commonpath([*map(os.path.dirname, folders)]) or "."
+    return TableSet(text, [Member(os.path.relpath(at, top), TableLocation(DELTA, at, (DELTA_ROWS,))) for at in folders])
 
 
 def _has_wildcard(path: Sequence[str]) -> bool:
