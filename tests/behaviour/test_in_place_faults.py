@@ -29,15 +29,22 @@ def test_kill_at_every_step(db):
         assert stored(db, names[-1]) == ROWS
 
 
-def test_a_rerun_finishes_a_run_killed_between_repointing_and_deleting(duck):
-    target = duck.create("t", {"pk": "integer PRIMARY KEY", "id": "integer", "n": "integer"}, [(1, 7, 1), (2, 7, 2)])
-    duck.create("child", {"parent": "integer REFERENCES t (pk)"}, [(1,)])
-    assert faults.killed_at(8, "dedupe", target, *FLAGS, "--repoint")
-    assert [run.status for run in onerow.runs(target).runs] == ["unfinished"]
-    assert onerow.dedupe(target, repoint=True, **RULE).run == 1
-    assert (stored(duck), stored(duck, "child")) == ([(2, 7, 2)], [(2,)])
-    onerow.undo(target)
-    assert (stored(duck), stored(duck, "child")) == ([(1, 7, 1), (2, 7, 2)], [(1,)])
+@pytest.mark.slow
+def test_repointing_on_duckdb_is_all_or_nothing(duck):
+    names = []
+
+    def prepare():
+        names[:] = parent, child, grandchild = [duck.fresh() for _ in range(3)]
+        target = duck.create(parent, {"pk": "int PRIMARY KEY", "id": "int", "n": "int"}, [(1, 7, 1), (2, 7, 2)])
+        duck.create(child, {"pk": "int PRIMARY KEY", "parent": f"int REFERENCES {parent} (pk)"}, [(5, 1)])
+        duck.create(grandchild, {"child": f"int REFERENCES {child} (pk)"}, [(5,)])
+        return "dedupe", target, *FLAGS, "--repoint"
+
+    before, after = [[(1, 7, 1), (2, 7, 2)], [(5, 1)], [(5,)]], [[(2, 7, 2)], [(5, 2)], [(5,)]]
+    for _ in faults.every_kill(prepare):
+        assert [stored(duck, name) for name in names] in (before, after)
+        with pytest.raises(Exception, match="foreign key"):
+            duck.sql(f"DELETE FROM {names[0]}")
 
 
 def test_full_disk(duck):

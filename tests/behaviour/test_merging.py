@@ -67,16 +67,6 @@ def test_undo_is_refused_until_a_later_change_to_a_child_is_reversed(db, shop):
     assert stored(db, "orders") == before
 
 
-def test_a_table_that_refers_to_itself(postgres):
-    rows = [(1, "a", 1, None), (2, "a", 2, 3), (3, "b", 1, 1), (4, "b", 2, 1)]
-    columns = {"id": "integer PRIMARY KEY", "email": "text", "seen": "integer", "boss": "integer REFERENCES t"}
-    target = postgres.create("t", columns, rows)
-    onerow.dedupe(target, in_place=True, repoint=True, **RULE)
-    assert stored(postgres) == [(2, "a", 2, 4), (4, "b", 2, 2)]
-    onerow.undo(target)
-    assert stored(postgres) == rows
-
-
 @pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
 def test_a_unique_value_moves_to_the_survivor_and_back(db):
     target = db.create("c", COLUMNS | {"phone": "text UNIQUE"}, CUSTOMERS)
@@ -162,13 +152,9 @@ def test_the_printed_statements_repoint_delete_and_index(db, shop):
 def test_children_that_have_children(db, shop):
     db.create("items", {"of": "integer REFERENCES orders (id)"}, [(1,), (2,)])
     before = everything(db)
-    if db.name == "duckdb":  # which updates a key by deleting its row
-        with pytest.raises(onerow.InputError, match="items refers to rows that --repoint would move"):
-            onerow.dedupe(shop, in_place=True, repoint=True, **RULE)
-    else:
-        onerow.dedupe(shop, in_place=True, repoint=True, **RULE)
-        assert (stored(db, "orders"), stored(db, "items")) == ([(1, 3, 3), (2, 4, 3), (3, 3, None)], [(1,), (2,)])
-        onerow.undo(shop)
+    onerow.dedupe(shop, in_place=True, repoint=True, **RULE)
+    assert (stored(db, "orders"), stored(db, "items")) == ([(1, 3, 3), (2, 4, 3), (3, 3, None)], [(1,), (2,)])
+    onerow.undo(shop)
     assert everything(db) == before
 
 

@@ -190,7 +190,8 @@ def test_rows_of_a_foreign_partition_are_not_changed(postgres):
 @pytest.mark.parametrize("columns", ["parent, tag", "parent, lower(tag)"])
 def test_repointed_rows_may_not_collide(db, dry_run, columns):
     db.create("t", {"id": "bigint PRIMARY KEY", "v": "text"}, [(1, "a"), (2, "a")])
-    db.create("tags", {"parent": "bigint REFERENCES t (id)", "tag": "text"}, [(1, "x"), (2, "x"), (1, None), (2, None)])
+    tags = [(1, "x", 1), (2, "x", 2), (1, None, 1), (2, None, 1)]
+    db.create("tags", {"parent": "bigint REFERENCES t (id)", "tag": "text", "weight": "bigint"}, tags)
     db.sql(f"CREATE UNIQUE INDEX one_tag ON tags ({columns})")
     options = {"key": "v", "order_by": "id", "in_place": True, "repoint": True, "dry_run": dry_run}
     with pytest.raises(onerow.InputError, match="one_tag keeps unique"):

@@ -43,7 +43,7 @@ class KeyOptions(TypedDict, total=False):
 
     key: Annotated[Names, "COLS", "the columns that say what one row stands for (default: all of them)"]
     ignore: Annotated[Names, "COLS", "columns to leave out when rows are compared; * is a wildcard"]
-    normalize: Annotated[Names, "HOW", "compare keys loosely, by any of: case,space,unicode"]
+    normalize: Annotated[Names, "HOW", "compare keys loosely, by any of: case,space,unicode,COL=digits,COL=email"]
     blank_keys: Annotated[
         Literal["keep", "merge", "error"],
         "",

@@ -120,6 +120,8 @@ class DuplicateGroups:
         # A --where could pick other rows when the dropped rows are read again.
         if not (self._is_crowded and rule.identity.key) or self._partial or rule.scope or source.where:
             return None
+        if rule.within or rule.identity.links:
+            return None
         if len(positions := [column(POSITION)] if POSITION in self.names else self._marks) != 1:
             return None
         from onerow.ranking.by_hash.dedupe import dedupe_by_hash

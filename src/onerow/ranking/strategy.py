@@ -36,6 +36,7 @@ def _by_window(source: Source, options: RuleOptions) -> Ranking:
     """One SQL window over all the rows of a file or a frame."""
     source.materialize()
     rule = _rule(source, options)
+    _linked(source, rule, source.rows())
     source.session.step("Ranking rows")
     length = source.engine.count(source.every_row(numbered=False))
     blanks = count_blank_keys(source, rule.identity) > 0
@@ -44,7 +45,7 @@ def _by_window(source: Source, options: RuleOptions) -> Ranking:
 
 def _by_hash(source: Source, options: RuleOptions) -> Ranking:
     """The fast path for large files and frames. It falls back on the window where it cannot decide."""
-    if "within" in options:
+    if options.keys() & {"within", "or_key"}:
         return _by_window(source, options)
     from onerow.ranking.by_hash.dedupe import dedupe_by_hash
 
@@ -60,6 +61,9 @@ def _by_hash(source: Source, options: RuleOptions) -> Ranking:
 
 def _by_ranked_copy(source: Source, options: RuleOptions) -> Ranking:
     """On a cluster, rows that must be copied anyway are ranked on their way into the copy."""
+    if "or_key" in options:
+        source.read_from(source.engine.materialize(sql("SELECT * FROM $rows AS r", rows=source.rows())))
+        return _by_frozen_candidates(source, options)
     ordering = (source.schema.get(name) for name, _ in directions(source.schema, options.get("order_by")))
     if "batch_col" in options or any(col and col.kind in TEXTUAL for col in ordering):
         source.freeze()  # building the rule reads these columns, to learn their format
@@ -104,7 +108,7 @@ def by_candidates(
 
     rule, schema = _rule(source, options), source.schema
     source.session.progress.step("Finding duplicates")
-    groups = DuplicateGroups(source, rule, rows, materialize, marks)
+    groups = DuplicateGroups(source, rule, _linked(source, rule, rows), materialize, marks)
     dropped = with_outcome(groups.ranked, [*schema.refs, *marks], kept=False)
     return Ranking(
         rule,
@@ -118,6 +122,16 @@ def by_candidates(
 
 def _rule(source: Source, options: RuleOptions) -> Rule:
     return Rule.of(source, options, options.get("window"))
+
+
+def _linked(source: Source, rule: Rule, rows: Expr) -> Expr:
+    """With --or-key, the rule needs each row's entity, so from here on the source's rows carry it."""
+    if rule.identity.links:
+        from onerow.ranking.links import with_entities
+
+        source.session.step("Linking rows")
+        source.read_from(rows := with_entities(source, rule.identity, rows))
+    return rows
 
 
 def _masked(source: Source, rule: Rule, masks: Masks) -> Ranking:

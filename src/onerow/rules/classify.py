@@ -23,6 +23,7 @@ _STARTS = "_onerow_starts_run"
 
 
 class RuleOptions(IdentityOptions, total=False):
+    or_key: Names
     window: Names
     within: str | timedelta
 
@@ -101,8 +102,15 @@ class Rule:
     @classmethod
     def of(cls, source: SourceFacts, options: IdentityOptions, window: Names | None = None) -> "Rule":
         identity, order = Identity.of(source, options), Order.of(source, options)
-        if "within" in options:
-            within = Within.of(source, typing.cast(RuleOptions, options))
+        more = typing.cast(RuleOptions, options)
+        if "within" in more and identity.blank_keys != "merge":
+            # On a busy site, two guests with no customer id do buy the same thing seconds apart.
+            identity = replace(identity, needs_every_part=True)
+        if or_keys := more.get("or_key"):
+            each = [or_keys] if isinstance(or_keys, str) else or_keys
+            identity = identity.with_or_keys([source.schema.pick(names, "--or-key") for names in each])
+        if "within" in more:
+            within = Within.of(source, more)
             if not identity.key:  # the time is what may differ
                 identity = replace(identity, compared=tuple(col for col in identity.compared if col != within.column))
             if not identity.columns:
@@ -125,7 +133,7 @@ class Rule:
     @property
     def can_tie(self) -> bool:
         identity = self.identity
-        loose = identity.normalize or identity.blank_keys == "merge"
+        loose = identity.normalize or identity.links or identity.blank_keys == "merge"
         rows_can_differ = bool(loose or set(identity.compared) - set(identity.columns))
         return rows_can_differ and self.batches is None and ROW not in (name[:4] for name in self.order.names)
 

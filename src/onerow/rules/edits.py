@@ -22,6 +22,11 @@ def row_ids(dialect: Dialect, schema: Schema, table: str | None = None) -> dict[
     return {f"_onerow_row_{index}": part for index, part in enumerate(parts)}
 
 
+def is_edit(change: RowChange) -> bool:
+    """Whether `Editor.update` made it."""
+    return isinstance(change, Update) and column(new_name(0), "b") in change.values.values()
+
+
 @dataclass(frozen=True)
 class Editor:
     """Finds a table's rows again by their row ids, or by all their values where it has none."""

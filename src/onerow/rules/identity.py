@@ -1,17 +1,19 @@
 """Which rows are duplicates, and which of them is kept. Both are defined here, as expressions, and nowhere else."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from onerow.core.errors import InputError
 from onerow.core.options import BatchOptions, KeyOptions, Names, OrderOptions, words
+from onerow.rules.normalization import NORMALIZATIONS as NORMALIZATIONS
+from onerow.rules.normalization import is_empty, normalizations_of, normalized, parse_normalize
 from onerow.rules.source import SourceFacts
-from onerow.sqlgen.dialect import SPACES, Dialect
+from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.schema import Column, Kind, Schema
 from onerow.sqlgen.trees import FILE, POSITION, Expr, all_of, any_of, column, sorted_by, sql
 
-NORMALIZATIONS = ("unicode", "case", "space")
+ENTITY = "_onerow_entity"  # with --or-key, equal for linked rows and NULL if all keys are blank; see ranking.links
 ROW, EACH_FILE, ALL_FILES = ":row", ":file", ":all"
 TEXTUAL = frozenset({Kind.TEXT, Kind.JSON})
 
@@ -30,6 +32,8 @@ class Identity:
     normalize: frozenset[str] = frozenset()
     blank_keys: Literal["keep", "merge", "error"] = "keep"
     blank_values: tuple[str, ...] = ()
+    needs_every_part: bool = False  # one blank part makes the key blank
+    links: tuple["Identity", ...] = ()  # with --or-key, each key that links rows; `key` then has all their columns
 
     @classmethod
     def of(cls, source: SourceFacts, options: IdentityOptions) -> "Identity":
@@ -42,11 +46,14 @@ class Identity:
         compared = schema.without(left_out).columns
         if not key and not compared:
             raise InputError(f"{schema.label}: no column is left to compare. Ignore fewer, or give --key.")
-        normalize = frozenset(words(options.get("normalize")))
-        if unknown := sorted(normalize - set(NORMALIZATIONS)):
-            raise InputError(f"--normalize cannot be {unknown[0]!r}. Use any of: case, space, unicode.")
+        normalize = parse_normalize(schema, options.get("normalize"))
         blanks = tuple(words(options.get("blank_values")))
         return cls(source.dialect, key, compared, normalize, options.get("blank_keys", "keep"), blanks)
+
+    def with_or_keys(self, or_keys: list[tuple[Column, ...]]) -> "Identity":
+        """Two people with one surname and no postcode are not one person, so an --or-key needs every part."""
+        links = (self, *(replace(self, key=key, needs_every_part=True) for key in or_keys))
+        return replace(self, key=tuple(dict.fromkeys(part for link in links for part in link.key)), links=links)
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -65,46 +72,47 @@ class Identity:
         """Whether a row's key identifies nothing. Never NULL."""
         if not self.key:
             return sql("FALSE")
-        return all_of(self._part_is_blank(column(part.name, table), part) for part in self.key)
+        if self.links:
+            return sql("$entity IS NULL", entity=column(ENTITY, table))
+        return (any_of if self.needs_every_part else all_of)(self.has_no_value(part, table) for part in self.key)
+
+    def has_no_value(self, of: Column, table: str | None = None) -> Expr:
+        """Whether one column is blank. Never NULL."""
+        value, dialect, how = column(of.name, table), self.dialect, normalizations_of(of.name, self.normalize)
+        textual = of.kind in TEXTUAL
+        text = dialect.scalar_text(value, of) if textual else dialect.text(value)
+        tests = [sql("$value IS NULL", value=text if textual else value)]
+        if textual:
+            tests.append(is_empty(dialect, text, how))
+        if self.blank_values:
+            blanks = [normalized(dialect, sql("$blank", blank=blank), how) for blank in self.blank_values]
+            tests.append(sql("$text IN ($blanks)", text=normalized(dialect, text, how), blanks=blanks))
+        return any_of(tests)
 
     def parts(self, table: str | None = None, *, blanks: bool = True) -> list[Expr]:
         """Values that are all equal for rows of one identity.
 
         Pass `blanks=False` where no key is blank, so that the engine reads only the key's columns.
         """
-        parts = self.key_parts(table)
+        parts: list[Expr] = [column(ENTITY, table)] if self.links else self.key_parts(table)
         if not (self.key and blanks):
             return parts
         blank = self.is_blank(table)
         if self.blank_keys == "merge":
             return [sql("CASE WHEN NOT $blank THEN $part END", blank=blank, part=part) for part in parts]
         contents = self.contents(table)
+        if self.links:  # as ever, the key's columns count even if --ignore names them
+            contents += [
+                self.dialect.comparable(column(part.name, table), part)
+                for part in self.key
+                if part not in self.compared
+            ]
         return parts + [sql("CASE WHEN $blank THEN $part END", blank=blank, part=part) for part in contents]
 
     def _loosened(self, value: Expr, of: Column) -> Expr:
-        if not self.normalize or of.kind is not Kind.TEXT:
+        if of.kind is not Kind.TEXT or not (how := normalizations_of(of.name, self.normalize)):
             return self.dialect.comparable(value, of)
-        return self.dialect.exact_text(self._normalized(self.dialect.text(value)))
-
-    def _normalized(self, text: Expr) -> Expr:
-        if "unicode" in self.normalize:
-            text = self.dialect.composed(text)
-        if "case" in self.normalize:
-            text = self.dialect.lowered(text)
-        if "space" in self.normalize:
-            text = self.dialect.trimmed(self.dialect.replaced(text, f"[{SPACES}]+", " "))
-        return text
-
-    def _part_is_blank(self, value: Expr, of: Column) -> Expr:
-        textual = of.kind in TEXTUAL
-        text = self.dialect.scalar_text(value, of) if textual else self.dialect.text(value)
-        tests = [sql("$value IS NULL", value=text if textual else value)]
-        if textual:
-            tests.append(self.dialect.is_spaces(text))
-        if self.blank_values:
-            blanks = [self._normalized(sql("$blank", blank=blank)) for blank in self.blank_values]
-            tests.append(sql("$text IN ($blanks)", text=self._normalized(text), blanks=blanks))
-        return any_of(tests)
+        return self.dialect.exact_text(normalized(self.dialect, self.dialect.text(value), how))
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,18 @@
 """Counting and sampling the identities that repeat."""
 
 from onerow.rules.classify import Rule
+from onerow.rules.relations import running
 from onerow.sqlgen.trees import Expr, alias, column, count_if, sorted_by, sql
 
 
 def group_sizes(rows: Expr, rule: Rule, *, blanks: bool) -> Expr:
     """For each identity: its parts as p0, p1, ..., its `size`, and how many of its rows are `extra` or `blanks`."""
-    parts = [alias(value, f"p{index}") for index, value in enumerate(rule.groups(blanks=blanks))]
+    groups = rule.groups(blanks=blanks)
+    if rule.identity.links:  # an entity's number means nothing to a reader, so the keys of one of its rows come first
+        keys = rule.identity.key_parts()
+        order = [sorted_by(part, descending=True) for part in keys]  # so that blanks come last
+        groups = [*(running("first_value($part)", groups, order, part=part) for part in keys), *groups]
+    parts = [alias(value, f"p{index}") for index, value in enumerate(groups)]
     names, blank = [column(part.alias) for part in parts], rule.identity.is_blank()
     if rule.batches is None:
         template = """SELECT $names, count(*) AS size, count(*) - 1 AS extra, $count AS blanks

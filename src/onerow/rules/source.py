@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from onerow.rules.value_formats import ValueFormat
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.schema import Column, Schema
 from onerow.sqlgen.trees import Expr
@@ -12,6 +13,10 @@ class ColumnFormats(Protocol):
     """The formats of the numbers and times in a source's text columns. `option` is named in errors."""
 
     def sort_values(self, column: Column, option: str = ...) -> list[Expr]: ...
+
+    def value_format(self, column: Column, option: str = ...) -> ValueFormat: ...
+
+    def exact_numbers(self, column: Column, option: str) -> ValueFormat | None: ...
 
     def moment(self, column: Column, option: str) -> Expr | None: ...
 

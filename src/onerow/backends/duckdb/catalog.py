@@ -14,6 +14,7 @@ from onerow.backends.base import ForeignKey, Stored, UniqueKey
 from onerow.backends.capabilities import Capabilities
 from onerow.backends.duckdb.client import DuckDBEngine
 from onerow.backends.duckdb.identity import before_changes, identify, recognises
+from onerow.backends.duckdb.rebuild import require_rebuildable, with_rebuild
 from onerow.backends.state import Document, State
 from onerow.backends.table import Table
 from onerow.core import permissions
@@ -109,32 +110,36 @@ class DuckDBDatabase(SqlDatabase):
     def table_names(self, beside: exp.Table) -> list[str]:
         template = """SELECT table_name FROM system.information_schema.tables
                       WHERE table_catalog = $catalog AND table_schema = $schema ORDER BY 1"""
-        return [table_name for (table_name,) in self._about(beside, template)]
+        return [table_name for (table_name,) in self.about(beside, template)]
 
     def foreign_keys(self, table: exp.Table) -> list[ForeignKey]:
         template = """SELECT table_name, constraint_column_names, referenced_column_names FROM duckdb_constraints()
                       WHERE database_name = $catalog AND schema_name = $schema
                         AND constraint_type = 'FOREIGN KEY' AND lower(referenced_table) = lower($name) ORDER BY 1, 2"""
-        keys = self._about(table, template)
+        keys = self.about(table, template)
         return [ForeignKey((table.db, child), columns, referred) for child, columns, referred in keys]
 
     def primary_key(self, table: exp.Table) -> list[str]:
         template = f"SELECT constraint_column_names FROM duckdb_constraints() {_OF} AND constraint_type = 'PRIMARY KEY'"
-        return [part for (parts,) in self._about(table, template) for part in parts]
+        return [part for (parts,) in self.about(table, template) for part in parts]
 
     def unique_keys(self, table: exp.Table) -> list[UniqueKey]:
         constraints = f"""SELECT constraint_name, constraint_column_names FROM duckdb_constraints() {_OF}
                           AND constraint_type IN ('PRIMARY KEY', 'UNIQUE') ORDER BY constraint_type, constraint_index"""
         indexes = f"SELECT index_name, CAST(expressions AS TEXT[]) FROM duckdb_indexes() {_OF} AND is_unique"
-        keys = [UniqueKey(key, [*map(column, parts)]) for key, parts in self._about(table, constraints)]
-        return keys + [UniqueKey(key, [*map(exp.var, parts)]) for key, parts in self._about(table, indexes)]
+        keys = [UniqueKey(key, [*map(column, parts)]) for key, parts in self.about(table, constraints)]
+        return keys + [UniqueKey(key, [*map(exp.var, parts)]) for key, parts in self.about(table, indexes)]
+
+    def checks(self, table: exp.Table) -> list[str]:
+        template = f"SELECT expression FROM duckdb_constraints() {_OF} AND constraint_type = 'CHECK'"
+        return [condition for (condition,) in self.about(table, template)]
 
     def declared_keys(self, table: exp.Table) -> list[list[str]]:
         template = f"SELECT column_name FROM duckdb_columns() {_OF}"
         # An index names its columns as they were typed, with quotes if they need them.
         spellings = {
             spelling.lower(): label
-            for (label,) in self._about(table, template)
+            for (label,) in self.about(table, template)
             for spelling in (label, self.engine.dialect.render(name(label)))
         }
         keys = [[part.name.lower() for part in key.parts] for key in self.unique_keys(table)]
@@ -142,7 +147,7 @@ class DuckDBDatabase(SqlDatabase):
 
     def referring_columns(self, table: exp.Table) -> set[str]:
         template = f"SELECT constraint_column_names FROM duckdb_constraints() {_OF} AND constraint_type = 'FOREIGN KEY'"
-        return {part for (parts,) in self._about(table, template) for part in parts}
+        return {part for (parts,) in self.about(table, template) for part in parts}
 
     def indexed_columns(self, table: exp.Table) -> set[str]:
         """For an index on an expression, every column whose name occurs in it."""
@@ -152,11 +157,11 @@ class DuckDBDatabase(SqlDatabase):
             UNION SELECT column_name FROM duckdb_columns() AS c {_OF} AND EXISTS (
                SELECT 1 FROM duckdb_indexes() AS i WHERE i.table_oid = c.table_oid
                   AND contains(lower(i.expressions), lower(c.column_name)))"""
-        return {column_name for (column_name,) in self._about(table, template)}
+        return {column_name for (column_name,) in self.about(table, template)}
 
     def triggers(self, table: exp.Table) -> list[str]:
         template = f"SELECT trigger_name FROM duckdb_triggers() {_OF} ORDER BY 1"
-        return [f"the trigger {trigger}" for (trigger,) in self._about(table, template)]
+        return [f"the trigger {trigger}" for (trigger,) in self.about(table, template)]
 
     def before_changes(self, target: Table, changes: Sequence[RowChange], identity: Document) -> Document:
         return before_changes(target.again(), changes, identity)
@@ -169,11 +174,14 @@ class DuckDBDatabase(SqlDatabase):
 
     def apply(self, target: Table, changes: ChangeSet, state: State) -> None:
         self._protect_write_ahead_log(target)
-        super().apply(target, changes, state)
+        super().apply(target, with_rebuild(self, target, changes), state)
+
+    def require_editable(self, target: Table, columns: Sequence[str]) -> None:
+        require_rebuildable(self, target, columns)
 
     def _protect_write_ahead_log(self, target: Table) -> None:
         """DuckDB would create the log with the default permissions, but it appends to one that exists."""
-        for (place,) in self._about(target.name, "SELECT path FROM duckdb_databases() WHERE database_name = $catalog"):
+        for (place,) in self.about(target.name, "SELECT path FROM duckdb_databases() WHERE database_name = $catalog"):
             with suppress(OSError):  # it exists already, or DuckDB will report why it cannot
                 if place and Path(place).is_file():
                     (log := Path(f"{place}.wal")).touch(0o600, exist_ok=False)
@@ -184,7 +192,7 @@ class DuckDBDatabase(SqlDatabase):
     def advance_sequences(self, table: exp.Table, written: Sequence[str]) -> None:
         """Keep each sequence that numbers a column ahead of the values written to that column."""
         template = f"SELECT column_name, column_default FROM duckdb_columns() {_OF} AND column_default LIKE 'nextval(%'"
-        for column_name, default in self._about(table, template):
+        for column_name, default in self.about(table, template):
             if column_name in written and (named := re.fullmatch(r"nextval\('(.*)'\)", default)):
                 path = exp.to_table(named[1].replace("''", "'"), dialect="duckdb")
                 sequence = exp.table_(path.name, path.db or table.db, table.catalog, quoted=True)
@@ -213,20 +221,20 @@ class DuckDBDatabase(SqlDatabase):
 
     def view_query(self, view: exp.Table) -> str | None:
         template = f"SELECT sql FROM duckdb_views() {_OF.replace('table_name', 'view_name')}"
-        return next((text or None for (text,) in self._about(view, template)), None)  # a registered frame has none
+        return next((text or None for (text,) in self.about(view, template)), None)  # a registered frame has none
 
     def generated_columns(self, table: exp.Table) -> set[str]:
         template = f"SELECT column_name FROM duckdb_columns() {_OF} AND is_generated"
-        return {column_name for (column_name,) in self._about(table, template)}
+        return {column_name for (column_name,) in self.about(table, template)}
 
     def has_schema(self, table: exp.Table) -> bool:
         template = "SELECT 1 FROM duckdb_schemas() WHERE database_name = $catalog AND schema_name = $schema"
-        return table.db == "main" or bool(self._about(table, template))
+        return table.db == "main" or bool(self.about(table, template))
 
     def make_default(self) -> None:
         self.engine.execute(exp.Use(this=table(self.catalog, self._schema)))
 
-    def _about(self, table: exp.Table, template: str) -> list[tuple[Any, ...]]:
+    def about(self, table: exp.Table, template: str) -> list[tuple[Any, ...]]:
         return self.engine.fetch(sql(template, catalog=table.catalog, schema=table.db, name=table.name))
 
 

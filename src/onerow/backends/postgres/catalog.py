@@ -37,7 +37,8 @@ _IN_SCHEMA = """SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = re
 _NAMES = """ARRAY(SELECT attname::text FROM unnest({}) WITH ORDINALITY AS u(number, n)
                   JOIN pg_attribute ON attrelid = {} AND attnum = number ORDER BY n)"""
 _FOREIGN_KEYS = f"""{FAMILY}
-SELECT nspname, relname, {_NAMES.format("conkey", "conrelid")}, {_NAMES.format("confkey", "confrelid")}
+SELECT nspname, relname, {_NAMES.format("conkey", "conrelid")}, {_NAMES.format("confkey", "confrelid")},
+       confupdtype = 'c'
 FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace s ON s.oid = relnamespace
 WHERE contype = 'f' AND conparentid = 0 AND confrelid IN (TABLE family) ORDER BY 1, 2, 3"""
 _UNIQUE_KEYS = f"""{FAMILY}
@@ -93,7 +94,16 @@ class PostgresDatabase(SqlDatabase):
 
     def foreign_keys(self, table: exp.Table) -> list[ForeignKey]:
         keys = self.about(table, _FOREIGN_KEYS)
-        return [ForeignKey((schema, child), columns, referred) for schema, child, columns, referred in keys]
+        return [
+            ForeignKey((schema, child), columns, referred, cascades_updates=cascades)
+            for schema, child, columns, referred, cascades in keys
+        ]
+
+    def checks(self, table: exp.Table) -> list[str]:
+        query = (
+            "SELECT pg_get_expr(conbin, conrelid) FROM pg_constraint WHERE conrelid = %s::regclass AND contype = 'c'"
+        )
+        return self._names(table, query)
 
     def primary_key(self, table: exp.Table) -> list[str]:
         return self._names(table, _CONSTRAINED_COLUMNS.format("p"))

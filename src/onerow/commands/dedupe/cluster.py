@@ -1,7 +1,7 @@
 """`dedupe` from files to a folder on a cluster, where moving rows costs most: one job ranks, counts and writes."""
 
 from onerow.commands.dedupe.outputs import Outputs
-from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
+from onerow.commands.dedupe.request import MERGING, DedupeOptions, DedupeResult
 from onerow.commands.dedupe.summary import summarize
 from onerow.io.cluster.files import ClusterFolder
 from onerow.io.rows import Rows
@@ -11,7 +11,7 @@ from onerow.rules.classify import KEPT, Rule, classify, tally
 from onerow.sqlgen.schema import Schema
 from onerow.sqlgen.trees import column
 
-_NEED_MORE_PASSES = ("removed", "map", "fill", "collect", "batch_col", "window", "dry_run", "sql")
+_NEED_MORE_PASSES = (*MERGING, "removed", "map", "or_key", "batch_col", "window", "dry_run", "sql")
 
 
 def write_in_one_pass(source: Source, options: DedupeOptions, outputs: Outputs, columns: Schema) -> DedupeResult | None:

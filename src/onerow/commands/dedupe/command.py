@@ -4,18 +4,20 @@ from dataclasses import replace
 from typing import Unpack
 
 from onerow.backends.session import Session
+from onerow.commands.dedupe.merging import merge_of
 from onerow.commands.dedupe.outputs import Outputs
+from onerow.commands.dedupe.request import MERGING, require_coherent
 from onerow.commands.dedupe.request import DedupeOptions as DedupeOptions
 from onerow.commands.dedupe.request import DedupeResult as DedupeResult
-from onerow.commands.dedupe.request import merge_of, require_coherent
 from onerow.commands.dedupe.summary import reported
 from onerow.core.options import validated, writes
 from onerow.io.rows import Rows
 from onerow.io.sources import Source, open_source
 from onerow.ranking.result import Ranking
 from onerow.ranking.strategy import rank
+from onerow.rules.combining import Sum
 from onerow.rules.survivorship import Merge, kept_columns
-from onerow.sqlgen.trees import Expr
+from onerow.sqlgen.trees import Expr, sql
 
 
 def dedupe(source: object, /, **options: Unpack[DedupeOptions]) -> DedupeResult:
@@ -57,7 +59,7 @@ def _copy(source: Source, options: DedupeOptions) -> DedupeResult:
 
         if written := write_in_one_pass(source, options, outputs, columns):
             return written
-    merges = bool(options.keys() & {"fill", "collect"})
+    merges = bool(options.keys() & MERGING)
     if merges or "map" in options:  # these query the rows again
         source.materialize()
     ranking = rank(source, options, rows_needed=writes(options))
@@ -76,16 +78,22 @@ def _copy(source: Source, options: DedupeOptions) -> DedupeResult:
 
 
 def _merged(kept: Rows, merge: Merge, ranking: Ranking) -> Rows:
-    """The kept rows after --fill and --collect."""
+    """The kept rows after --fill, --combine and --collect."""
     source = kept.source
 
     def query(how: Merge) -> Expr:
         return how.query(source.rows(), kept.schema, blanks=ranking.blanks, ordered=source.ordered)
 
     rows = Rows(source, merge.schema(kept.schema), query(merge), key=kept.key)
+    if any(isinstance(combined, Sum) and combined.column.untyped for combined in merge.combine):
+        # A typed destination infers its types from the source's rows, and a sum may need a wider one.
+        summed = source.filtered(sql("TRUE"))
+        totals = replace(merge, collect=()).query(source.rows(), source.schema, blanks=ranking.blanks, ordered=False)
+        summed.read_from(totals)
+        rows = replace(rows, source=summed)
     if not (source.frame and kept.mask):
         return rows
-    # A filled value is copied within the caller's frame, so that it keeps its type.
-    donated = tuple(col.name for col in merge.fill if col.name not in source.retyped)
+    # Another row's value is copied within the caller's frame, so that it keeps its type.
+    donated = tuple(col.name for col in merge.taken if col.name not in source.retyped)
     changed, donors = [col.name for col in merge.columns], query(replace(merge, as_positions=donated))
     return replace(rows, mask=kept.mask, changed=changed, donated=donated, donors=donors)

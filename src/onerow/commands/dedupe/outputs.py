@@ -19,7 +19,7 @@ class Outputs:
     """The destinations are checked when this is built, before any work is done."""
 
     def __init__(self, source: Source, options: DedupeOptions) -> None:
-        self._id = source.schema.find(options["id"], "--id") if "id" in options else None
+        self._id = source.schema.find(options["id"], "--id") if "map" in options else None
         self._written = False
         unpartitioned = options.copy()
         unpartitioned.pop("partition_by", None)

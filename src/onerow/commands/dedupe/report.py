@@ -15,7 +15,7 @@ def lines(result: DedupeResult) -> Iterator[str]:
         yield f"{verb} {result.removed:,} ({percent(result.removed, result.rows_in)}): {_reason(result)}."
     else:
         soon = "" if result.within is None else f" within {result.within:,.15g}s"
-        yield f"No duplicates{' of ' + listed(result.key) if result.key else ''}{soon}."
+        yield f"No duplicates{' of ' + _keys(result) if result.key else ''}{soon}."
     if result.largest_groups:
         yield "Largest groups:"
         yield from group_lines(result.largest_groups)
@@ -39,11 +39,18 @@ def _in_place(result: DedupeResult) -> Iterator[str]:
     changes = (
         ("Would rewrite", "Rewrote", result.files_rewritten, "file"),
         ("Would repoint", "Repointed", result.repointed, "referring row"),
-        ("Would fill in", "Filled in", result.filled, "kept row"),
+        ("Would remove", "Removed", result.merged_children, "duplicate child row"),
+        ("Would update", "Updated", result.filled, "kept row"),
     )
     for would, did, number, noun in changes:
         if number:
             yield f"{would if result.dry_run else did} {counted(number, noun)}."
+
+
+def _keys(result: DedupeResult) -> str:
+    if not result.or_keys:
+        return listed(result.key)
+    return " or ".join(key[0] if len(key) == 1 else f"({listed(key)})" for key in [result.key, *result.or_keys])
 
 
 def _reason(result: DedupeResult) -> str:
@@ -53,10 +60,10 @@ def _reason(result: DedupeResult) -> str:
     if result.batch_col:
         return f"rows that another batch ({result.batch_col}) also holds"
     if result.within is not None:
-        rows = f"rows of the same {listed(result.key)}" if result.key else "copies"
+        rows = f"rows of the same {_keys(result)}" if result.key else "copies"
         return f"{rows} at most {result.within:,.15g}s apart by {result.order_by[0]}, keeping the {result.keep}"
     if not result.key:
         return "copies of another row"
-    return f"other rows of the same {listed(result.key)}, keeping the {result.keep}" + (
+    return f"other rows of the same {_keys(result)}, keeping the {result.keep}" + (
         f" by {listed(result.order_by)}" if result.order_by else ""
     )

@@ -10,7 +10,8 @@ from onerow.ranking import evidence
 from onerow.ranking.result import Counts, Ranking
 from onerow.rules import repeats
 from onerow.rules.classify import Rule
-from onerow.rules.identity import NORMALIZATIONS, ROW
+from onerow.rules.identity import ROW
+from onerow.rules.normalization import NORMALIZATIONS
 from onerow.sqlgen.schema import Kind
 
 
@@ -29,13 +30,15 @@ def reported(ranking: Ranking, options: DedupeOptions) -> DedupeResult:
 
 
 def summarize(source: Source, rule: Rule, counts: Counts, options: DedupeOptions) -> DedupeResult:
+    key, *or_keys = ([part.name for part in link.key] for link in rule.identity.links or [rule.identity])
     result = DedupeResult(
         rows_in=counts.kept + counts.dropped,
         rows_out=counts.kept,
         removed=counts.dropped,
         ties=counts.ties,
         blank_keys=counts.blank_keys,
-        key=[part.name for part in rule.identity.key],
+        key=key,
+        or_keys=or_keys,
         order_by=list(rule.order.names),
         keep=options.get("keep", "last"),
         batch_col=rule.batches.name if rule.batches else None,
@@ -58,7 +61,11 @@ def _add_warnings(source: Source, rule: Rule, result: DedupeResult) -> None:
         blank = f"{counted(result.blank_keys, 'row has', 'rows have')} a blank key"
         merged = rule.identity.blank_keys == "merge"
         warn(f"{blank}, and {'counted as one key' if merged else 'only exact copies among them were removed'}.")
-    if result.removed and not (rule.batches or rule.within) and "collect" not in source.session.options:
+    for name in sorted({word.rpartition("=")[0] for word in rule.identity.normalize}):
+        if name and name not in (part.name for part in rule.identity.columns) and "fill" not in source.session.options:
+            warn(f"--normalize does nothing to {name}, which is in no key.")
+    is_plain = not (rule.batches or rule.within or rule.identity.links)
+    if result.removed and is_plain and not source.session.options.keys() & {"collect", "combine"}:
         from onerow.commands.dedupe.real_repeats import real_repeats_warning
 
         if warning := real_repeats_warning(
@@ -77,7 +84,8 @@ def _add_warnings(source: Source, rule: Rule, result: DedupeResult) -> None:
 
 def _spelling_variants(source: Source, rule: Rule, result: DedupeResult) -> int:
     identity = rule.identity
-    if identity.normalize or rule.batches or not any(part.kind is Kind.TEXT for part in identity.key):
+    has_text = any(part.kind is Kind.TEXT for part in identity.key)
+    if identity.normalize or identity.links or rule.batches or not has_text:
         return 0
     loose = replace(rule, identity=replace(identity, normalize=frozenset(NORMALIZATIONS)))
     blanks = result.blank_keys > 0

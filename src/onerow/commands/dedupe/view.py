@@ -5,8 +5,9 @@ from contextlib import nullcontext
 from onerow.backends.plan import Plan
 from onerow.backends.session import Session
 from onerow.backends.table import Table
+from onerow.commands.dedupe.merging import merge_of
 from onerow.commands.dedupe.outputs import Outputs
-from onerow.commands.dedupe.request import DedupeOptions, DedupeResult, merge_of
+from onerow.commands.dedupe.request import DedupeOptions, DedupeResult
 from onerow.commands.dedupe.summary import reported
 from onerow.core.errors import InputError
 from onerow.core.options import writes

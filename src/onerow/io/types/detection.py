@@ -73,6 +73,11 @@ class FormatDetector:
             return None
         return self.sort_values(column, option)[0] if self.value_format(column, option).meaning == "time" else None
 
+    def exact_numbers(self, column: Column, option: str) -> ValueFormat | None:
+        """A text column's format, if it holds nothing but numbers that a decimal can hold."""
+        value_format = self.value_format(column, option) if self._sample(column) else ValueFormat(Style.INTEGER)
+        return value_format if value_format.meaning == "number" and value_format.style is not Style.FLOAT else None
+
     def holds_random_ids(self, column: Column) -> bool:
         if column.kind is not Kind.TEXT or column.literal:
             return column.kind is Kind.UUID

@@ -6,11 +6,14 @@ from dataclasses import replace
 from onerow.backends.plan import planning
 from onerow.backends.state import SETTINGS, State
 from onerow.backends.table import Table
-from onerow.commands.dedupe.in_place.children import Children, children_of
+from onerow.commands.dedupe.in_place.children import Children, children_of, self_references
+from onerow.commands.dedupe.in_place.constraints import Edited
+from onerow.commands.dedupe.in_place.references import references_to
+from onerow.commands.dedupe.merging import merge_of
 from onerow.commands.dedupe.outputs import Outputs
-from onerow.commands.dedupe.request import DedupeOptions, DedupeResult, merge_of
+from onerow.commands.dedupe.request import MERGING, DedupeOptions, DedupeResult
 from onerow.commands.dedupe.summary import reported
-from onerow.core.errors import InputError
+from onerow.core.errors import InputError, counted
 from onerow.core.locations import table_location
 from onerow.core.options import writes
 from onerow.incremental.undo.log import UndoLog, editor_of
@@ -20,11 +23,10 @@ from onerow.ranking.groups import Materialize
 from onerow.ranking.result import Ranking
 from onerow.ranking.strategy import by_candidates
 from onerow.rules.identity import Identity
-from onerow.rules.survivorship import is_list, new_name
+from onerow.rules.survivorship import Merge, is_list, new_name
 from onerow.rules.timeline import is_history
 from onerow.sqlgen.changes import Delete
-from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import Expr, any_of, column, sql
+from onerow.sqlgen.trees import any_of, column, sql
 
 _MOST_ROUNDS = 20  # of repointing, which in a table that refers to itself can make new duplicates
 
@@ -43,12 +45,7 @@ def dedupe_table(place: object, table: Table, options: DedupeOptions) -> DedupeR
     in_place = _InPlaceRun(place, table, options)
     if options.get("dry_run") and not options.get("sql"):
         return in_place.preview()
-    # Where constraints do not see uncommitted changes, each plan commits by itself and leaves the table valid.
-    at_once = (
-        writes(options) and table.engine.dialect.transactional_ddl and not table.database.capabilities.constraints_lag
-    )
-    with table.engine.transaction() if at_once else nullcontext():
-        return in_place.run()
+    return in_place.run()
 
 
 class _InPlaceRun:
@@ -58,24 +55,32 @@ class _InPlaceRun:
         source = self._source()
         self._outputs = Outputs(source, options)
         self._index = UniqueIndex(table, Identity.of(source, options)) if options.get("enforce") else None
+        self._self_references: int | None = None  # as counted before any row has moved
 
     def preview(self) -> DedupeResult:
         """Needs no right but to read the table and those that refer to it."""
         materialize = self._table.engine.materialize
         ranking, result = self._decide(self._table, materialize)
-        result.repointed = sum(children.count for children in self._children(ranking, materialize))
-        result.filled = self._merged(ranking, materialize)[2]
+        child_tables = self._children(ranking, materialize)
+        result.repointed = sum(children.moved.count for children in child_tables)
+        result.merged_children = sum(children.copy_count for children in child_tables)
+        result.filled = survivors.count if (survivors := self._merged(ranking, materialize)) else 0
         self._outputs.write_dropped(ranking, result)
         return result
 
     def run(self) -> DedupeResult:
+        engine = self._table.engine
         if self._write and self._writes_another_file():
-            self._outputs.write_dropped(*self._decide(self._table, self._table.engine.materialize))
-        for _ in range(_MOST_ROUNDS):
-            if result := self._round():
-                break
-        else:
-            raise InputError(f"{self._table.label}: its children do not stay repointed. Check their triggers.")
+            self.preview()
+        with engine.transaction() if self._write and engine.dialect.transactional_ddl else nullcontext():
+            result = next(filter(None, (self._round() for _ in range(_MOST_ROUNDS))), None)
+            if result is None:
+                raise InputError(f"{self._table.label}: its children do not stay repointed. Check their triggers.")
+            if not self._table.database.capabilities.constraints_lag:
+                return self._indexed(result)
+        return self._indexed(result)  # until the commit, a new index would still see the deleted rows
+
+    def _indexed(self, result: DedupeResult) -> DedupeResult:
         if self._index and self._write:
             with planning(self._table, write=True) as plan:
                 self._finish(UndoLog(plan), result)
@@ -88,12 +93,11 @@ class _InPlaceRun:
             ranking, result = self._decide(plan.target, plan.materialize)
             child_tables = self._children(ranking, plan.materialize)
             for children in child_tables:
-                undo_log.edit(children.table, children.rows, children.count, children.columns)
-                undo_log.counts["repointed"] += children.count
+                children.write(undo_log)
             if child_tables and self._write:
                 self._record(undo_log, result, finished=False)
                 return None
-            if any(children.table.is_same(self._table) for children in child_tables):
+            if any(children.moved.table.is_same(self._table) for children in child_tables):
                 self._table.session.warn("These statements only repoint. After them, --sql prints those that delete.")
                 self._record(undo_log, result, finished=False)
                 return result
@@ -106,9 +110,9 @@ class _InPlaceRun:
 
     def _remove(self, undo_log: UndoLog, ranking: Ranking, result: DedupeResult) -> None:
         plan = undo_log.plan
-        changed, survivors, result.filled = self._merged(ranking, plan.materialize)
+        survivors = self._merged(ranking, plan.materialize)
         if result.removed:
-            identity = None if ranking.rule.window else ranking.rule.identity
+            identity = None if ranking.rule.window or ranking.rule.identity.links else ranking.rule.identity
             undo_log.back_up(ranking.dropped.relation, result.removed, identity)
             editor = editor_of(plan.target)
             if is_dropped := ranking.is_dropped(editor.row_id("t")):
@@ -116,14 +120,16 @@ class _InPlaceRun:
             else:
                 plan.changes.rows += editor.deletion(ranking.candidates, result.removed, ranking.source.selection)
             undo_log.counts.update(rows_in=result.rows_in, rows_out=result.rows_out, removed=result.removed)
-        if result.filled:  # after the deletion, which frees a value that must be unique
-            undo_log.edit(plan.target, survivors, result.filled, changed)
+        if survivors:  # after the deletion, which frees a value that must be unique
+            result.filled = survivors.count
+            undo_log.edit(plan.target, survivors.rows, survivors.count, survivors.columns)
             undo_log.counts["filled"] += result.filled
         self._outputs.write_dropped(ranking, result)
 
     def _record(self, undo_log: UndoLog, result: DedupeResult, *, finished: bool) -> None:
         run = undo_log.record("dedupe", finished=finished)
         result.run, result.repointed = run if self._write else None, undo_log.counts["repointed"] or result.repointed
+        result.merged_children = undo_log.counts["merged_children"]
         result.statements = [] if self._write else undo_log.plan.text()
 
     def _finish(self, undo_log: UndoLog, result: DedupeResult) -> None:
@@ -143,26 +149,35 @@ class _InPlaceRun:
         ranking = by_candidates(source, self._options, editor.marked(source.selection), materialize, editor.marks())
         result = reported(ranking, self._options)
         result.index = self._index.name if self._index else None
+        if self._self_references is None and result.removed and self._options.get("repoint"):
+            keys = references_to(table, self._options)
+            self._self_references = self_references(table, keys, ranking, self._merge(ranking))
+        if count := self._self_references:
+            result.self_references = count
+            table.session.warn(
+                f"After the merge, {counted(count, 'row refers to itself', 'rows refer to themselves')}, "
+                "having referred to a duplicate. Check whether that should be NULL."
+            )
         return ranking, result
 
     def _children(self, ranking: Ranking, materialize: Materialize) -> list[Children]:
-        child_tables = (
-            list(children_of(self._table, ranking, materialize, lock=self._write)) if ranking.counts.dropped else []
-        )
-        for children in child_tables:
-            if not self._options.get("repoint"):
-                raise children.refusal(self._table)
-            children.require_movable()
-        return child_tables
+        keys = references_to(self._table, self._options)
+        return children_of(self._table, keys, ranking, materialize, self._options) if ranking.counts.dropped else []
 
-    def _merged(self, ranking: Ranking, materialize: Materialize) -> tuple[tuple[Column, ...], Expr, int]:
-        """The columns that --fill and --collect set, the survivors that change, and how many those are."""
-        if not self._options.keys() & {"fill", "collect"}:
-            return (), ranking.candidates, 0
-        merge, editor = merge_of(ranking, self._options), editor_of(self._table)
-        merge = replace(merge, fill=tuple(col for col in merge.fill if col in editor.settable))
+    def _merge(self, ranking: Ranking) -> Merge:
+        merge, settable = merge_of(ranking, self._options), editor_of(self._table).settable
+        merge = replace(merge, fill=tuple(col for col in merge.fill if col in settable))
+        if computed := [col.name for col in merge.columns if col not in settable]:
+            raise InputError(f"{self._table.label}: {computed[0]} is a generated column. Merge what it is made from.")
         if scalars := [col.name for col in merge.collect if not is_list(col)]:
             raise InputError(f"{self._table.label}: {scalars[0]} cannot hold a list. Use --collect with -o or --view.")
+        return merge
+
+    def _merged(self, ranking: Ranking, materialize: Materialize) -> Edited | None:
+        """The survivors that --fill, --combine and --collect change, if any."""
+        if not self._options.keys() & MERGING:
+            return None
+        merge, editor = self._merge(ranking), editor_of(self._table)
         exact, same = editor.dialect.comparable, editor.dialect.same
         differs = any_of(
             sql("NOT $same", same=same(exact(column(new_name(index)), col), exact(col.ref, col)))
@@ -170,7 +185,11 @@ class _InPlaceRun:
         )
         survivors = merge.survivors(ranking.candidates, [*editor.schema.refs, *editor.marks()], blanks=ranking.blanks)
         rows = materialize(sql("SELECT * FROM $rows AS s WHERE $differs", rows=survivors, differs=differs), "merged")
-        return merge.columns, rows, self._table.engine.count(rows)
+        if not (edited := Edited(self._table, merge.columns, rows)).count:
+            return None
+        edited.require_valid("merging", deleted=ranking.dropped.relation)
+        edited.require_unreferenced("merging")
+        return edited
 
     def _writes_another_file(self) -> bool:
         """One DuckDB transaction cannot write two files. No one else can change the table before ours begins."""
