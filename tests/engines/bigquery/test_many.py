@@ -30,3 +30,10 @@ def test_a_primary_key_is_not_taken_on_trust(db, warehouse):
     (checked,) = onerow.check(db.at("*")).tables
     scanned = onerow.scan(db.at("t"))
     assert (checked.status, checked.duplicates, scanned.key, scanned.duplicates) == ("failed", 1, ["id"], 1)
+
+
+def test_a_keyfile_that_is_no_key_is_refused_unquoted(tmp_path):
+    (tmp_path / "key.json").write_text('{"private_key": "s3cret"}')
+    with pytest.raises(onerow.InputError, match="keyfile cannot be read") as raised:
+        onerow.check(f"bigquery://p?endpoint=https://127.0.0.1:1&keyfile={tmp_path / 'key.json'}::d.*")
+    assert "s3cret" not in str(raised.value)

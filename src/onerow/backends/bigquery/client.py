@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 import google.auth
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import bigquery
+from google.oauth2 import service_account
 from sqlglot import exp
 
 from onerow.backends.base import Database, Engine
@@ -143,8 +144,12 @@ def borrow(connection: object, session: Session) -> Database:
 
 
 def _credentials(keyfile: str | None) -> object:
-    scopes = bigquery.Client.SCOPE
-    return (google.auth.load_credentials_from_file(keyfile, scopes) if keyfile else google.auth.default(scopes))[0]
+    if keyfile is None:
+        return google.auth.default(bigquery.Client.SCOPE)[0]
+    try:
+        return service_account.Credentials.from_service_account_file(keyfile, scopes=bigquery.Client.SCOPE)
+    except (OSError, ValueError):  # whose text can quote the file
+        raise InputError("BigQuery's keyfile cannot be read. Give the path of a service account's JSON key.") from None
 
 
 def _storage_client(credentials: object) -> Any:

@@ -38,7 +38,7 @@ def lines(result: ScanResult) -> Iterator[str]:
             yield f"Built on it: {listed((table.name for table in downstream), _MOST_NAMES)}"
         yield from ("", *report_lines(first))
     if any(table is not first for table in suspects):
-        yield from ("", "Scan any other table by its name for the details, or add --html report.html to see them all.")
+        yield from ("", "For any table's details, scan it by name. --html FILE shows them all.")
     yield from (f"Wrote {path}." for path in (result.html, result.jobs) if path)
 
 
