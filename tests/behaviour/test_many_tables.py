@@ -177,3 +177,10 @@ def test_duplicates_are_traced_through_views_to_where_they_enter(db, tmp_path):
     assert len(ids) == len(set(ids))
     assert set(re.findall(r'href="([^"]*)"', page)) <= {f"#{id}" for id in ids}
     assert (page.count("<article"), "<script" in page, "Examples" in page) == (9, False, False)
+
+
+def test_files_beside_delta_tables_are_not_passed_over(tmp_path):
+    (tmp_path / "orders" / "_delta_log").mkdir(parents=True)
+    (tmp_path / "loose.csv").write_text("id\n1\n1\n")
+    with pytest.raises(onerow.InputError, match=r"other data \(.*loose.csv\)"):
+        onerow.check(tmp_path)

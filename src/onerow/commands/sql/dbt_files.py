@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
 from sqlglot import exp
 
 from onerow.commands.sql.dbt_model import MODEL, SOURCE, Query
+from onerow.core.config.dbt import read_yaml
 from onerow.core.errors import InputError
 from onerow.sqlgen.dialect import Dialect
 
@@ -26,7 +26,7 @@ def project_files(
         raise InputError(f"A dbt model cannot be called {name!r}. Give --view a name of letters, digits and _.")
     if any(re.search(r'["`\\{]', part.name) for part in stored.parts):
         raise InputError(f"--table {stored.name!r}: dbt cannot quote that name. Rename the table, or drop --dbt.")
-    settings = _read(project / "dbt_project.yml")
+    settings = read_yaml(project / "dbt_project.yml")
     model_paths, test_paths = settings.get("model-paths") or ["models"], settings.get("test-paths") or ["tests"]
     properties = f"{model_paths[0]}/{name}.yml"
     others = (path for folder in model_paths for path in (project / folder).rglob("*.y*ml"))
@@ -50,17 +50,9 @@ def _template(query: Query, dialect: Dialect, relations: Mapping[exp.Table, str]
     return text
 
 
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        document = yaml.safe_load(path.read_bytes()) if path.is_file() else None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: this is not valid YAML ({' '.join(str(error).split())}). Correct it.") from None
-    return document if isinstance(document, dict) else {}
-
-
 def _sources(paths: list[Path]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Each table that the files declare, with its source."""
-    for source in (source for path in paths for source in _read(path).get("sources") or ()):
+    for source in (source for path in paths for source in read_yaml(path).get("sources") or ()):
         yield from ((source, table) for table in source.get("tables") or ())
 
 

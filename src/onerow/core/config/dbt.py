@@ -42,7 +42,7 @@ def project_database(address: str) -> TableLocation:
     """The warehouse of `FOLDER`, or of `FOLDER@TARGET`. It is shown under that name, so no credential is."""
     typed, target = _folder_and_target(address) or (address, None)
     folder, target = Path(typed).expanduser(), target or _flag("TARGET")
-    project = _yaml(folder / PROJECT_FILE)
+    project = read_yaml(folder / PROJECT_FILE)
     settings = _target_settings(folder, _flag("PROFILE") or _rendered(project, "profile", folder), target)
     if settings.get("type") == "duckdb":
         scheme, url = "duckdb", str(folder / os.path.expanduser(settings.get("path", ":memory:")))
@@ -75,7 +75,7 @@ def _target_settings(folder: Path, profile_name: str, target: str | None) -> dic
     paths = [home / "profiles.yml" for home in homes]
     if (path := next(filter(os.path.isfile, paths), None)) is None:
         raise InputError(f"{folder}: found no {' or '.join(map(str, paths))}. Name its folder in DBT_PROFILES_DIR.")
-    profile = _entry(_yaml(path), profile_name, "profile", path)
+    profile = _entry(read_yaml(path), profile_name, "profile", path)
     target = target or _rendered(profile, "target", path) or "default"
     output = _entry(profile.get("outputs"), target, "target", path)
     return {_ALIASES.get(name, name): text for name in output if (text := _rendered(output, name, path))}
@@ -88,11 +88,12 @@ def _entry(entries: object, name: str, noun: str, path: Path) -> dict[str, Any]:
     return entry
 
 
-def _yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Empty if there is no such file."""
     import yaml
 
     try:
-        document = yaml.safe_load(path.read_bytes())
+        document = yaml.safe_load(path.read_bytes()) if path.is_file() else None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check its permissions.") from None
     except (yaml.YAMLError, ValueError) as error:  # its own text quotes the line, which may hold a password
