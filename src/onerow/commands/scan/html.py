@@ -30,14 +30,13 @@ def table_part(result: ScanResult, case: Case, anchor: str = "") -> str:
         charts.chart(f"Rows by {date.name}", report_data.by_date(case)) if date else None,
         charts.chart(f"{groups}, by how many rows each has", report_data.by_size(case), ("stored once", "repeated")),
     ]
+    has_charts = not anchor or result.verdict != "clean"  # among many tables, that keeps the file small
     return _rendered(
         "table",
         result=result,
         anchor=anchor,
         frame=charts,
-        charts=[
-            chart for chart in drawn if chart and not (anchor and result.verdict == "clean")
-        ],  # to keep the file small
+        charts=[chart for chart in drawn if chart and has_charts],
         groups=report_data.sample_groups(case) if _shows_values(case.explanation.sample.source.session) else [],
     )
 

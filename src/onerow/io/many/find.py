@@ -42,7 +42,7 @@ def find_tables(place: object, session: Session, options: ManyOptions) -> TableS
         return _in_database(TableLocation(CALLERS, "", tuple(text.split("."))), session)
     location = dbt.project_database(text) if dbt.is_project(text) else table_location(text, connected=connected)
     if location is None or location.scheme == DELTA:
-        return _delta_tables(text, session)
+        return _delta_tables(text)
     return _in_project(location, location.dbt, session) if location.dbt else _in_database(location, session)
 
 
@@ -105,7 +105,7 @@ def _in_project(location: TableLocation, project: dbt.DbtProject, session: Sessi
     return _in_database(location, session)
 
 
-def _delta_tables(text: str, session: Session) -> TableSet | None:
+def _delta_tables(text: str) -> TableSet | None:
     """The Delta tables directly in a local folder, or those that a pattern matches."""
     folder = text.removeprefix(f"{DELTA}://")
     if "://" in folder or os.path.isdir(os.path.join(folder, DELTA_LOG)):
@@ -114,8 +114,11 @@ def _delta_tables(text: str, session: Session) -> TableSet | None:
     matches = sorted(at for at in glob.glob(os.path.expanduser(pattern)) if HELPER_PREFIX not in os.path.basename(at))
     if not (folders := [at for at in matches if os.path.isdir(os.path.join(at, DELTA_LOG))]):
         return None
-    if others := sorted({*matches} - {*folders}):
-        session.warn(f"Left out what is not a Delta table: {listed(others)}.")
+    if others := [at for at in matches if at not in folders and (os.path.isdir(at) or Format.of(Path(at)))]:
+        raise InputError(
+            f"{text}: beside its Delta tables it has other data ({listed(others, 3)}). Name the tables with a pattern "
+            "that matches nothing else, and the files apart."
+        )
     top = os.path.commonpath([*map(os.path.dirname, folders)]) or "."
     return TableSet(text, [Member(os.path.relpath(at, top), TableLocation(DELTA, at, (DELTA_ROWS,))) for at in folders])
 
