@@ -28,12 +28,14 @@ class Case:
     culprits: set[str] = field(default_factory=set)  # empty if the query is sound
     totals: dict[str, Decimal] = field(default_factory=dict)  # of the result's columns, without the fault
 
+    def types(self, table: str) -> dict[str, str]:
+        return {label: TYPES[type(value)] for label, value in self.tables[table][0].items()}
+
     def statements(self) -> list[str]:
         created = []
         for name, rows in self.tables.items():
-            kinds = {label: next(type(row[label]) for row in rows if row[label] is not None) for label in rows[0]}
             values = ", ".join(f"({', '.join(map(_literal, row.values()))})" for row in rows)
-            created.append(f"CREATE TABLE {name} ({', '.join(f'{n} {TYPES[kind]}' for n, kind in kinds.items())})")
+            created.append(f"CREATE TABLE {name} ({', '.join(f'{n} {kind}' for n, kind in self.types(name).items())})")
             created.append(f"INSERT INTO {name} VALUES {values}")
         return created + [f"CREATE VIEW {name} AS {query}" for name, query in self.views.items()]
 
@@ -41,7 +43,7 @@ class Case:
 def _literal(value: object) -> str:
     if isinstance(value, date):
         return f"DATE '{value}'"
-    return "NULL" if value is None else f"'{value}'" if isinstance(value, str) else str(value)
+    return f"'{value}'" if isinstance(value, str) else str(value)
 
 
 class Shop:

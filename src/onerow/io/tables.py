@@ -18,6 +18,8 @@ from onerow.sqlgen.trees import Expr, sql
 
 def table_source(table: Table) -> Source:
     table.require()
+    if table.stored.kind == "view":  # DuckDB looks for the tables that a view names in the default database too
+        table.database.make_default()
     return Source(table.session, table.engine, table.schema, table.name, table=table)
 
 

@@ -53,8 +53,7 @@ def lines(result: ScanResult) -> Iterator[str]:
         yield ""
     for title, command in commands:
         yield from (title, *(f"  {line}" for line in command.split("\n")))
-    if result.html:
-        yield f"Wrote {result.html}."
+    yield from (f"Wrote {path}." for path in (result.html, result.jobs) if path)
 
 
 def verdict(result: ScanResult) -> str:

@@ -7,7 +7,8 @@ from functools import cached_property
 from sqlglot import exp
 from sqlglot.optimizer.scope import find_all_in_scope, walk_in_scope
 
-from onerow.commands.scan.joins.query import Query, is_grouped, operands, projection, unused
+from onerow.commands.scan.joins.query import Query
+from onerow.commands.scan.joins.selects import is_grouped, operands, projection, unused
 from onerow.sqlgen.trees import Expr, alias, name, sql
 
 Path = tuple[str, ...]  # aliases, from a block's SELECT down through subqueries, CTEs and views
@@ -98,13 +99,18 @@ class Block:
         used = {reference.name for reference in select.find_all(exp.Column) if reference.table == leaf[-1]}
         return [label for label in columns if label in used]
 
+    def is_shared(self, leaf: Path) -> bool:
+        """Whether another part of the query reads the leaf's SELECT too, and may need rows that this one does not."""
+        ctes = (self.selects[leaf[:depth]].find_ancestor(exp.CTE) for depth in range(1, len(leaf)))
+        return any(cte and self.query.uses(cte.alias) > 1 for cte in ctes)
+
     # The rest edit the query, and so are for copies.
 
     def wrap(self, leaf: Path, template: str, **parts: Expr | list[Expr]) -> None:
         """Put a query over a leaf in its place. `$rows` is the leaf, and `$used` its columns that are read."""
         operand = self.operand(leaf)
         used = [alias(ref(leaf[-1], label), label) for label in self.used_columns(leaf)]
-        query = sql(template, rows=bare(operand), used=used, **parts)
+        query = sql(template, rows=bare(operand, leaf[-1]), used=used, **parts)
         wrapper = exp.Subquery(this=query, alias=exp.TableAlias(this=name(leaf[-1])), joins=operand.args.get("joins"))
         operand.replace(wrapper)
 
@@ -120,10 +126,7 @@ class Block:
     def row_number(self, leaf: Path) -> Expr:
         label = unused(f"{leaf[-1]}_row", self.query.columns(self.operand(leaf)))
         self.wrap(leaf, "SELECT $used, $number FROM $rows", number=alias(sql("row_number() OVER ()"), label))
-        self.selects[leaf[:-1]].append("expressions", keep := ref(leaf[-1], label))
-        lifted = self.lift(keep.copy(), leaf[:-1], label)
-        keep.pop()
-        return lifted
+        return self.lift(ref(leaf[-1], label), leaf[:-1], label)
 
     def joined_rows(self, values: Iterable[Expr]) -> exp.Select:
         """These values for each row that the SELECT goes on to group or return."""
@@ -136,10 +139,13 @@ def ref(table: str, label: str) -> exp.Column:
     return exp.Column(this=name(label), table=name(table))
 
 
-def bare(operand: Expr) -> Expr:
-    """A copy without the joins that hang on it inside brackets."""
+def bare(operand: Expr, label: str) -> Expr:
+    """A copy under an alias, without the joins that hang on it inside brackets."""
     copy = operand.copy()
     copy.set("joins", None)
+    if isinstance(copy, exp.Values):
+        return exp.select("*").from_(copy).subquery(name(label))
+    copy.args["alias"].set("this", name(label))
     return copy
 
 

@@ -58,7 +58,10 @@ class Catalog:
         path = tuple(part.name for part in table.parts)
         home = tuple(part.name for part in view.parts) if view and self.database.views_use_own_schema else ()
         places = (self._find(place) for place in (home[: -len(path)] + path, path))
-        return next((stored for stored in places if stored.kind), None)
+        stored = next((stored for stored in places if stored.kind), None)
+        if not stored and table.db:  # it could be a view
+            raise NotFollowedError(f"{'.'.join(path)} is not in the catalog under that name")
+        return stored
 
 
 _catalogs: dict[Database, Catalog] = {}

@@ -1,7 +1,7 @@
 """Finds the relation whose rows make a measure repeat, and tells a fault from a join that is meant to multiply."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sqlglot import exp
@@ -9,12 +9,14 @@ from sqlglot import exp
 from onerow.commands.scan.joins.block import Block, Path, Predicate
 from onerow.commands.scan.joins.measures import SHARES, Measure, Wanted, has_word, is_per_unit, measures_of
 from onerow.commands.scan.joins.probes import Counts, Prober, Spread
-from onerow.commands.scan.joins.query import is_grouped
-from onerow.profiling.names import words_of
+from onerow.commands.scan.joins.selects import group_keys
+from onerow.profiling.names import Hint, hint_of, words_of
 from onerow.sqlgen.trees import Expr
 
 VALIDITY = "valid|effective|fivetran"
 _COMPARISONS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.NEQ)
+_CALENDAR = "(date|day|week|month|year)s?|calendar|spine"
+_FEW_REPEATS = 1.5  # below this factor, most keys have one row
 _TABLE_SUFFIXES = ("dim", "dimension", "raw", "stg", "history", "hist", "scd", "scd2", "snapshot", "versions", "master")
 
 
@@ -79,24 +81,34 @@ class Suspect:
         return len(points) == 1 and (len(self.compared) > 1 or has_word(self.compared[0], VALIDITY))
 
     @property
+    def stored_columns(self) -> list[str]:
+        return self.block.query.columns(self.origin[0])
+
+    @property
     def is_dimension(self) -> bool:
         """Whether it is joined on its own id, as `customers` is on `customer_id` and `customer_addresses` is not."""
-        noun = ([word for word in words_of(self.relation) if word not in _TABLE_SUFFIXES] or ["?"])[-1]
+        noun = ["?", *(word for word in words_of(self.relation) if word not in _TABLE_SUFFIXES)][-1]
         singulars = {noun, noun.removesuffix("s"), noun.removesuffix("es"), noun.removesuffix("ies") + "y"}
-        names = [words_of(label) for label in self.origin[1]]
-        return any(words == ["id"] or singulars & {*words[-2:]} for words in names)
+        names = [words_of(label)[: -1 if hint_of(label) is Hint.ID else None] for label in self.origin[1]]
+        return "id" in map(str.lower, self.origin[1]) or any(singulars & {*words[-1:]} for words in names)
+
+    @property
+    def has_one_row_a_key(self) -> bool:
+        """Whether it is meant to: it is a dimension, or is joined on its first column, which seldom repeats."""
+        stored = self.stored_columns
+        has_lines = any(hint_of(label) is Hint.SEQUENCE for label in stored)
+        return self.is_dimension or (self.origin[1] == stored[:1] and self.factor < _FEW_REPEATS and not has_lines)
 
     @property
     def is_spine(self) -> bool:
         """Whether each of its rows is meant to get its own copy of the facts, as each day does in a running total."""
-        select = self.block.select
-        shown = [value for value in select.selects if not (is_grouped(select) and value.find(exp.AggFunc))]
-        shown += [group] if (group := select.args.get("group")) else []
-        kept = {label for value in shown for label in self.block.resolve(value).get(self.leaf, ())}
+        keys = group_keys(self.block.select)
+        kept = {label for value in keys for label in self.block.resolve(value).get(self.leaf, ())}
         if not self.compared:
             return bool(kept) and not self.links
         has_key = len(self.on) > len(self.compared)
-        return not self.has_ranges and bool(kept & {*self.compared} if has_key else kept)
+        is_shown = bool(kept & {*self.compared} if has_key else kept)
+        return not self.has_ranges and (is_shown or has_word(self.relation, _CALENDAR))
 
 
 def relation_name(operand: Expr) -> str:
@@ -113,22 +125,27 @@ def suspects(prober: Prober, block: Block, wanted: Wanted) -> Iterator[Suspect]:
         for reading in _readings(measure, counts):
             asked.setdefault(reading, []).append(at)
     for (facts, is_certain), places in sorted(asked.items(), key=lambda item: (not item[0][1], item[1])):
-        if counts.rules_out_repeats(facts):
+        if not counts.rules_out_repeats(facts):
+            spread = prober.spread(block, facts, wanted)
+            repeated = {at: measures[at] for at in places if spread.repeats[at]}
+            yield from _blamed(Suspect(block, facts[0], facts, [], spread, is_certain), repeated, counts)
+
+
+def _blamed(like: Suspect, repeated: dict[int, Measure], counts: Counts) -> Iterator[Suspect]:
+    """A suspect for each leaf that multiplies the facts, unless it is meant to."""
+    leaves, facts = _multipliers(like.block, like.facts, like.spread), max(counts.distinct[leaf] for leaf in like.facts)
+    is_lookup = any(counts.distinct.get(leaf, 0) > facts for leaf in leaves)
+    meant = [at for at in repeated if is_lookup and _may_be_looked_up(repeated[at], like.block, like.spread)]
+    for leaf in leaves:
+        suspect = replace(like, leaf=leaf, measures=[at for at in repeated if at not in meant])
+        allocates = any(has_word(label, SHARES) for m in repeated.values() for label in m.columns.get(leaf, ()))
+        is_grand_total = facts == 1 and not suspect.links
+        if allocates or is_grand_total or (suspect.is_spine and suspect.links):
             continue
-        spread = prober.spread(block, facts, wanted)
-        leaves = _multipliers(block, facts, spread)
-        is_lookup = any(counts.distinct.get(leaf, 0) > max(map(counts.distinct.__getitem__, facts)) for leaf in leaves)
-        repeated = [at for at in places if spread.repeats[at]]
-        meant = [at for at in repeated if is_lookup and _may_be_looked_up(measures[at], block, spread)]
-        for leaf in leaves:
-            suspect = Suspect(block, leaf, facts, [at for at in repeated if at not in meant], spread, is_certain)
-            weights = [label for at in repeated for label in measures[at].columns.get(leaf, ())]
-            if suspect.is_spine or any(has_word(label, SHARES) for label in weights):
-                continue
-            if suspect.measures and (suspect.links or not is_lookup or counts.distinct[facts[0]] > 1):
-                yield suspect
-            elif meant and suspect.is_dimension:
-                yield Suspect(block, leaf, facts, meant, spread, is_certain=False)
+        if suspect.measures:
+            yield replace(suspect, is_certain=suspect.is_certain and not suspect.is_spine)
+        elif meant and suspect.is_dimension:
+            yield replace(suspect, measures=meant, is_certain=False)
 
 
 def _readings(measure: Measure, counts: Counts) -> Iterator[tuple[tuple[Path, ...], bool]]:

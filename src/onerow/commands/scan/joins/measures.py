@@ -9,14 +9,20 @@ from sqlglot.optimizer.scope import find_all_in_scope, traverse_scope
 
 from onerow.commands.scan.joins.block import Block, Columns, value_columns
 from onerow.commands.scan.joins.catalog import NotFollowedError
-from onerow.commands.scan.joins.query import Query, arms, is_grouped, is_recursive, operands, projection
+from onerow.commands.scan.joins.query import Query, is_recursive
+from onerow.commands.scan.joins.selects import aggregates, arms, is_grouped, operands, projection
 from onerow.profiling.names import ADDITIVE, Hint, hint_of, words_of
+from onerow.sqlgen.schema import Kind
 from onerow.sqlgen.trees import Expr
 
 Wanted = Mapping[str, bool]  # a query's columns that are measures, each with whether a SUM above adds it up
 
 SHARES = "weight|share|pct|percent(age)?|ratio|fraction|split|alloc.*|attribution|credit|portion"
 _PER_UNIT = f"price|cost|rate|fee|unit|list|msrp|{SHARES}"
+_MONEY = "value|net|gross|mrr|arr|gmv|shipping|freight|discount|refunds?|budget|income|charges?|fare|tips?|hours"
+STAMPS = (Hint.UPDATE, Hint.TOOL_STAMP, Hint.LOAD, Hint.SNAPSHOT)
+METADATA = (Hint.UPDATE, Hint.TOOL_STAMP, Hint.LOAD, Hint.TOOL_FIELD, Hint.BATCH)
+UNCOMPARABLE = (Kind.JSON, Kind.NESTED, Kind.OTHER)
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,14 @@ class Measure:
     node: Expr | None  # None for a count or an average, which a sound one-to-many join may be meant to weight
     columns: Columns
     is_summed: bool  # if not, it is only a column of the result
+    is_key: bool = False  # of GROUP BY
     is_divided: bool = False  # as when a total is spread over its lines
+
+    @property
+    def is_amount(self) -> bool:
+        """Whether it is one leaf's own, and not a price that is shown beside the rows that look it up."""
+        labels = [label for labels in self.columns.values() for label in labels]
+        return len(self.columns) == 1 and (self.is_summed or not all(map(is_per_unit, labels)))
 
 
 def has_word(label: str, pattern: str) -> bool:
@@ -38,42 +51,42 @@ def is_per_unit(label: str) -> bool:
     return has_word(label, _PER_UNIT) and not has_word(label, ".*total.*|shipping|delivery|order|amount|extended.*")
 
 
-def is_total(query: Query, node: Expr, label: str) -> bool:
-    """Whether it makes sense to add up a column of a query's result."""
+def is_total(query: Query, node: Expr, label: str, looks_additive: bool = False) -> bool:
+    """Whether it makes sense to add up a column of a query's result. `looks_additive` is the evidence of its values."""
     select = arms(node)[0]
     value, hint = projection(select, label), hint_of(label)
-    if value.find(exp.Window, exp.Avg, exp.Min, exp.Max, exp.Distinct) or (
-        _divides(value) and hint not in ADDITIVE and not isinstance(value, exp.Sum)
-    ):
+    is_ratio = _divides(value) and not (_is_additive(label) or isinstance(value, exp.Sum))
+    if is_ratio or value.find(exp.Window, exp.Avg, exp.Min, exp.Max, exp.Distinct):
         return False
-    if value.find(exp.Sum, exp.Count) or hint in ADDITIVE:
+    if value.find(exp.Sum, exp.Count) or _is_additive(label) or looks_additive:
         return True
     for reference in value_columns(value) if hint not in (Hint.ID, Hint.UNSUMMABLE, Hint.SEQUENCE) else ():
         inner = (operand := operands(select).get(reference.table)) and query.inner(operand)
-        if is_total(query, inner, reference.name) if inner else hint_of(reference.name) in ADDITIVE:
+        if is_total(query, inner, reference.name) if inner else _is_additive(reference.name):
             return True
     return False
 
 
 def measures_of(block: Block, wanted: Wanted) -> list[Measure]:
-    select = block.select
-    if select.args.get("distinct") and select.args["distinct"].args.get("on"):
+    select, grouped, distinct = block.select, is_grouped(block.select), block.select.args.get("distinct")
+    if distinct and distinct.args.get("on"):
         return []
     calls = [c for c in find_all_in_scope(select, exp.Sum, exp.Count, exp.Avg) if not isinstance(c.this, exp.Distinct)]
-    values = [(call.this, True) for call in calls if isinstance(call, exp.Sum)]
-    if not is_grouped(select):
-        values = [] if select.args.get("qualify") else values  # its windows see rows that QUALIFY then drops
-        values += [(projection(select, label), is_summed) for label, is_summed in wanted.items()]
+    if select.args.get("qualify") and not grouped:  # its windows see rows that QUALIFY then drops
+        calls = []
+    values = [(call.this, True, False) for call in calls if isinstance(call, exp.Sum)]
+    for label, is_summed in wanted.items():
+        # Beside aggregates, an amount only describes its group, unless it is summed further up.
+        if not aggregates(value := projection(select, label)) and (is_summed or not (grouped and calls)):
+            values.append((value, is_summed, grouped))
     measures = [
-        Measure(term, columns, is_summed, any(_divides(part) for part, _ in block.definitions(term)))
-        for value, is_summed in values
+        Measure(term, columns, is_summed, is_key, any(_divides(part) for part, _ in block.definitions(term)))
+        for value, is_summed, is_key in values
         for term in _terms(value)
         if (columns := block.resolve(term, values_only=True))
     ]
-    counts = is_grouped(select) and any(
-        not isinstance(c, exp.Sum) or not block.resolve(c, values_only=True) for c in calls
-    )
-    return measures + ([Measure(None, {}, is_summed=True)] if counts else [])
+    counts = [call for call in calls if not (isinstance(call, exp.Sum) and block.resolve(call, values_only=True))]
+    return [*measures, Measure(None, {}, is_summed=True)] if grouped and counts else measures
 
 
 def places(query: Query, wanted: Wanted) -> Iterator[tuple[Block | exp.Union, Wanted]]:
@@ -88,10 +101,9 @@ def places(query: Query, wanted: Wanted) -> Iterator[tuple[Block | exp.Union, Wa
             if wanted:
                 raise NotFollowedError(f"a measure comes from the recursive CTE {node.parent.alias}")
         elif isinstance(node, exp.SetOperation):
-            keeps_all = is_union_all(node)
+            keeps_all = _is_union_all(node)
             for arm in arms(node):
-                labels = arm.named_selects if node.args.get("by_name") else arms(node)[0].named_selects
-                pairs = zip(arm.named_selects, labels, strict=True)
+                pairs = zip(arm.named_selects, arms(node)[0].named_selects, strict=True)
                 yield from visit(arm, {own: wanted[label] for own, label in pairs if keeps_all and label in wanted})
             if isinstance(node, exp.Union) and keeps_all and wanted:
                 yield node, wanted
@@ -105,14 +117,14 @@ def places(query: Query, wanted: Wanted) -> Iterator[tuple[Block | exp.Union, Wa
     return visit(query.body, wanted)
 
 
-def is_union_all(node: Expr) -> bool:
+def _is_union_all(node: Expr) -> bool:
     node = node.unnest()
     if not isinstance(node, exp.SetOperation):
         return True
     return (
         isinstance(node, exp.Union)
         and not node.args.get("distinct")
-        and all(map(is_union_all, (node.this, node.expression)))
+        and all(map(_is_union_all, (node.this, node.expression)))
     )
 
 
@@ -143,6 +155,11 @@ def _subqueries(select: exp.Select) -> Iterator[Expr]:
             yield inner.expression
         elif inner.expression.find(exp.Sum) and inner.expression.find(exp.Join):
             raise NotFollowedError("a subquery that depends on the outer row takes a sum over a join")
+
+
+def _is_additive(label: str) -> bool:
+    hint = hint_of(label)
+    return hint in ADDITIVE or (hint in (None, Hint.DESCRIPTION) and has_word(label, _MONEY))
 
 
 def _terms(value: Expr) -> list[Expr]:

@@ -9,7 +9,8 @@ from sqlglot import exp
 from onerow.backends.base import Engine
 from onerow.commands.scan.joins.block import Block, Path
 from onerow.commands.scan.joins.measures import Measure, Wanted, measures_of
-from onerow.commands.scan.joins.query import Query, is_grouped
+from onerow.commands.scan.joins.query import Query
+from onerow.commands.scan.joins.selects import group_keys, is_grouped
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, alias, any_of, column, count_if, sql
 
@@ -65,17 +66,19 @@ class Prober:
 
     def spread(self, block: Block, facts: Sequence[Path], wanted: Wanted) -> Spread:
         block = block.copy()
-        values = [alias(_is_counted(measure), f"v{at}") for at, measure in enumerate(measures_of(block, wanted))]
-        shown = block.select.selects if block.select.args.get("distinct") else []
-        outputs = [alias(value.unalias(), f"c{at}") for at, value in enumerate(shown) if not is_grouped(block.select)]
-        rows, ids = _numbered(block, values + outputs)
-        copies = "count($value)"
-        if outputs:  # DISTINCT leaves one copy of a fact for each different row that it is in
-            template = "SELECT *, dense_rank() OVER (ORDER BY $outputs) AS variant FROM $rows AS d"
-            rows = sql(template, outputs=[column(output.alias) for output in outputs], rows=rows)
-            copies = "count(DISTINCT $value * $variant)"
+        measures, select = measures_of(block, wanted), block.select
+        values = [alias(_is_counted(measure), f"v{at}") for at, measure in enumerate(measures)]
+        # DISTINCT and GROUP BY leave one copy of a fact for each different row that it is in.
+        merged = [m.is_key or bool(select.args.get("distinct") and not is_grouped(select)) for m in measures]
+        keys = [alias(value, f"c{at}") for at, value in enumerate(group_keys(select)) if any(merged)]
+        rows, ids = _numbered(block, values + keys)
+        if keys:
+            template = 'SELECT *, dense_rank() OVER (ORDER BY $keys) AS "variant" FROM $rows AS d'
+            rows = sql(template, keys=[column(key.alias) for key in keys], rows=rows)
         counts = [sql("count(DISTINCT $id)", id=id) for id in ids.values()]
-        counts += [sql(copies, value=column(value.alias), variant=column("variant")) for value in values]
+        for value, is_merged in zip(values, merged, strict=True):
+            template = 'count(DISTINCT $value * "variant")' if is_merged else "count($value)"
+            counts.append(sql(template, value=column(value.alias)))
         groups, each = _per_fact(rows, [ids[leaf] for leaf in facts], [sql("count(*)"), *counts])
         totals = [count_if(count > 0) for count in each[1 : len(ids) + 1]]
         totals += [sql("sum(CASE WHEN $count > 1 THEN $count - 1 END)", count=count) for count in each]

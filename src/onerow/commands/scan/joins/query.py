@@ -1,10 +1,9 @@
 """A query with every column qualified, and with its views and CTEs in one flat list."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from functools import cache
-from itertools import count
 from typing import TypeVar
 
 from sqlglot import Dialect, exp
@@ -12,7 +11,9 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import find_all_in_scope, traverse_scope
 from sqlglot.schema import MappingSchema
 
-from onerow.commands.scan.joins.catalog import Catalog, NotFollowedError
+from onerow.commands.scan.joins import tidy
+from onerow.commands.scan.joins.catalog import Catalog
+from onerow.commands.scan.joins.selects import arms, is_grouped, operands, projection, unused
 from onerow.sqlgen.trees import Expr, alias, name, sql
 
 Node = TypeVar("Node", bound=Expr)
@@ -69,6 +70,12 @@ class Query:
                 return self.origin(below, values[0].name)
         return operand, column
 
+    def first_table(self, operand: Expr) -> Expr:
+        """The relation that a subquery, a CTE or a view starts from."""
+        inner = self.inner(operand)
+        below = [*operands(inner).values()] if isinstance(inner, exp.Select) else []
+        return self.first_table(below[0]) if below else operand
+
     def restrict(self, condition: Expr) -> None:
         """Keep the rows of the result that meet a condition on its columns."""
         labels, condition = arms(self.body)[0].named_selects, condition.copy()
@@ -102,7 +109,8 @@ class Query:
         if ctes := [needed[label] for label in self.ctes if label in needed]:
             query.set("with_", exp.With(expressions=ctes, recursive=any(map(is_recursive, ctes))))
         for identifier in query.find_all(exp.Identifier):
-            identifier.set("quoted", not self._is_plain(identifier.name))
+            parts = identifier.parent.parts if isinstance(identifier.parent, exp.Table) else [identifier]
+            identifier.set("quoted", not all(self._is_plain(part.name) for part in parts))
         return query
 
     def _is_plain(self, text: str) -> bool:
@@ -111,7 +119,8 @@ class Query:
 
     def _read(self, text: str, view: exp.Table | None, names: Sequence[str]) -> Expr:
         tree = self.catalog.parse(text)
-        schema: dict[str, object] = {}
+        tidy.before_qualifying(tree)
+        schema: dict[str, dict[str, str]] = {}
         targets: dict[str, exp.Table] = {}
         # SQLGlot's schema needs names of one depth, so each table has a stand-in name while columns are qualified.
         for table, stored in self.catalog.reads(tree, view):
@@ -130,9 +139,10 @@ class Query:
                 target.meta[_COLUMNS] = table.meta[_COLUMNS] = [*map(self._folded, table.alias_column_names or columns)]
             schema[label], targets[label] = dict.fromkeys(map(self._folded, columns), "unknown"), target
             _point(table, exp.Table(this=name(label)))
-        known = MappingSchema(schema, dialect=self._dialect, normalize=False)
+        tidy.respell(tree, [*map(self._folded, names), *(label for columns in schema.values() for label in columns)])
+        known = MappingSchema({**schema}, dialect=self._dialect, normalize=False)
         tree = qualify(tree, dialect=self._dialect, schema=known, quote_identifiers=False)
-        _require_plain(tree)
+        tidy.after_qualifying(tree)
         self._name_outputs(tree, names)
         self._hoist_ctes(tree)
         for part in (tree, *self.ctes.values()):
@@ -185,16 +195,6 @@ class Query:
         return self._dialect.normalize_identifier(name(text)).name
 
 
-def _require_plain(tree: Expr) -> None:
-    for call in list(tree.find_all(exp.Anonymous)):
-        if call.name.lower() == "count_star":  # as DuckDB stores COUNT(*)
-            call.replace(exp.Count(this=exp.Star()))
-    if tree.find(exp.Pivot, exp.Columns) or any(
-        select.is_star for select in tree.find_all(exp.Select) if not select.find_ancestor(exp.Exists)
-    ):
-        raise NotFollowedError("its columns come from a PIVOT, a pattern or a * that cannot be expanded")
-
-
 def _point(table: exp.Table, at: exp.Table) -> None:
     for part in _PATH:
         table.set(part, deepcopy(at.args.get(part)))
@@ -218,53 +218,3 @@ def _keywords() -> set[str]:
 
 def is_recursive(cte: exp.CTE) -> bool:
     return any(table.name == cte.alias for table in _cte_references(cte))
-
-
-def unused(wanted: str, taken: Collection[str]) -> str:
-    labels = (f"{wanted}_{number}" if number > 1 else wanted for number in count(1))
-    return next(label for label in labels if label.lower() not in map(str.lower, taken))
-
-
-def arms(query: Expr) -> list[exp.Select]:
-    """The SELECTs of a set operation, or the one SELECT."""
-    query = query.unnest()
-    if isinstance(query, exp.SetOperation):
-        return arms(query.this) + arms(query.expression)
-    if not isinstance(query, exp.Select):
-        raise NotFollowedError(f"it combines rows with {query.key.upper()}")
-    return [query]
-
-
-def operands(select: exp.Select) -> dict[str, Expr]:
-    """What FROM and its joins read, by alias and in order. The far side of a semi-join adds no rows."""
-
-    def listed(holder: Expr) -> Iterator[Expr]:
-        for join in holder.args.get("joins") or ():
-            yield from () if join.is_semi_or_anti_join else opened(join.this)
-
-    def opened(operand: Expr) -> Iterator[Expr]:
-        is_bracket = isinstance(operand, exp.Subquery) and not operand.alias
-        yield from opened(operand.this) if is_bracket else [operand]
-        yield from listed(operand)
-
-    start = select.args.get("from_")
-    found = [*opened(start.this), *listed(select), *(select.args.get("laterals") or ())] if start else []
-    return {operand.alias or "".join(operand.alias_column_names): operand for operand in found}
-
-
-def projection(select: exp.Select, column: str) -> Expr:
-    for value in select.selects:
-        if value.alias_or_name == column:
-            return value.unalias()
-    raise NotFollowedError(f"the origin of its column {column} is unclear")
-
-
-def is_windowed(call: Expr) -> bool:
-    while isinstance(call.parent, exp.Filter | exp.IgnoreNulls | exp.RespectNulls | exp.WithinGroup):
-        call = call.parent
-    return isinstance(call.parent, exp.Window) and call.arg_key == "this"
-
-
-def is_grouped(select: exp.Select) -> bool:
-    calls = (call for value in select.selects for call in find_all_in_scope(value, exp.AggFunc))
-    return bool(select.args.get("group")) or not all(map(is_windowed, calls))

@@ -1,32 +1,31 @@
 """Ways to stop a join from repeating a measure. Each edits a copy of the query, which is then measured again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import chain, islice
 
 from sqlglot import exp
 
+from onerow.commands.scan.joins import conditions
 from onerow.commands.scan.joins.block import Block, bare, ref
+from onerow.commands.scan.joins.conditions import tables_in
 from onerow.commands.scan.joins.culprits import VALIDITY, Suspect
-from onerow.commands.scan.joins.measures import Wanted, has_word, measures_of
+from onerow.commands.scan.joins.measures import METADATA, STAMPS, UNCOMPARABLE, Wanted, has_word, measures_of
 from onerow.commands.scan.joins.probes import Prober
-from onerow.commands.scan.joins.query import is_grouped, operands, unused
-from onerow.core.errors import listed
-from onerow.profiling.names import ADDITIVE, Hint, hint_of
-from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
+from onerow.commands.scan.joins.selects import operands, unused
+from onerow.core.errors import counted, listed
+from onerow.profiling.names import Hint, hint_of
+from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column
 from onerow.sqlgen.trees import Expr, alias, all_of, name, sorted_by, sql
 
-STAMPS = (Hint.UPDATE, Hint.TOOL_STAMP, Hint.LOAD, Hint.SNAPSHOT)
-METADATA = (*STAMPS, Hint.TOOL_FIELD, Hint.BATCH)
-UNCOMPARABLE = (Kind.JSON, Kind.NESTED, Kind.OTHER)
-_MOST_CONDITIONS = 40
-_FEW_REPEATS = 1.5  # below this factor, most keys have one row
+_MOST_CONDITIONS = 40  # that are tried, all in one statement
+_LEAST_MATCHED = 0.9  # of the facts, under a LEFT JOIN, which keeps those that an added condition leaves unmatched
 
 
 @dataclass(frozen=True)
 class Repair:
-    block: Block
+    block: Block | None  # None if the data does not say what the total should be
     reason: str  # what is wrong, and what the repair does
 
 
@@ -35,296 +34,160 @@ class Repairs:
         self.prober, self.suspect, self.wanted = prober, suspect, wanted
         self.block, self.leaf, self.label = suspect.block, suspect.leaf, suspect.leaf[-1]
         self.select, self.measures = self.block.selects[self.leaf[:-1]], measures_of(self.block, wanted)
-        self.has_measure = any([*measure.columns] == [self.leaf] and measure.is_summed for measure in self.measures)
-        self.own = [p.node for p in self.block.predicates if p.path == self.leaf[:-1] and self.leaf in p.columns]
+        self.tests = [p.node for p in self.block.predicates if p.path == self.leaf[:-1] and self.leaf in p.columns]
+        self.used = self.block.used_columns(self.leaf)
+        # Each row of these is a fact, even if it equals another: two payments of 10 are 20.
+        self.owners = {leaf for m in self.measures if m.is_amount for leaf in m.columns} | {*suspect.facts}
+        if suspect.is_dimension:
+            self.owners.discard(self.leaf)
 
     def of_a_flaw(self) -> Repair | None:
         """A repair that the data shows to be what the query meant."""
         if self.leaf not in self.block.numbered:
             return None
-        candidates = (repair for kind in (self._conditions, self._ranges, self._copies) for repair in kind())
-        return next(filter(self._works, candidates), None)
+        may_lose_rows = self.suspect.is_dimension or not (self.leaf in self.owners or self.block.is_shared(self.leaf))
+        fewer_rows = chain(self._copies(), self._versions()) if may_lose_rows and self.suspect.links else ()
+        return next(filter(self._works, chain(self._conditions(), self._overlaps(), fewer_rows)), None)
+
+    def by_aggregating(self) -> Repair | None:
+        """Sum the leaf for each key before the join, if the query needs nothing else of its rows."""
+        block, keys = self.block.copy(), self._keys
+        terms = [m.node for m in measures_of(block, self.wanted) if m.node and tables_in(m.node) == {self.label}]
+        is_plain = self.select is self.block.select and not self.select.args.get("distinct")
+        if not (self.suspect.is_certain and is_plain and terms and all(map(_is_summable, terms))):
+            return None
+        summed = {id(reference) for term in terms for reference in term.find_all(exp.Column)}
+        others = {c for c in block.select.find_all(exp.Column) if c.table == self.label and id(c) not in summed}
+        if not keys or others != {*keys} or not all(m.node and not m.is_key for m in self.measures):
+            return None
+        labels = {key: key.name for key in keys}
+        sums = [sql("sum($term)", term=term) for term in terms]
+        for term, total in zip(terms, sums, strict=True):
+            label = unused(term.name if isinstance(term, exp.Column) else "total", labels.values())
+            term.replace(ref(self.label, labels.setdefault(total, label)))
+        values = [alias(value, label) for value, label in labels.items()]
+        block.wrap(self.leaf, "SELECT $values FROM $rows GROUP BY $keys", values=values, keys=keys)
+        return Repair(block, f"The repair sums its rows for each {listed(key.name for key in keys)} before the join.")
+
+    def undecided(self) -> Repair | None:
+        """The leaf gives a price or a rate, has several for one fact, and no repair can choose."""
+        suspect = self.suspect
+        factors = [label for at in suspect.measures for label in self.measures[at].columns.get(self.leaf, ())]
+        if not factors:
+            return None
+        for condition, matched in self._matches:
+            if (lost := suspect.spread.matched[self.leaf] - matched) < matched:
+                return Repair(None, f"It may lack {self._text(condition)}, but {counted(lost, 'row')} would not match.")
+        is_price = any(has_word(label, "prices?|fx|exchange") for label in (*factors, suspect.relation))
+        reason = f"Those rows differ in {listed(factors)}, and no column says which is right."
+        return Repair(None, reason) if suspect.is_dimension or is_price else None
 
     def _works(self, repair: Repair) -> bool:
-        """Each fact now meets one row at most, and every row that holds a measure is still there."""
-        if self.prober.spread(repair.block, self.suspect.facts, self.wanted).extra[self.leaf]:
+        """Each fact now meets one row at most, and no fact is lost."""
+        if not repair.block or self.prober.spread(repair.block, self.suspect.facts, self.wanted).extra[self.leaf]:
             return False
         before, after = (self.prober.counts(block).distinct for block in (self.block, repair.block))
-        owners = {
-            *self.suspect.facts,
-            *(leaf for m in self.measures if len(m.columns) == 1 and m.is_summed for leaf in m.columns),
-        }
-        return all(
-            before[leaf] == after[leaf] for leaf in owners - ({self.leaf} if self.suspect.is_dimension else set())
-        )
-
-    @cached_property
-    def _columns(self) -> dict[str, list[Column]]:
-        """Those of each relation in the leaf's own SELECT."""
-        read = {label: self.block.query.columns(operand) for label, operand in operands(self.select).items()}
-        names = [(label, own) for label, columns in read.items() for own in columns]
-        rows = Block(self.block.query, self.select).joined_rows(
-            alias(ref(*pair), f"c{at}") for at, pair in enumerate(names)
-        )
-        kinds = iter(self.prober.describe(self.block.query, rows))
-        return {label: [Column(own, next(kinds).kind, "") for own in columns] for label, columns in read.items()}
-
-    @cached_property
-    def _keys(self) -> list[Expr]:
-        """The leaf's side of each equality."""
-        pairs = [(test.this, test.expression) for test in self.own if isinstance(test, exp.EQ | exp.NullSafeEQ)]
-        sides = [side for pair in pairs for side in (pair, pair[::-1])]
-        return [ours for ours, theirs in sides if _tables(ours) == {self.label} and self.label not in _tables(theirs)]
+        return all(before.get(leaf) == after.get(leaf) for leaf in self.owners)
 
     def _conditions(self) -> Iterator[Repair]:
-        """A forgotten part of the join: the condition that leaves each fact exactly one row."""
-        conditions = list(self._forgotten())[:_MOST_CONDITIONS]
-        if not conditions:
-            return
         join = self.block.operand(self.leaf).parent
-        matched = self.suspect.spread.matched[self.leaf]
-        least = matched * (0.9 if isinstance(join, exp.Join) and join.side == "LEFT" else 1)
-        matches = self.prober.matches(self.block, self.suspect.facts, self.leaf, conditions)
-        for condition, (one, several) in sorted(zip(conditions, matches, strict=True), key=lambda pair: -pair[1][0]):
-            if one >= least and not several:
+        share = _LEAST_MATCHED if isinstance(join, exp.Join) and join.side == "LEFT" else 1
+        for condition, matched in self._matches:
+            if matched >= share * self.suspect.spread.matched[self.leaf]:
                 block = self.block.copy()
-                _add_condition(block.selects[self.leaf[:-1]], condition)
-                text = self.prober.engine.dialect.render(block.query.statement(condition))
-                yield Repair(block, f"The join lacks a condition. The repair adds {text}.")
+                conditions.add_condition(block.selects[self.leaf[:-1]], condition)
+                yield Repair(block, f"The join lacks a condition. The repair adds {self._text(condition)}.")
 
-    def _forgotten(self) -> Iterator[Expr]:
-        ours = [
-            col for col in self._columns[self.label] if col.name not in self.suspect.on and col.kind not in UNCOMPARABLE
-        ]
-        theirs = [(label, col) for label, columns in self._columns.items() if label != self.label for col in columns]
-        pairs = [(own, label, col) for own, (label, col) in product(ours, theirs) if _may_join(own, col)]
-        equalities = [
-            _equal(self.label, *pair) for pair in sorted(pairs, key=lambda pair: pair[0].name != pair[2].name)
-        ]
-        yield from equalities
-        if len(namesakes := equalities[: sum(own.name == col.name for own, _, col in pairs)]) > 1:
-            yield all_of(namesakes)
-        starts, ends = (
-            [ref(self.label, c.name) for c in ours if c.kind in MOMENTS and hint_of(c.name) is hint]
-            for hint in (Hint.START, Hint.END)
-        )
-        days = [
-            ref(label, col.name) for label, col in theirs if col.kind in MOMENTS and hint_of(col.name) not in METADATA
-        ]
-        for start, end, day in product(starts, ends, days):
-            for within in (exp.LT, exp.LTE):
-                before = within(this=day.copy(), expression=end.copy())
-                yield sql("$day >= $start AND ($before OR $end IS NULL)", day=day, start=start, before=before, end=end)
-        for col in ours if self.suspect.is_certain or self.suspect.is_dimension else ():
-            if col.kind is Kind.BOOLEAN and has_word(col.name, "current|latest|primary|default|active"):
-                yield ref(self.label, col.name)
-
-    def _ranges(self) -> Iterator[Repair]:
+    def _overlaps(self) -> Iterator[Repair]:
         if not self.suspect.has_ranges:
             return
         bounds = self.suspect.compared
         start = next((label for label in bounds if hint_of(label) is Hint.START), bounds[0])
         block, later = self.block.copy(), unused("later", operands(self.select))
-        rows, tests = bare(self.block.operand(self.leaf)), all_of(self.own)
-        rows.args["alias"].set("this", name(later))
+        rows, tests = bare(self.block.operand(self.leaf), later), all_of(self.tests)
         for reference in tests.find_all(exp.Column):
             if reference.table == self.label:
                 reference.set("table", name(later))
-        tests = all_of([tests, ref(later, start) > ref(self.label, start)])
-        block.selects[self.leaf[:-1]].where(
-            sql("NOT EXISTS (SELECT 1 FROM $rows WHERE $tests)", rows=rows, tests=tests), copy=False
-        )
-        yield Repair(
-            block, f"Its ranges overlap. Where several apply, the repair takes the one with the latest {start}."
-        )
+        tests = tests.and_(ref(later, start) > ref(self.label, start), wrap=not isinstance(tests, exp.And))
+        is_latest = sql("NOT EXISTS (SELECT 1 FROM $rows WHERE $tests)", rows=rows, tests=tests)
+        block.selects[self.leaf[:-1]].where(is_latest, copy=False)
+        yield Repair(block, f"Its ranges overlap. Of those that apply, the repair takes the latest by {start}.")
 
     def _copies(self) -> Iterator[Repair]:
-        """The leaf holds the same thing twice: as copies, or as versions of which a column says which is newest."""
-        suspect, query, columns = self.suspect, self.block.query, self._columns[self.label]
-        stored = query.columns(suspect.origin[0])
-        is_keyed = suspect.origin[1] == stored[:1] and suspect.factor < _FEW_REPEATS
-        is_dimension = suspect.is_dimension or (
-            is_keyed and not any(hint_of(label) is Hint.SEQUENCE for label in stored)
-        )
-        used = self.block.used_columns(self.leaf)
-        is_whole = len(columns) >= len(stored) and all(
-            col.name in used or hint_of(col.name) in METADATA for col in columns
-        )
-        if (self.has_measure or self._is_shared) and not suspect.is_dimension:
-            return  # two equal payments are two payments
-        is_weighted = any(self.leaf in measure.columns or not measure.node for measure in self.measures)
-        if not any(col.kind in UNCOMPARABLE for col in columns if col.name in used):
-            template = "SELECT DISTINCT $used FROM $rows"
-            if is_dimension or is_whole or (not is_weighted and suspect.is_certain):
-                reason = "Those rows agree in all that the query reads. The repair takes each once."
-                yield Repair(self._wrapped(template), reason)
-            elif len(columns) >= len(stored) and not any(col.kind in UNCOMPARABLE for col in columns):
-                kept = [
-                    alias(ref(self.label, c.name), c.name)
-                    for c in columns
-                    if c.name in used or hint_of(c.name) not in METADATA
-                ]
-                yield Repair(
-                    self._wrapped("SELECT DISTINCT $kept FROM $rows", kept=kept),
-                    "Those rows are copies. The repair takes each once.",
-                )
+        """Rows that differ only where the query does not look are copies too, unless each may add to a total."""
+        suspect, columns = self.suspect, self._columns[self.label]
+        is_weighed = any(self.leaf in measure.columns or not measure.node for measure in self.measures)
+        if suspect.has_one_row_a_key or (suspect.is_certain and not is_weighed):
+            kept = [col for col in columns if col.name in self.used]
+        elif len(columns) >= len(suspect.stored_columns):
+            kept = [col for col in columns if col.name in self.used or hint_of(col.name) not in METADATA]
+        else:
+            return
+        if not any(col.kind in UNCOMPARABLE for col in kept):
+            block = self.block.copy()
+            values = [alias(ref(self.label, col.name), col.name) for col in kept]
+            block.wrap(self.leaf, "SELECT DISTINCT $values FROM $rows", values=values)
+            yield Repair(block, "Those rows agree in all that the query reads. The repair takes each once.")
+
+    def _versions(self) -> Iterator[Repair]:
+        columns = self._columns[self.label]
+        if not (self.suspect.has_one_row_a_key and self._keys):
+            return
         stamps = [col.name for col in columns if col.kind in MOMENTS | NUMBERS and _orders_versions(col.name)]
-        for stamp in (
-            sorted(stamps, key=lambda label: hint_of(label) is not Hint.UPDATE)[:2]
-            if is_dimension and self._keys
-            else ()
-        ):
-            newest = sorted_by(ref(self.label, stamp), descending=True)
+        distinct = "" if any(col.kind in UNCOMPARABLE for col in columns if col.name in self.used) else "DISTINCT"
+        for stamp in sorted(stamps, key=lambda label: hint_of(label) is not Hint.UPDATE)[:2]:
+            block, label = self.block.copy(), unused("recency", self.used)
+            newest = [sorted_by(ref(self.label, stamp), descending=True)]
             # RANK, so that a tie between different rows is not settled by chance.
-            rank = sql("rank() OVER (PARTITION BY $keys ORDER BY $newest)", keys=self._keys, newest=[newest])
-            label = unused("recency", used)
-            block = self._wrapped("SELECT $used, $rank FROM $rows", rank=alias(rank, label))
-            block.wrap(self.leaf, "SELECT DISTINCT $used FROM $rows WHERE $rank = 1", rank=ref(self.label, label))
+            rank = sql("rank() OVER (PARTITION BY $keys ORDER BY $newest)", keys=self._keys, newest=newest)
+            block.wrap(self.leaf, "SELECT $used, $rank FROM $rows", rank=alias(rank, label))
+            block.wrap(self.leaf, f"SELECT {distinct} $used FROM $rows WHERE $rank = 1", rank=ref(self.label, label))
             yield Repair(block, f"Those rows are versions. The repair takes the newest by {stamp}.")
 
-    @property
-    def _is_shared(self) -> bool:
-        """Whether another part of the query reads the leaf's SELECT too, and may need the rows that a repair drops."""
-        ctes = (
-            select.find_ancestor(exp.CTE)
-            for path, select in self.block.selects.items()
-            if path and path == self.leaf[: len(path)]
-        )
-        return any(cte and self.block.query.uses(cte.alias) > 1 for cte in ctes)
+    @cached_property
+    def _matches(self) -> list[tuple[Expr, int]]:
+        """The conditions that leave no fact with two rows of the leaf, by how many facts they leave with one."""
+        suspect = self.suspect
+        sides = [(table, col) for table, columns in self._columns.items() for col in columns]
+        ours = [(table, col) for table, col in sides if table == self.label and col.name not in suspect.on]
+        theirs = [(table, col) for table, col in sides if table != self.label]
+        if suspect.is_spine:  # a cross join is meant, unless the two sides share an id
+            ours = [(table, col) for table, col in ours if hint_of(col.name) is Hint.ID]
+        flags = conditions.flags(ours if suspect.is_certain or suspect.is_dimension else ())
+        links = islice(chain(conditions.ranges(ours, theirs), conditions.equalities(ours, theirs)), _MOST_CONDITIONS)
+        tried = [*links, *flags]
+        counts = self.prober.matches(self.block, suspect.facts, self.leaf, tried) if tried else []
+        matches = [(condition, one) for condition, (one, several) in zip(tried, counts, strict=True) if not several]
+        return sorted(matches, key=lambda match: -match[1])
 
-    def _wrapped(self, template: str, **parts: Expr | list[Expr]) -> Block:
-        block = self.block.copy()
-        block.wrap(self.leaf, template, **parts)
-        return block
+    @cached_property
+    def _columns(self) -> dict[str, list[Column]]:
+        """Those of each relation in the leaf's own SELECT."""
+        query = self.block.query
+        read = {table: query.columns(operand) for table, operand in operands(self.select).items()}
+        references = [ref(table, label) for table, labels in read.items() for label in labels]
+        rows = Block(query, self.select).joined_rows(alias(value, f"c{at}") for at, value in enumerate(references))
+        kinds = (col.kind for col in self.prober.describe(query, rows))
+        return {table: [Column(label, next(kinds), "") for label in labels] for table, labels in read.items()}
 
-    def by_aggregating(self) -> Repair | None:
-        """Sum the leaf for each key before the join, if the query needs nothing else of its rows."""
-        if (
-            len(self.leaf) > 1
-            or not self._keys
-            or self.select.args.get("distinct")
-            or not all(m.node for m in self.measures)
-        ):
-            return None
-        block = self.block.copy()
-        terms = [m.node for m in measures_of(block, self.wanted) if m.node and _tables(m.node) == {self.label}]
-        keys = list(dict.fromkeys(self._keys))
-        if not terms or not all(isinstance(key, exp.Column) for key in keys) or not all(map(_is_summable, terms)):
-            return None
-        sums: dict[Expr, str] = {}
-        for term in terms:
-            label = unused(
-                term.name if isinstance(term, exp.Column) else "total", [*sums.values(), *(key.name for key in keys)]
-            )
-            term.replace(exp.Column(this=name(sums.setdefault(term.copy(), label)), table=name(self.label))).meta[
-                "summed"
-            ] = True
-        rest = [c for c in block.select.find_all(exp.Column) if c.table == self.label and "summed" not in c.meta]
-        if not all(reference in keys for reference in rest):
-            return None
-        values = [
-            *(alias(key, key.name) for key in keys),
-            *(alias(sql("sum($term)", term=term), label) for term, label in sums.items()),
-        ]
-        block.wrap(self.leaf, "SELECT $values FROM $rows GROUP BY $keys", values=values, keys=keys)
-        return Repair(block, f"The repair sums its rows for each {listed(key.name for key in keys)} before the join.")
+    @cached_property
+    def _keys(self) -> list[Expr]:
+        """The leaf's side of each equality."""
+        pairs = [(test.this, test.expression) for test in self.tests if isinstance(test, exp.EQ | exp.NullSafeEQ)]
+        sides = [side for pair in pairs for side in (pair, pair[::-1])]
+        keys = (key for key, other in sides if tables_in(key) == {self.label} and self.label not in tables_in(other))
+        return list(dict.fromkeys(keys))
 
-
-def counted_once(suspects: Sequence[Suspect], wanted: Wanted) -> Repair | None:
-    """The last resort, which keeps every row: each measure stays on one of its copies, and is NULL on the others."""
-    block = suspects[0].block.copy()
-    select, measures = block.select, measures_of(block, wanted)
-    if select.args.get("qualify") and not is_grouped(select):
-        return None
-    terms = {
-        at: (term, suspect.facts) for suspect in suspects for at in suspect.measures if (term := measures[at].node)
-    }
-    ids = {
-        leaf: block.row_number(leaf) for leaf in dict.fromkeys(leaf for suspect in suspects for leaf in suspect.facts)
-    }
-    shown = (
-        [*select.args["group"].expressions]
-        if select.args.get("group")
-        else []
-        if is_grouped(select)
-        else select.selects
-    )
-    order = list(
-        dict.fromkeys(c for value in shown for c in value.find_all(exp.Column) if c.table == suspects[0].leaf[0])
-    )
-    values: dict[Expr, str] = {}
-    joined, aliases = unused("joined", operands(select)), set(operands(select))
-    for term, facts in terms.values():
-        is_conditional = block.resolve(term).keys() != set(facts) or term.find_ancestor(exp.Filter)
-        test = all_of(
-            [sql("$term <> 0", term=term), *(f.expression.this for f in [term.find_ancestor(exp.Filter)] if f)]
-        )
-        first = [sql("CASE WHEN $test THEN 0 ELSE 1 END", test=test)] if is_conditional else []
-        function = "dense_rank" if select.args.get("distinct") and not is_grouped(select) else "row_number"
-        number = sql(
-            f"{function}() OVER (PARTITION BY $ids ORDER BY $order)",
-            ids=[ids[leaf] for leaf in facts],
-            order=[sorted_by(v, descending=False) for v in first + order or [ids[facts[0]]]],
-        )
-        label = values.setdefault(number, unused(f"{facts[0][-1]}_copy", values.values()))
-        term.replace(sql("CASE WHEN $number = 1 THEN $term END", number=ref(joined, label), term=term))
-    rows = block.joined_rows([])
-    rows.set("windows", None)
-    for clause in ("from_", "joins", "laterals", "where"):
-        select.set(clause, None)
-    for reference in [
-        reference
-        for reference in select.find_all(exp.Column)
-        if reference.table in aliases and not _is_shadowed(reference, select)
-    ]:
-        reference.replace(ref(joined, values.setdefault(reference.copy(), unused(reference.name, values.values()))))
-    rows.set("expressions", [alias(value, label) for value, label in values.items()])
-    select.from_(rows.subquery(name(joined), copy=False), copy=False)
-    return Repair(block, "Those rows differ, so the repair keeps them all and counts each amount on only one of them.")
-
-
-def _is_shadowed(reference: exp.Column, select: exp.Select) -> bool:
-    inner = reference.parent_select
-    return inner is not None and inner is not select and reference.table in operands(inner)
-
-
-def _tables(value: Expr) -> set[str]:
-    return {reference.table for reference in value.find_all(exp.Column)}
+    def _text(self, condition: Expr) -> str:
+        return self.prober.engine.dialect.render(self.block.query.statement(condition))
 
 
 def _is_summable(term: Expr) -> bool:
     """Whether it is NULL for a fact that an outer join matches with nothing, and no FILTER picks among its rows."""
-    return not term.find(exp.Coalesce, exp.Case, exp.If, exp.Anonymous) and not term.find_ancestor(
-        exp.Filter, exp.Window
-    )
+    fills_nulls = term.find(exp.Coalesce, exp.Case, exp.If, exp.Greatest, exp.Least, exp.Anonymous, exp.Window)
+    return not fills_nulls and not term.find_ancestor(exp.Filter, exp.Window)
 
 
 def _orders_versions(label: str) -> bool:
     hint = hint_of(label)
     return hint in STAMPS or has_word(label, "version") or (hint is Hint.START and has_word(label, VALIDITY))
-
-
-def _may_join(ours: Column, theirs: Column) -> bool:
-    if {hint_of(ours.name), hint_of(theirs.name)} & {*ADDITIVE, Hint.UPDATE, Hint.TOOL_FIELD}:
-        return False
-    if {ours.kind, theirs.kind} <= MOMENTS:
-        return True
-    short, long = sorted((ours.name.lower(), theirs.name.lower()), key=len)
-    is_named_alike = short == long or (short != "id" and (long.endswith(f"_{short}") or long.startswith(f"{short}_")))
-    return ours.kind is theirs.kind and is_named_alike
-
-
-def _equal(label: str, ours: Column, other: str, theirs: Column) -> Expr:
-    left, right = ref(label, ours.name), ref(other, theirs.name)
-    if ours.kind is theirs.kind:
-        return left.eq(right)
-    return sql("CAST($left AS DATE) = CAST($right AS DATE)", left=left, right=right)
-
-
-def _add_condition(select: exp.Select, condition: Expr) -> None:
-    """To the ON of the first join that sees all its tables, or else to WHERE."""
-    last = [operand for label, operand in operands(select).items() if label in _tables(condition)][-1]
-    if isinstance(last.parent, exp.Join) and last.parent.args.get("on"):
-        last.parent.on(condition.copy(), copy=False)
-    else:
-        select.where(condition.copy(), copy=False)

@@ -3,18 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import product
 from math import isclose
 
 from sqlglot import exp
 
 from onerow.commands.scan.case import Inflation, JoinFinding
-from onerow.commands.scan.joins.block import Block, ref
+from onerow.commands.scan.joins.block import Block, Path, ref
 from onerow.commands.scan.joins.catalog import NotFollowedError
+from onerow.commands.scan.joins.count_once import counted_once
 from onerow.commands.scan.joins.culprits import Suspect, relation_name, suspects
-from onerow.commands.scan.joins.measures import Wanted, is_total, measures_of, places
+from onerow.commands.scan.joins.measures import Wanted, is_total, places
 from onerow.commands.scan.joins.probes import Prober
-from onerow.commands.scan.joins.query import Query, arms
-from onerow.commands.scan.joins.repairs import Repairs, counted_once
+from onerow.commands.scan.joins.query import Query
+from onerow.commands.scan.joins.repairs import Repair, Repairs
+from onerow.commands.scan.joins.selects import aggregates, arms
 from onerow.commands.scan.joins.unions import SETTLED, Overlap, overlap_in
 from onerow.core.errors import counted, listed
 from onerow.sqlgen.schema import NUMBERS, Column, Kind
@@ -26,6 +29,7 @@ _MOST_FAULTS = 12
 @dataclass(frozen=True)
 class Step:
     place: Expr  # the SELECT or the UNION that is at fault
+    leaves: list[Path]
     findings: list[JoinFinding]
     repaired: Query | None
 
@@ -37,27 +41,33 @@ class Trace:
         self.query, self._prober = query, Prober(query.catalog.engine)
         self._outputs = dict(zip(arms(query.body)[0].named_selects, columns, strict=False))
         self._numbers = [label for label, col in self._outputs.items() if col.kind in NUMBERS]
-        self._totals = [n for n in self._numbers if self._outputs[n].name in measures or is_total(query, query.body, n)]
+        self._totals = [n for n in self._numbers if is_total(query, query.body, n, self._outputs[n].name in measures)]
         self._original = query
-        self.findings: list[JoinFinding] = []
+        self.findings: list[tuple[JoinFinding, list[str]]] = []  # each with the totals that it inflates
 
     def run(self) -> None:
-        for _ in range(_MOST_FAULTS):
-            if (step := next(self._steps(), None)) is None:
-                return
+        while step := next(self._steps(), None):
+            if len(self.findings) >= _MOST_FAULTS:
+                raise NotFollowedError(f"it has over {_MOST_FAULTS} faults. Repair these, and scan again")
             changed = self._changed(self.query, step.repaired) if step.repaired else []
             if step.repaired and changed:
                 self.query = step.repaired
             else:  # there is no repair, or something further up undoes the repeats
-                step.place.meta[SETTLED] = True
-            if changed or not step.repaired:
-                for finding in step.findings:
-                    finding.weak = not step.repaired
-                    finding.inflation = {
-                        self._outputs[label].name: Inflation(0, 0) for label in changed if label in self._totals
-                    }
-                self.findings += step.findings
-        raise NotFollowedError(f"it has over {_MOST_FAULTS} faults. Repair these, and scan again")
+                step.place.meta.setdefault(SETTLED, set()).update(step.leaves)
+            for finding in step.findings if changed or not step.repaired else ():
+                finding.weak = not step.repaired
+                self.findings.append((finding, [self._outputs[n].name for n in changed if n in self._totals]))
+
+    @property
+    def grain(self) -> list[str] | None:
+        """The columns by which a summary is grouped, if it shows them all. Its rows are then distinct facts."""
+        select = self.query.body
+        if not (isinstance(select, exp.Select) and any(map(aggregates, select.selects))):
+            return None
+        keys = {value.alias: value.unalias() for value in select.selects if not aggregates(value)}
+        group = select.args.get("group")
+        is_shown = not group or all(key in keys.values() or key.find(exp.Rollup) for key in group.expressions)
+        return [self._outputs[label].name for label in keys] if is_shown and not keys.keys() & self._totals else None
 
     @property
     def inflation(self) -> dict[str, Inflation]:
@@ -83,28 +93,20 @@ class Trace:
     def _steps(self) -> Iterator[Step]:
         for place, wanted in places(self.query, dict.fromkeys(self._totals, False)):
             if isinstance(place, Block):
-                yield from () if SETTLED in place.select.meta else self._repairs(place, wanted)
+                yield from self._repairs(place, wanted)
             elif overlap := overlap_in(self._prober, self.query, place, wanted):
-                yield Step(place, [_union_finding(overlap)], overlap.query)
+                yield Step(place, [], [_union_finding(overlap)], overlap.query)
 
     def _repairs(self, block: Block, wanted: Wanted) -> Iterator[Step]:
         """The best first."""
-        found = [Repairs(self._prober, suspect, wanted) for suspect in suspects(self._prober, block, wanted)]
-        certain = [repairs for repairs in found if repairs.suspect.is_certain]
-        for attempt, among in ((Repairs.of_a_flaw, found), (Repairs.by_aggregating, certain)):
-            for repairs in among:
-                if repair := attempt(repairs):
-                    yield Step(block.select, [_join_finding(repairs.suspect, repair.reason)], repair.block.query)
-        measures = measures_of(block, wanted)
-        for suspect in (repairs.suspect for repairs in found):
-            if suspect.is_dimension and any(suspect.leaf in measures[at].columns for at in suspect.measures):
-                reason = "Those rows differ in a value that the total depends on, and no column says which is right."
-                yield Step(block.select, [_join_finding(suspect, reason)], None)
-        if certain:
-            repair = counted_once([repairs.suspect for repairs in certain], wanted)
-            reason = repair.reason if repair else "Aggregate it before the join."
-            findings = {each.leaf: _join_finding(each.suspect, reason) for each in reversed(certain)}
-            yield Step(block.select, list(reversed(findings.values())), repair.block.query if repair else None)
+        settled = block.select.meta.get(SETTLED, ())
+        found = [suspect for suspect in suspects(self._prober, block, wanted) if suspect.leaf not in settled]
+        repairers = [Repairs(self._prober, suspect, wanted) for suspect in found]
+        for attempt, repairs in product((Repairs.of_a_flaw, Repairs.by_aggregating, Repairs.undecided), repairers):
+            if repair := attempt(repairs):
+                yield _step([repairs.suspect], repair)
+        if certain := [suspect for suspect in found if suspect.is_certain]:
+            yield _step(certain, counted_once(certain, wanted))
 
     def _sums(self, query: Query) -> dict[str, float]:
         """The total of each numeric column of the result, and under '' its rows."""
@@ -128,10 +130,15 @@ def _number(total: float | Decimal | None) -> float:
     return int(value) if value % 1 == 0 else float(value)
 
 
+def _step(found: Sequence[Suspect], repair: Repair) -> Step:
+    leaves = list(dict.fromkeys(suspect.leaf for suspect in found))
+    findings = [_join_finding(next(s for s in found if s.leaf == leaf), repair.reason) for leaf in leaves]
+    return Step(found[0].block.select, leaves, findings, repair.block.query if repair.block else None)
+
+
 def _join_finding(suspect: Suspect, reason: str) -> JoinFinding:
     block, on = suspect.block, suspect.origin[1]
-    operand = block.operand(suspect.facts[0])
-    facts = relation_name(block.query.origin(operand, block.query.columns(operand)[0])[0])
+    facts = relation_name(block.query.first_table(block.operand(suspect.facts[0])))
     rows = f"several rows for one {' + '.join(on)}" if on else "several rows and no join condition"
     evidence = (
         f"{suspect.relation} has {rows}, so a row of {facts} is counted {suspect.factor:.3g} times on average. {reason}"
@@ -148,4 +155,6 @@ def _union_finding(overlap: Overlap) -> JoinFinding:
         f"UNION ALL takes {counted(overlap.rows, 'row')} from {where}, with the same {listed(overlap.on, 4)}. "
         f"The repair takes each once{f', the newest by {overlap.newest}' if overlap.newest else ''}."
     )
+    if overlap.differing > 0:
+        evidence += f" It keeps {counted(overlap.differing, 'other')} with a shared key and different values."
     return JoinFinding("join_fan_out", overlap.rows, evidence, relation=again, on=overlap.on, factor=overlap.factor)

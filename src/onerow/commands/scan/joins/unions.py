@@ -1,31 +1,45 @@
 """Finds rows that UNION ALL takes from more than one of its sources, and takes them once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
 from onerow.commands.scan.joins.block import ref
 from onerow.commands.scan.joins.culprits import relation_name
-from onerow.commands.scan.joins.measures import Wanted
+from onerow.commands.scan.joins.measures import METADATA, UNCOMPARABLE, Wanted
 from onerow.commands.scan.joins.probes import Prober
-from onerow.commands.scan.joins.query import Query, arms, is_grouped, operands, projection, unused
-from onerow.commands.scan.joins.repairs import METADATA, UNCOMPARABLE
+from onerow.commands.scan.joins.query import Query
+from onerow.commands.scan.joins.selects import arms, is_grouped, operands, projection, unused
 from onerow.profiling.names import ADDITIVE, Hint, hint_of
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, alias, any_of, sorted_by, sql
 
 SETTLED = "onerow_settled"  # in the meta of what has been dealt with
 _ROWS = "united"
+_MOST_REPEATED = 0.05  # of the rows may repeat a key within their own source
+_CHANCE = 3  # without an id, matches between sources must outnumber those within one by this much
 
 
 @dataclass(frozen=True)
 class Overlap:
     query: Query  # repaired
-    sources: tuple[str, str]  # one that has the rows first, and one that has them again
+    sources: list[str]  # one that has the rows first, and one that has them again
     on: list[str]
     rows: int
     factor: float
+    differing: int  # rows that share a key with another source's, and stay
     newest: str | None  # the column that decides between two versions of a row
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One idea of when two sources hold the same row."""
+
+    key: list[Column]
+    same: list[Column]
+    is_id: bool
+    newest: str | None = None
 
 
 def overlap_in(prober: Prober, query: Query, union: exp.Union, wanted: Wanted) -> Overlap | None:
@@ -37,41 +51,45 @@ def overlap_in(prober: Prober, query: Query, union: exp.Union, wanted: Wanted) -
     if SETTLED in union.meta or not _unites_like_rows(query, union, tags):
         return None
     query, union = query.copy_with(union)
-    outputs, rows, source = union.named_selects, *_widened(query, union)
+    rows, source = _widened(query, union)
     described = zip(rows.named_selects, prober.describe(query, rows), strict=True)
     columns = [replace(col, name=label) for label, col in described if label not in (*tags, source.name)]
+    live = any_of(sql("$value <> 0", value=ref(_ROWS, label)) for label in wanted)
+    for reading in _readings(columns, _shared_columns(query, union), wanted):
+        key, same = ([_comparable(prober, col) for col in part] for part in (reading.key, reading.same))
+        probe = sql(_PROBE, source=source, same=same, key=key, rows=rows, live=live)
+        total, within, shared, equal, *places = prober.numbers(query, probe)
+        if within > _MOST_REPEATED * total:
+            continue
+        by_chance = 0 if reading.is_id else _CHANCE * (within + 1)
+        if equal <= by_chance or equal < shared / 2:
+            return None
+        sources = [relation_name(_table_of(query, arms(union)[at - 1])) for at in places]
+        order = [sorted_by(ref(_ROWS, reading.newest), descending=True)] if reading.newest else []
+        _take_once(union, rows, same, [*order, sorted_by(source, descending=False)], has_repeats=within > 0)
+        on = [col.name for col in reading.key]
+        return Overlap(query, sources, on, equal, total / (total - equal), shared - equal, reading.newest)
+    return None
+
+
+def _readings(columns: list[Column], stored: list[str], wanted: Wanted) -> Iterator[Reading]:
+    """By an id, under which rows may be versions if a column says which is newest; else by all but the measures."""
     compared = [col for col in columns if col.name in wanted or hint_of(col.name) not in METADATA]
     facts = [col for col in compared if col.name not in wanted and hint_of(col.name) not in ADDITIVE]
-    ids = sorted((col for col in facts if hint_of(col.name) is Hint.ID), key=lambda col: _place(query, union, col.name))
-    stamp = next((col.name for col in columns if hint_of(col.name) is Hint.UPDATE and col.kind is not Kind.TEXT), None)
     stable = [col for col in facts if hint_of(col.name) is not Hint.STATE]
+    stamps = [col.name for col in columns if hint_of(col.name) is Hint.UPDATE and col.kind is not Kind.TEXT]
+    if ids := [col for col in facts if hint_of(col.name) is Hint.ID]:
+        # A table's own id tends to come before those that it refers to.
+        key = [min(ids, key=lambda col: stored.index(col.name) if col.name in stored else 0)]
+        has_versions = stamps and len(stable) > 1
+        yield Reading(key, stable, is_id=True, newest=stamps[0]) if has_versions else Reading(key, compared, is_id=True)
+    if facts:
+        yield Reading(facts, compared, is_id=False)
 
-    def values(columns: list[Column]) -> list[Expr]:
-        exact = prober.engine.dialect.comparable
-        return [
-            exact(ref(_ROWS, c.name), c) if c.kind in (Kind.FLOAT, *UNCOMPARABLE) else ref(_ROWS, c.name)
-            for c in columns
-        ]
 
-    for key, least in ((ids[:1], 1), (facts, 3)):
-        if not key:
-            continue
-        newest = stamp if least == 1 and len(stable) > 1 else None
-        same = values(stable if newest else compared)
-        live = any_of(sql("$value <> 0", value=ref(_ROWS, label)) for label in wanted)
-        probe = sql(_PROBE, source=source, same=same, key=values(key), rows=rows, live=live)
-        total, within, shared, equal, first, again = prober.numbers(query, probe)
-        if within > total / 20:
-            continue
-        if equal < max(least, shared / 2, 4 * within if least > 1 else 0):
-            return None
-        sources = [relation_name(_table_of(query, arms(union)[at - 1])) for at in (first, again)]
-        order = [sorted_by(ref(_ROWS, newest), descending=True)] if newest else []
-        _take_once(union, rows, outputs, same, [*order, sorted_by(source, descending=False)])
-        return Overlap(
-            query, (sources[0], sources[1]), [col.name for col in key], equal, total / (total - equal), newest
-        )
-    return None
+def _comparable(prober: Prober, col: Column) -> Expr:
+    value = ref(_ROWS, col.name)
+    return prober.engine.dialect.comparable(value, col) if col.kind in (Kind.FLOAT, *UNCOMPARABLE) else value
 
 
 _PROBE = """
@@ -104,25 +122,28 @@ def _widened(query: Query, union: exp.Union) -> tuple[exp.Union, exp.Column]:
     return rows, ref(_ROWS, source)
 
 
-def _take_once(union: exp.Union, rows: exp.Union, outputs: list[str], same: list[Expr], order: list[Expr]) -> None:
-    """A source's second equal row is matched only with another's second, so repeats within a source stay."""
-    relation: Expr = rows
-    labels, partition = rows.named_selects, [*same, order[-1].this]
-    for wanted, by in (("occurrence", order), ("copy_number", order)):
-        number = sql("row_number() OVER (PARTITION BY $partition ORDER BY $by)", partition=partition, by=by)
-        values = [
-            *(alias(ref(_ROWS, label), label) for label in labels),
-            alias(number, label := unused(wanted, labels)),
-        ]
-        relation = sql('SELECT $values FROM $rows AS "united"', values=values, rows=relation)
-        labels, partition = [*labels, label], [*same, ref(_ROWS, label)]
-    values = [alias(ref(_ROWS, label), label) for label in outputs]
-    once = sql(
-        'SELECT $values FROM $rows AS "united" WHERE $number = 1', values=values, rows=relation, number=partition[-1]
-    )
+def _take_once(union: exp.Union, rows: Expr, same: list[Expr], order: list[Expr], *, has_repeats: bool) -> None:
+    """`order` ends with the source's number. Equal rows within one source stay: its second matches another's second."""
+
+    def numbered(rows: Expr, partition: list[Expr], wanted: str) -> tuple[Expr, Expr]:
+        labels = arms(rows)[0].named_selects
+        number = sql("row_number() OVER (PARTITION BY $partition ORDER BY $order)", partition=partition, order=order)
+        values = [*_listed(labels), alias(number, label := unused(wanted, labels))]
+        return sql('SELECT $values FROM $rows AS "united"', values=values, rows=rows), ref(_ROWS, label)
+
+    if has_repeats:
+        rows, occurrence = numbered(rows, [*same, order[-1].this], "occurrence")
+        same = [*same, occurrence]
+    rows, number = numbered(rows, same, "copy_number")
+    template = 'SELECT $values FROM $rows AS "united" WHERE $number = 1'
+    once = sql(template, values=_listed(union.named_selects), rows=rows, number=number)
     for clause in ("order", "limit", "offset"):
         once.set(clause, union.args.get(clause))
     union.replace(once)
+
+
+def _listed(labels: list[str]) -> list[Expr]:
+    return [alias(ref(_ROWS, label), label) for label in labels]
 
 
 def _shared_columns(query: Query, union: exp.Union) -> list[str]:
@@ -131,12 +152,6 @@ def _shared_columns(query: Query, union: exp.Union) -> list[str]:
         return []
     first, *others = (query.columns(next(iter(operands(select).values()))) for select in selects)
     return [label for label in first if all(label in columns for columns in others)]
-
-
-def _place(query: Query, union: exp.Union, label: str) -> int:
-    """A table's own id tends to come before those that it refers to."""
-    shared = _shared_columns(query, union)
-    return shared.index(label) if label in shared else 0
 
 
 def _definition(query: Query, select: exp.Select, value: Expr) -> Expr:
@@ -157,15 +172,13 @@ def _is_tag(query: Query, union: exp.Union, at: int) -> bool:
 
 
 def _table_of(query: Query, select: exp.Select) -> Expr:
-    operand = next(iter(operands(select).values()), select)
-    inner = query.inner(operand) if operand is not select else None
-    return _table_of(query, inner) if isinstance(inner, exp.Select) and operands(inner) else operand
+    return query.first_table(next(iter(operands(select).values())))
 
 
 def _unites_like_rows(query: Query, union: exp.Union, tags: list[str]) -> bool:
-    """False for debits and credits, for a table's columns turned into rows, and where a filter picks a source."""
+    """False for debits and credits, periods, a table's columns turned into rows, and where a filter picks a source."""
     selects = arms(union)
-    if len({tuple(s.named_selects) if union.args.get("by_name") else len(s.selects) for s in selects}) > 1:
+    if not all(map(operands, selects)) or any(hint_of(tag) in (Hint.PERIOD, Hint.SNAPSHOT) for tag in tags):
         return False
     tables = [_table_of(query, select) for select in selects]
     if len({(table.text("db"), relation_name(table)) for table in tables}) == 1:

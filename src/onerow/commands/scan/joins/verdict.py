@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from onerow.commands.scan.case import Inflation
 from onerow.commands.scan.joins.catalog import Catalog, catalog_of
 from onerow.commands.scan.joins.query import Query
 from onerow.commands.scan.joins.trace import Trace
-from onerow.core.errors import InputError
+from onerow.core.errors import OnerowError
 from onerow.io.sources import Source
 
 if TYPE_CHECKING:
@@ -36,10 +37,19 @@ def with_joins(result: "ScanResult", source: Source, sql: str | None = None) -> 
             trace = _trace(catalog, text, view, source, [*result.inflation], is_model=sql is not None)
             result = replace(result, joins=sum(isinstance(node, exp.Join | exp.Union) for node in trace.query.nodes()))
             trace.run()
-    except (InputError, SqlglotError) as error:
+    except Exception as error:  # any SQL may come here, and none should cost the user the report on its rows
+        reason = str(error) if isinstance(error, OnerowError | SqlglotError) else f"onerow met {error!r}"
+        reason = str(session.hidden(OnerowError(reason))).partition("\n")[0].rstrip(".")
         verdict = "unsure" if result.verdict == "clean" else result.verdict
-        result = replace(result, verdict=verdict, not_followed=str(error).splitlines()[0].rstrip("."))
-    return _with_findings(result, trace) if trace and trace.findings else result
+        result = replace(result, verdict=verdict, not_followed=reason)
+    if trace and trace.findings:
+        return _with_findings(result, trace)
+    is_guess = not (result.not_followed or result.basis or any(f.cause == "key_spelling" for f in result.findings))
+    if trace and is_guess and (grain := trace.grain) is not None:
+        same = {label: Inflation(total.stored, total.stored) for label, total in result.inflation.items()}
+        basis = "The query groups by it" if grain else None
+        return replace(_cleared(result), verdict="clean", key=grain, basis=basis, order_by=[], inflation=same)
+    return result
 
 
 def _trace(
@@ -57,22 +67,23 @@ def _trace(
 
 def _with_findings(result: "ScanResult", trace: Trace) -> "ScanResult":
     """They take the place of what the rows showed, which the join explains and which `dedupe` would only hide."""
-    is_settled = not (result.not_followed or any(finding.weak for finding in trace.findings))
+    findings = [finding for finding, _ in trace.findings]
+    is_settled = not (result.not_followed or any(finding.weak for finding in findings))
     fix, inflation = (trace.fix, trace.inflation) if is_settled else (None, {})
-    for finding in trace.findings:
-        finding.fix, finding.inflation = (
-            fix,
-            {label: inflation[label] for label in finding.inflation if label in inflation},
-        )
+    for finding, totals in trace.findings:
+        finding.fix = fix
+        finding.inflation = {label: total for label, total in inflation.items() if label in totals}
     return replace(
-        result,
+        _cleared(result),
         verdict="duplicates" if fix else "unsure",
-        duplicates=max(finding.rows for finding in trace.findings),
-        findings=[*trace.findings],
+        duplicates=max(finding.rows for finding in findings),
+        findings=[*findings],
         inflation=inflation,
         fix=fix,
-        arrived=None,
-        prevention=None,
-        question=None,
-        answers=[],
+    )
+
+
+def _cleared(result: "ScanResult") -> "ScanResult":
+    return replace(
+        result, duplicates=0, findings=[], fix=None, arrived=None, prevention=None, question=None, answers=[]
     )
