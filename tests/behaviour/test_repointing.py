@@ -93,6 +93,21 @@ def test_a_dry_run_is_refused_as_the_real_run_is(db, schema, options, message):
     assert contents(db) == before
 
 
+def test_a_dry_run_finds_a_value_that_is_too_long(postgres):
+    target = postgres.create("c", {"id": "int", "email": "text", "n": "varchar(2)"}, [(1, "a", "99"), (2, "a", "1")])
+    with pytest.raises(onerow.InputError, match="n the value 100"):
+        onerow.dedupe(target, combine="n=sum", dry_run=True, **RULE)
+
+
+def test_a_key_that_cascades_takes_the_grandchildren_along(postgres):
+    postgres.sql(f"""{PEOPLE} CREATE TABLE k (c int PRIMARY KEY REFERENCES c); INSERT INTO k VALUES (1);
+                     CREATE TABLE g (c int REFERENCES k ON UPDATE CASCADE); INSERT INTO g VALUES (1)""")
+    onerow.dedupe(postgres.at("c"), **RULE)
+    assert stored(postgres, "g") == [(2,)]
+    onerow.undo(postgres.at("c"))
+    assert stored(postgres, "g") == [(1,)]
+
+
 def test_copies_of_one_id_move_their_children_once(db):
     db.sql("""CREATE TABLE c (code int, email text); INSERT INTO c VALUES (1, 'a'), (1, 'a'), (2, 'a'), (2, 'a');
               CREATE TABLE k (c int); INSERT INTO k VALUES (1), (2)""")

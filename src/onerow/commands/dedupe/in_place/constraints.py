@@ -13,8 +13,8 @@ from onerow.incremental.undo.targets import table_beside
 from onerow.ranking.evidence import key_text
 from onerow.rules.relations import all_equal, any_row, negated, over, select, semi_join, with_columns
 from onerow.rules.survivorship import new_name
-from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import Expr, alias, all_of, any_of, column, sorted_by, sql, union_all
+from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, cast, column, sorted_by, sql, union_all
 
 NUMBER = "_onerow_number"
 
@@ -50,6 +50,7 @@ class Edited:
         if not table.database.capabilities.unique_indexes:  # such an engine enforces no constraint
             return
         table.database.require_editable(table, [col.name for col in self.columns])
+        self._require_fitting(cause)
         for key in self._unique_keys:
             rows = union_all([self._after(), self._others(self.rows, deleted)])
             template = "SELECT $parts FROM $rows AS r WHERE $covered GROUP BY $parts HAVING count(*) > 1 LIMIT 1"
@@ -86,6 +87,17 @@ class Edited:
                     f"{table.label}: {cause} would change its {listed(key.referred)}, to which rows of {key.child[1]} "
                     "refer. Nothing was written. Move those rows first, or write a copy with -o and --map."
                 )
+
+    def _require_fitting(self, cause: str) -> None:
+        table = self.table
+        for col, new in self._new().items():
+            if col.kind is Kind.TEXT and table.engine.dialect.without_limits(col.native) != col.native:
+                is_cut = sql("$stored <> $new", stored=cast(new, col.native), new=new)
+                for value in table.engine.fetch(select([new], self.rows, is_cut).limit(1)):  # type: ignore[attr-defined]
+                    raise InputError(
+                        f"{table.label}: {cause} would give {col.name} the value {key_text(value)}, which {col.native} "
+                        "cannot hold. Nothing was written. Widen the column."
+                    )
 
     @cached_property
     def _unique_keys(self) -> list[UniqueKey]:
