@@ -45,7 +45,7 @@ def reading_of(inference: Inference, declared: Declared) -> Reading:
         return Reading(inferred.best, unique, is_sure=False)
     if inferred.best.within:
         return replace(inferred, rival=unique)
-    return Reading(unique, unique, is_sure=True, basis="The table declares this key")
+    return Reading(unique, unique, is_sure=True, basis=declared.basis)
 
 
 def _inferred(inference: Inference) -> Reading:
