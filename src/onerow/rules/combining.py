@@ -32,7 +32,9 @@ class Sum:
         """NULL where the value is blank."""
         if self.text_format is None:
             return self.column.ref
-        return self.text_format.sort_values(self.dialect.scalar_text(self.column.ref, self.column), self.dialect)[0]
+        (parsed,) = self.text_format.sort_values(self.dialect.scalar_text(self.column.ref, self.column), self.dialect)
+        scale = 0 if self.text_format.style in (Style.INTEGER, Style.LONG_INTEGER) else 18
+        return cast(parsed, self.dialect.native(f"DECIMAL(38,{scale})"))  # some engines add integers in 64 bits
 
     def value(self, groups: list[Expr], sample: Expr) -> Expr:
         """`sample` is one of the group's values, and is the result as it stands if there is no other."""
@@ -62,7 +64,7 @@ class Sum:
             places=over("max($length)", groups, length=call("length", fraction)),
             mark=mark,
             zeros="0" * 18,
-            digits=replaced(self.dialect.text(total), "^[^.]+[.]?([0-9]*)$", r"\1"),
+            digits=replaced(self.dialect.text(total), "^[^.]*[.]?([0-9]*)$", r"\1"),
         )
         if not text_format.unit:
             return text
