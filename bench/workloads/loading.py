@@ -236,6 +236,17 @@ merge.when_matched_update_all('t.updated_at <= b.updated_at').when_not_matched_i
             }
         ),
     ),
+    Workload(
+        "upsert-backup",
+        "Upsert 500k scattered rows into 10M, with and without the backup for undo",
+        _upsert_input,
+        {
+            OURS: onerow("load", "second.parquet", _TABLE),
+            f"{OURS} --no-backup": onerow("load", "second.parquet", _TABLE, no_backup=True),
+        },
+        lambda folder, name: _stored(folder, name, _TYPED),
+        _restoring({OURS: onerow("load", "first.parquet", _TABLE, **_UPSERT)}),
+    ),
     _on_duckdb("upsert-few", "Upsert 1,000 rows into 10M", partial(_upsert_input, batch=1000), _UPSERT_SQL, **_UPSERT),
     _on_duckdb("append", "Append 500k rows to 10M", _upsert_input, _APPEND, mode="append"),
     _on_duckdb(

@@ -40,3 +40,19 @@ def test_a_history_takes_a_late_snapshot(db):
     onerow.snapshot(pa.table({"id": [2]}), db.at("t"), as_of=late)
     versions = sorted(tuple(row.values()) for row in db.rows("t"))
     assert versions == [(1, first, late, "inactive"), (1, last, None, "current"), (2, late, last, "inactive")]
+
+
+@pytest.mark.only_on("duckdb", "postgres", reason="its own SQL builds the stored tables")
+def test_an_old_in_place_run_is_undone_after_a_new_load_and_an_erasure(db):
+    columns = {"id": "bigint", "at": "bigint"}
+    db.create("t", columns, [(1, 5), (2, 5)])
+    db.create("_onerow_t__aside_1_1", columns, [(1, 4), (2, 4)])
+    steps = [{"step": "delete", "aside": "_onerow_t__aside_1_1"}]
+    run = {"run": 1, "at": "2026-01-01T00:00:00+00:00", "command": "dedupe", "counts": {"removed": 2}}
+    documents = [("head", "", {"revision": 3}), ("run", "1", run | {"status": "undoable", "steps": steps})]
+    db.create("_onerow_t__state", STATE, [(1, kind, name, json.dumps(body)) for kind, name, body in documents])
+    onerow.load(pa.table({"id": [1, 3], "at": [6, 6]}), db.at("t"), mode="upsert", key="id", order_by="at")
+    onerow.erase(db.at("t"), where="id = 2", yes=True)
+    assert db.sql("SELECT format FROM _onerow_t__state WHERE kind = 'erased'") == [(2,)]  # which format 1 refuses
+    assert [onerow.undo(db.at("t"), number).command for number in (2, 1)] == ["load", "dedupe"]
+    assert sorted(db.sql("SELECT * FROM t")) == [(1, 4), (1, 5)]

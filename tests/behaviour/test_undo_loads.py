@@ -129,6 +129,17 @@ def test_other_rows_keep_their_edits_unless_a_column_or_the_table_would_go(db):
     assert stored(db) == [(1, 1, "a"), (2, 1, "theirs")]
 
 
+@OWN_SQL
+def test_a_value_that_the_load_left_out_is_a_change_unless_it_has_a_default(db):
+    db.sql("CREATE TABLE t (id bigint, made bigint DEFAULT 7, note text)")
+    onerow.load(pa.table({"id": [1, 2]}), db.at("t"), mode="append")
+    db.sql("UPDATE t SET note = 'mine' WHERE id = 2")
+    with pytest.raises(InputError, match="rows of id 2 were changed"):
+        onerow.undo(db.at("t"))
+    db.sql("UPDATE t SET note = NULL")
+    assert (onerow.undo(db.at("t")).removed, db.rows("t")) == (2, [])
+
+
 def test_backups_expire_and_runs_are_undone_newest_first(db):
     target = db.at("t")
     for at in range(1, 5):

@@ -294,6 +294,10 @@ class Database(ABC):
         """
         return []
 
+    def columns_without_default(self, table: exp.Table) -> set[str]:
+        """Columns that are known to be NULL in a new row, unless a statement or a trigger gives them a value."""
+        return set()
+
     def referring_columns(self, table: exp.Table) -> set[str]:
         """The table's columns that are part of an enforced foreign key."""
         return set()

@@ -145,10 +145,13 @@ class Warehouse:
 
     def _alter(self, statement, path, session):
         table = self.tables[path]
-        name, native = re.search(r" (?:ADD|ALTER) COLUMN `([^`]+)`(?: SET DATA TYPE)?(.*)", statement).groups()
+        name, native = re.search(r" (?:ADD|ALTER|DROP) COLUMN `([^`]+)`(?: SET DATA TYPE)?(.*)", statement).groups()
         names = [column["name"] for column in table.fields]
         columns = {column["name"]: column for column in table.fields}
-        (columns[name],) = zeta.query(f"SELECT CAST(NULL AS {native}) AS `{name}`", {}).fields
+        if native:
+            (columns[name],) = zeta.query(f"SELECT CAST(NULL AS {native}) AS `{name}`", {}).fields
+        else:
+            del columns[name]
         rows = [tuple(map(dict(zip(names, row, strict=True)).get, columns)) for row in table.rows]
         self.store(path, replace(table, fields=list(columns.values()), rows=rows))
 

@@ -117,6 +117,9 @@ class DeltaDatabase(Database):
     def generated_columns(self, table: exp.Table) -> set[str]:
         return set()  # rows must bring those values, which are checked
 
+    def columns_without_default(self, table: exp.Table) -> set[str]:
+        return {field["name"] for field in self.draft(table.name).fields}
+
     def make_default(self) -> None:
         """A query knows the table as `delta`."""
         if not self._version.log.exists:

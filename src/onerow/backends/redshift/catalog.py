@@ -155,7 +155,7 @@ class RedshiftDatabase(WarehouseDatabase):
 
     def _require_private(self, private: exp.Table, target: Table) -> None:
         users = self._ask(_READERS, self._render(private), self._render(target.name))
-        way_out = "or keep no copies: for dedupe, pass --no-backup; for a load, leave out the deletes."
+        way_out = "or keep no copies: for dedupe, pass --no-backup; for a load, --keep-runs 0 and no deletes."
         if not any(is_superuser for _, is_superuser, *_ in users):  # every cluster has one
             raise InputError(
                 f"{target.label}: the other users are hidden from you, so who could read a copy of its rows is "

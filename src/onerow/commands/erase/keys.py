@@ -41,7 +41,7 @@ class Request:
         """The keys, and the matching rows whose key is blank."""
         plan, identity = self._plan, self.identity
         given = plan.materialize(self._as_stored(self._given), "given") if self._given else None
-        matches = plan.materialize(union_all([self._matches(copy, given) for copy in copies]), "matches")
+        matches = plan.materialize(where(union_all([self._matches(copy, given) for copy in copies])), "matches")
         asked = [matches, given] if given and set(self._match_by) == set(identity.key) else [matches]
         keys = self._distinct(*asked)
         keys = self._with_merged_keys(self._with_changed_keys(keys, copies), copies)

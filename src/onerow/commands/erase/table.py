@@ -48,7 +48,7 @@ class TableErasure:
             for copy in own
             for rows, same in self._by_identity(copy)
         ]
-        self._rows = plan.materialize(union_all(erased), "erased")  # every whole version
+        self._rows = plan.materialize(where(union_all(erased)), "erased")  # every whole version
 
     def erase(self, *, write: bool) -> EraseResult:
         plan, keys = self._plan, self._engine.count(self._keys)

@@ -39,7 +39,7 @@ class SnapshotLog:
             load.settings.require_intact(load.batch.columns, self.stored[max(self.stored)].columns)
 
     def refuse_future(self, times: Iterable[datetime]) -> None:
-        """A day is allowed for time zones. One that is loaded already cannot be taken back, so it may come again."""
+        """A day is allowed for time zones. One that is loaded already may come again."""
         limit = self._load.plan.started.replace(tzinfo=None) + timedelta(days=1)
         if future := [time for time in times if time > limit and time not in self.stored]:
             raise InputError(

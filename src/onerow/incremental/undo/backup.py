@@ -13,7 +13,7 @@ from sqlglot import exp
 from onerow.backends.apply import joined_rows
 from onerow.backends.plan import Plan
 from onerow.backends.samples import new_rows
-from onerow.backends.state import BACKUP, Document
+from onerow.backends.state import BACKUP, ERASED, Document
 from onerow.backends.table import Table
 from onerow.core.errors import InputError
 from onerow.core.options import writes
@@ -97,6 +97,8 @@ def _save(plan: Plan, settings: Settings) -> Document:
     altered = [change.table for change in changes.before if isinstance(change, AddColumn | RetypeColumn)]
     tables: list[Document] = []
     for name in dict.fromkeys([*created, *altered, *(change.table for change in changes.rows)]):
+        if name.name == target.side_name(ERASED):  # an erased key stays erased
+            continue
         if name not in created:
             table = target if name == target.name else target.sibling(name.name)
             tables.append(_TableBackup(plan, table, settings.key).save(f"undo_{plan.run}_{len(tables) + 1}"))

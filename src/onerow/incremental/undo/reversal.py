@@ -135,9 +135,7 @@ class _Reversal:
         marks = named({_COPIES: over("count(*)", group), "_onerow_n": over("row_number()", group, [column(HASH)])})
         numbered = select([*(col.ref for col in shown), column(HASH), *marks], rows)
         written = self._plan.materialize(where(numbered, sql("_onerow_n = 1")), "written")
-        # Deleting a row would lose what another program has put into a new column.
-        added = [col for col in self._table.schema if step["step"] == "insert" and not self._has(col)]
-        stored = where(self._table.name, *(is_null(col.ref) for col in added))
+        stored = where(self._table.name, *(is_null(col.ref) for col in self._left_empty(step)))
         matches = sql(
             """SELECT $texts, min($copies) AS n_written, count(t._onerow_found) AS n_found FROM $written AS b
                LEFT JOIN (SELECT $key, TRUE AS _onerow_found FROM $stored AS t) AS t ON $same GROUP BY $group""",
@@ -153,6 +151,13 @@ class _Reversal:
         texts = [column(f"text_{place}") for place in range(len(shown))]
         self._refuse_any(select(texts, matches, is_changed), shown, "changed or deleted")
         return written, int(self._engine.one(select([sql("sum(n_found)")], matches))[0])
+
+    def _left_empty(self, step: Document) -> list[Column]:
+        """Columns in which an inserted row's value must come from another program, and would be lost with the row."""
+        table, database = self._table, self._table.database
+        unwritten = [col for col in table.schema if step["step"] == "insert" and col.name not in step["hashed"]]
+        plain = database.columns_without_default(table.name) if unwritten and not database.triggers(table.name) else ()
+        return [col for col in unwritten if col.name in plain or not self._has(col)]
 
     def _require_free_keys(self, restored: Expr) -> None:
         """A deleted key that another program has added again would be there twice."""
