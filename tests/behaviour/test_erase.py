@@ -8,6 +8,7 @@ import pytest
 
 import onerow
 from onerow import InputError
+from onerow.cli.main import main
 from tests.support import faults
 from tests.support.compare import bag
 
@@ -83,6 +84,13 @@ def test_a_row_with_a_blank_key_goes_alone(db):
     assert onerow.undo(db.at("t")).removed == 2
 
 
+def test_a_backup_that_is_no_longer_on_record_is_searched_too(duck):
+    onerow.load(batch((1, 1, "ann@"), (2, 1, "bob@")), duck.at("t"), **UPSERT)
+    duck.sql("CREATE TABLE _onerow_t__undo_9_1 AS FROM t")
+    onerow.erase(duck.at("t"), where="id = 1", yes=True)
+    assert (holding(duck, "ann"), len(holding(duck, "bob"))) == ([], 2)
+
+
 def apply(db, path, *events, **options):
     lines = (
         {"op": "u", "before": old and {"id": old}, "after": {"id": new, "v": v}, "source": {"lsn": n, "ts_ms": n}}
@@ -126,6 +134,15 @@ def test_the_backups_of_a_merge_lose_the_person_too(db):
     assert holding(db, "ann") == holding(db, "secret") == []
     assert onerow.undo(db.at("t")).restored == 1
     assert (stored(db), stored(db, "orders")) == ([("bob1", "bob@", 1), ("bob2", "bob@", 2)], [("o2", "bob1")])
+
+
+def test_a_backup_of_rows_merged_by_several_keys_goes_whole(duck):
+    duck.sql("""CREATE TABLE t (id int PRIMARY KEY, email text, phone text);
+                INSERT INTO t VALUES (1, 'ann@old', '555'), (2, 'ann@new', '555'), (3, 'bob@', '777')""")
+    onerow.dedupe(duck.at("t"), key="email", or_key="phone", order_by="id", in_place=True)
+    assert onerow.erase(duck.at("t"), where="id = 99", yes=True).purged == []
+    assert onerow.erase(duck.at("t"), where="id = 2", yes=True).purged == [1]
+    assert holding(duck, "ann") == []
 
 
 def test_files_and_their_backups(tmp_path):
@@ -173,5 +190,5 @@ def test_a_killed_run_is_done_or_not_done(db, command):
     after = {"undo": (batch((1, 1, "ann@old"), (2, 1, "b")).to_pylist(), 0, 0), "erase": ([], 1, 1)}[command[0]]
     for _, target, *options in faults.every_kill(prepare):
         assert outcome(target) in (before, after)
-        assert not faults.killed_at(0, command[0], target, *options)
+        assert main([command[0], target, *options]) == 0
         assert outcome(target) == after

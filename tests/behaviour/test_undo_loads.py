@@ -140,6 +140,14 @@ def test_a_value_that_the_load_left_out_is_a_change_unless_it_has_a_default(db):
     assert (onerow.undo(db.at("t")).removed, db.rows("t")) == (2, [])
 
 
+def test_an_engine_with_another_hash_is_not_taken_for_another_program(duck):
+    onerow.load(batch((1, 1, "a")), duck.at("t"), **UPSERT)
+    patch = """json_merge_patch(document, '{"hash_probe": 1}')"""
+    duck.sql(f"UPDATE _onerow_t__state SET document = {patch} WHERE kind = 'backup'")
+    with pytest.raises(InputError, match="hashes rows differently"):
+        onerow.undo(duck.at("t"))
+
+
 def test_backups_expire_and_runs_are_undone_newest_first(db):
     target = db.at("t")
     for at in range(1, 5):

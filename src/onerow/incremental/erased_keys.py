@@ -39,10 +39,8 @@ class ErasedKeys:
         return rows
 
     def add(self, identity: Identity, keys: Expr) -> None:
-        plan, wanted = (
-            self._plan,
-            {"key": [part.name for part in identity.key], "normalize": sorted(identity.normalize)},
-        )
+        plan = self._plan
+        wanted = {"key": [part.name for part in identity.key], "normalize": sorted(identity.normalize)}
         rule = next((rule for rule in self._rules.values() if rule | wanted == rule), None)
         if rule is None:
             rule = wanted | {"salt": secrets.token_hex(16)}
@@ -63,6 +61,5 @@ def _hashed(identity: Identity, rule: Document, side: str | None = None) -> Expr
     text = identity.dialect.native("VARCHAR")
     parts = zip(identity.key, identity.key_parts(side), strict=True)
     fields = [(col, part if col.kind is Kind.TEXT else column(col.name, side)) for col, part in parts]
-    return Encoder(identity.dialect).digest(
-        [*fields, (Column("_onerow_salt", Kind.TEXT, text), cast(rule["salt"], text))]
-    )
+    salt = Column("_onerow_salt", Kind.TEXT, text), cast(rule["salt"], text)
+    return Encoder(identity.dialect).digest([*fields, salt])

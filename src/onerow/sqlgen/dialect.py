@@ -46,6 +46,7 @@ class Dialect:
     transactional_ddl = True  # whether CREATE and ALTER roll back with the rest of a transaction
     retypes_columns = True  # whether `retyped` can give a column any type
     groups_by_sorting = False  # whether sorting is the quicker way to group values that seldom repeat
+    has_lasting_hash = False  # whether `hashed` gives the same values after an upgrade of the engine
     has_at_time_zone = True  # whether AT TIME ZONE turns a timestamp into an instant
     prefers_update = False  # whether UPDATE is a better way to change a row than DELETE and INSERT
     sorts_inserts = True  # whether it skips blocks of rows by their ranges, so that order takes the place of partitions

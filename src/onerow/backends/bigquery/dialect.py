@@ -29,6 +29,7 @@ class BigQuery(Dialect):
     longest_name = 300
     transactional_ddl = False
     retypes_columns = False
+    has_lasting_hash = True
     sorts_inserts = False
     row_id_columns = ()
     nfc_function = "NORMALIZE"

@@ -67,6 +67,7 @@ class Postgres(Dialect):
     groups_by_sorting = True  # its hash table would spill
     prefers_update = True  # a DELETE would fire triggers and cascade through foreign keys
     sorts_inserts = False
+    has_lasting_hash = True  # hash partitions depend on it
     # ctid is unique only within one partition: https://www.postgresql.org/docs/15/ddl-system-columns.html
     row_id_columns = ("tableoid", "ctid")
     nfc_function = "normalize"

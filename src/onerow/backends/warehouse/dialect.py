@@ -16,6 +16,7 @@ NESTED_IN_DUCKDB = r"JSON|.*\]|(STRUCT|MAP|UNION|TUPLE)\(.*|VARIANT"
 class Warehouse(Dialect):
     row_id_columns = ()
     nfc_function = None
+    has_lasting_hash = True  # taken on trust, since asking would cost each load a round trip
     prefers_update = True  # a row that is inserted again would get new values in its identity columns
 
     types: Mapping[str, str]  # a pattern of DuckDB's types -> the type that holds all their values

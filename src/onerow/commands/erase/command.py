@@ -23,10 +23,10 @@ def erase(target: Annotated[object, "a table, a file or a folder"], /, **options
     write = bool(options.get("yes")) and writes(options)
     with session_for(options) as session:
         if table := stored_table(target, session, write=write):
-            from onerow.commands.erase.table import TableErasure
+            from onerow.commands.erase.table import erase_table
 
             with planning(table, write=write) as plan:
-                return TableErasure(plan, options).erase(write=write)
+                return erase_table(plan, options, write=write)
         from onerow.commands.erase.files import erase_files
 
         return erase_files(target, session, options, write=write)

@@ -30,10 +30,7 @@ def erase_files(place: object, session: Session, options: EraseOptions, *, write
         read = rewritable(label, None)
         live, backups = open_source(label, session), {run: paths for run, paths in journal.backups().items() if paths}
         read |= {path: stamp(path) for paths in backups.values() for path in paths.values()}
-        sources = [
-            live,
-            *(_opened(paths, session.scratch / f"backups of run {run}", session) for run, paths in backups.items()),
-        ]
+        sources = [live, *(_opened(run, paths, session) for run, paths in backups.items())]
         names, keys = _keys(sources, options)
         erased: dict[Path, int] = {}
         for source in sources:
@@ -47,9 +44,8 @@ def erase_files(place: object, session: Session, options: EraseOptions, *, write
         if write and erased:
             require_no_writer([*erased])
             session.inputs.require_unchanged()
-            journal.commit(
-                [*erased], read, {"rows": rows, "copies": sum(copies.values())}, backup=False, command="erase"
-            )
+            counts = {"rows": rows, "copies": sum(copies.values())}
+            journal.commit([*erased], read, counts, backup=False, command="erase")
         journal.discard_drafts()
     return EraseResult(
         target=label,
@@ -66,8 +62,9 @@ def erase_files(place: object, session: Session, options: EraseOptions, *, write
     )
 
 
-def _opened(backups: dict[str, Path], folder: Path, session: Session) -> Source:
+def _opened(run: int, backups: dict[str, Path], session: Session) -> Source:
     """A backup is read through a link with its file's name, which gives its format and its partitions."""
+    folder = session.scratch / f"backups of run {run}"
     for name, backup in backups.items():
         link = folder / Path(name).relative_to(Path(name).anchor)
         link.parent.mkdir(parents=True, exist_ok=True)
@@ -102,13 +99,8 @@ def _kept_rows(source: Source, names: list[str], keys: Expr, options: EraseOptio
     same = all_of(source.dialect.same(text, column(name, "k")) for name, text in _texts(source, names).items())
     is_listed = sql("EXISTS (SELECT 1 FROM $keys AS k WHERE $same)", keys=keys, same=same)
     matches = condition(source, options["where"], "--where") if "where" in options else None
-    marks = {
-        FILE: column(FILE),
-        POSITION: column(POSITION),
-        "kept": sql("$met IS NOT TRUE", met=any_of([is_listed, matches])),
-    }
-    template = (
-        "SELECT $file, list(kept ORDER BY $position) FROM $rows AS m GROUP BY 1 HAVING NOT bool_and(kept) ORDER BY 1"
-    )
-    query = sql(template, file=column(FILE), position=column(POSITION), rows=select(marks, source.relation))
+    is_kept = sql("$met IS NOT TRUE", met=any_of([is_listed, matches]))
+    marked = select({"file": column(FILE), "place": column(POSITION), "kept": is_kept}, source.relation)
+    template = "SELECT file, list(kept ORDER BY place) FROM $rows AS m GROUP BY 1 HAVING NOT bool_and(kept) ORDER BY 1"
+    query = sql(template, rows=marked)
     return ((index, np.array(kept)) for index, kept in source.engine.fetch(query))

@@ -11,6 +11,7 @@ from itertools import accumulate
 from sqlglot import exp
 
 from onerow.backends.apply import joined_rows
+from onerow.backends.base import Engine
 from onerow.backends.plan import Plan
 from onerow.backends.samples import new_rows
 from onerow.backends.state import BACKUP, ERASED, Document
@@ -48,9 +49,8 @@ def record_load(
 
 
 def drop_backup(plan: Plan, run: int) -> None:
-    plan.changes.after += [
-        DropTable(plan.target.beside(name)) for name in backup_names(plan.state.get(BACKUP, str(run)))
-    ]
+    names = backup_names(plan.state.get(BACKUP, str(run)))
+    plan.changes.after += [DropTable(plan.target.beside(name)) for name in names]
     plan.state.forget_backup(run)
 
 
@@ -71,6 +71,21 @@ def row_hash(dialect: Dialect, values: Mapping[Column, Part]) -> Expr:
 
 def stored_hash(dialect: Dialect, columns: Iterable[Column], side: str | None = None) -> Expr:
     return row_hash(dialect, {col: column(col.name, side) for col in columns})
+
+
+def hash_probe(engine: Engine) -> int | None:
+    """The hash of some constants, which shows whether an upgrade of the engine has changed its hash function."""
+    if engine.dialect.has_lasting_hash:
+        return None
+    constants: dict[str, Part] = {
+        "BIGINT": 7,
+        "DOUBLE": 0.1,
+        "DECIMAL(9,2)": 1.5,
+        "VARCHAR": "a text of some length",
+        "DATE": "2026-01-31",
+    }
+    values = [cast(value, engine.dialect.native(native)) for native, value in constants.items()]
+    return int(engine.one(sql("SELECT $hashed", hashed=engine.dialect.hashed(values)))[0])
 
 
 def checksum(rows: Expr, hashed: Expr) -> Expr:
@@ -108,7 +123,8 @@ def _save(plan: Plan, settings: Settings) -> Document:
             tables.append({"name": name.name, "created": True})
     plan.state.back_up()
     # A key that a replaced window had may well be in another window too.
-    return {"tables": tables, "owns_keys": settings.options.get("mode") != "replace-window"}
+    owns_keys = settings.options.get("mode") != "replace-window"
+    return {"tables": tables, "owns_keys": owns_keys, "hash_probe": hash_probe(plan.engine)}
 
 
 def _new_target(plan: Plan, natives: Mapping[str, str]) -> Document:
@@ -192,11 +208,8 @@ class _TableBackup:
             return {"step": "delete"}
         if isinstance(change, Insert):
             hashed = [name for name in names if name in change.columns]
-            return {
-                "step": "insert",
-                "known_by": [name for name in key if name in hashed] or hashed[:1],
-                "hashed": hashed,
-            }
+            known_by = [name for name in key if name in hashed] or hashed[:1]
+            return {"step": "insert", "known_by": known_by, "hashed": hashed}
         # The versions of blank keys differ only in their contents.
         hashed = [name for name in names if name in key or name in change.values or self._version]
         known_by = [name for name in key if name not in change.values]

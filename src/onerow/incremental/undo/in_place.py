@@ -1,6 +1,7 @@
 """Undoing an in-place run of a table, from the steps in its `UndoLog`."""
 
 from collections import Counter
+from typing import Any
 
 from sqlglot import exp
 
@@ -12,7 +13,7 @@ from onerow.incremental.undo.log import editor_of
 from onerow.incremental.undo.targets import table_beside
 from onerow.io.tables import table_source
 from onerow.ranking.evidence import key_text
-from onerow.rules.identity import Identity, IdentityOptions
+from onerow.rules.identity import Identity
 from onerow.rules.relations import select
 from onerow.sqlgen.changes import DropIndex, Insert
 from onerow.sqlgen.trees import Expr, alias, all_of, cast, column, sql
@@ -50,6 +51,12 @@ def backup_table(plan: Plan, run: int, name: str | None, changed: Table) -> Tabl
     if not plan.state.describes(run):
         raise refusal(plan.target, saved, "the table was emptied, replaced or rewritten after that run")
     return saved
+
+
+def recorded_identity(table: Table, record: Document) -> Identity:
+    """By the key in a step, or in a target's remembered options."""
+    options: Any = {name: record[name] for name in ("key", "normalize", "blank_values") if name in record}
+    return Identity.of(table_source(table), options)
 
 
 def refusal(table: Table, saved: Table, evidence: str) -> InputError:
@@ -92,12 +99,7 @@ def _restore(plan: Plan, target: Table, saved: Table, step: Document) -> int:
 
 def _keys_without_a_row(target: Table, removed: Expr, count: int, step: Document) -> str:
     """Samples of the removed rows' keys that are no longer in the table. Undo must not bring those back."""
-    options: IdentityOptions = {
-        "key": step["key"],
-        "normalize": step["normalize"],
-        "blank_values": step["blank_values"],
-    }
-    dialect, identity = target.engine.dialect, Identity.of(table_source(target), options)
+    dialect, identity = target.engine.dialect, recorded_identity(target, step)
     parts = [f"part_{place}" for place in range(len(identity.columns))]
 
     def is_listed(side: str) -> Expr:

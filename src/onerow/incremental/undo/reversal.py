@@ -8,13 +8,11 @@ from onerow.backends.state import BACKUP, SETTINGS, Document
 from onerow.backends.table import Table
 from onerow.core.errors import InputError, counted, listed
 from onerow.incremental.scd2.table import current_view, view_of
-from onerow.incremental.undo.backup import HASH, STEP, checksum, columns_of, stored_hash
-from onerow.incremental.undo.in_place import SAMPLES, backup_table, refusal, require_fitting
+from onerow.incremental.undo.backup import HASH, STEP, checksum, columns_of, hash_probe, stored_hash
+from onerow.incremental.undo.in_place import SAMPLES, backup_table, recorded_identity, refusal, require_fitting
 from onerow.incremental.undo.log import editor_of
-from onerow.io.tables import table_source
 from onerow.ranking.evidence import key_text
 from onerow.rules.classify import KEPT
-from onerow.rules.identity import Identity, IdentityOptions
 from onerow.rules.relations import all_equal, anti_join, is_null, named, negated, over, select, semi_join, where
 from onerow.rules.timeline import VALID_FROM, is_history
 from onerow.sqlgen.changes import Delete, DropColumn, DropTable, DropView, Insert, RetypeColumn, SchemaChange, Update
@@ -32,6 +30,12 @@ def reverse_load(plan: Plan, run: int) -> Counter[str]:
         raise InputError(
             f"{target.label}: the table was dropped, emptied, replaced or rewritten after run {run}, so nothing was "
             "undone. Take the rows that you need from the backup tables that `onerow runs` lists."
+        )
+    if backup["hash_probe"] != hash_probe(plan.engine):
+        raise InputError(
+            f"{target.label}: the engine hashes rows differently than in run {run}, as it may after an upgrade, so "
+            "undo cannot check that they are unchanged. Undo it with the engine's earlier version, or take the old "
+            "rows from the backup tables that `onerow runs` lists."
         )
     for document in backup["tables"]:
         is_target = document["name"] == target.name.name
@@ -164,8 +168,7 @@ class _Reversal:
         options = self._plan.state.get(SETTINGS)["options"]
         if not options.get("key"):
             return
-        sameness: IdentityOptions = {"key": options["key"], "normalize": options.get("normalize", ())}
-        identity = Identity.of(table_source(self._table), sameness | {"blank_values": options.get("blank_values", ())})
+        identity = recorded_identity(self._table, options)
         versions = self._stored([VALID_FROM] if is_history(self._columns) else [])
         pairs = zip(identity.key_parts("t"), identity.key_parts("b"), strict=True)
         same = all_of([*(self._dialect.joins(*pair, nulls=True) for pair in pairs), self._same(versions)])
@@ -202,11 +205,9 @@ class _Reversal:
         """A row that a run deleted and inserted again under its key was updated, whichever way the engine did it."""
         key = self._plan.state.get(SETTINGS)["options"].get("key")
         if key and counts["removed"] and counts["restored"] and self._table is self._plan.target:
-            rows = {
-                kind: union_all([self._rows(number) for number in self._numbers(kind)]) for kind in ("insert", "delete")
-            }
+            deleted, inserted = (union_all([*map(self._rows, self._numbers(kind))]) for kind in ("delete", "insert"))
             same = self._same(self._stored([*key, VALID_FROM] if is_history(self._columns) else key))
-            both = self._engine.count(semi_join(rows["delete"], rows["insert"], same))
+            both = self._engine.count(semi_join(deleted, inserted, same))
             both = min(both, counts["removed"])
             counts.update(reverted=both, removed=-both, restored=-both)
         return counts
