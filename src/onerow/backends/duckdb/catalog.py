@@ -223,6 +223,10 @@ class DuckDBDatabase(SqlDatabase):
         template = f"SELECT sql FROM duckdb_views() {_OF.replace('table_name', 'view_name')}"
         return next((text or None for (text,) in self.about(view, template)), None)  # a registered frame has none
 
+    def columns_without_default(self, table: exp.Table) -> set[str]:
+        template = f"SELECT column_name FROM duckdb_columns() {_OF} AND column_default IS NULL AND NOT is_generated"
+        return {column_name for (column_name,) in self._about(table, template)}
+
     def generated_columns(self, table: exp.Table) -> set[str]:
         template = f"SELECT column_name FROM duckdb_columns() {_OF} AND is_generated"
         return {column_name for (column_name,) in self.about(table, template)}

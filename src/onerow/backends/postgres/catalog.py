@@ -234,6 +234,11 @@ class PostgresDatabase(SqlDatabase):
     def view_query(self, view: exp.Table) -> str | None:
         return self._names(view, "SELECT pg_get_viewdef(%s::regclass, true)")[0]
 
+    def columns_without_default(self, table: exp.Table) -> set[str]:
+        query = """SELECT attname FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+                   WHERE attrelid = %s::regclass AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL"""
+        return set(self._names(table, query))
+
     def generated_columns(self, table: exp.Table) -> set[str]:
         return set(
             self._names(table, "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attgenerated <> ''")

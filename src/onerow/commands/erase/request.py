@@ -39,7 +39,10 @@ class EraseResult(Result):
         yield f"{self.target}: {action} {counted(self.keys, 'key')} (by {listed(self.key)})."
         places = {"the target": self.rows, **self.copies}
         yield from (f"  {counted(count, 'row')} in {place}" for place, count in places.items() if count)
-        yield from (f"  the whole backup of run {run}, in which the person's rows cannot be told from others" for run in self.purged)
+        yield from (
+            f"  the whole backup of run {run}, in which the person's rows cannot be told from others"
+            for run in self.purged
+        )
         yield "Out of onerow's reach, so clear these yourself:"
         yield from (f"  {place}" for place in self.unreached)
         if self.dry_run:
