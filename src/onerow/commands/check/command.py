@@ -10,7 +10,7 @@ from onerow.core.options import BatchOptions, KeyOptions, Place, SourceOptions, 
 from onerow.core.report_files import report_path
 from onerow.core.results import Group, Result
 from onerow.core.terminal import blank_key_lines, group_lines, percent
-from onerow.io.many.find import ManyOptions, find_tables
+from onerow.io.many.find import ManyOptions, OneOrMany, find_tables
 from onerow.io.sources import Source, open_source
 from onerow.ranking import evidence
 from onerow.ranking.groups import DuplicateGroups
@@ -64,7 +64,7 @@ class CheckResult(Result):
         yield from blank_key_lines(self.blank_keys)
 
 
-def check(source: object, /, **options: Unpack[CheckOptions]) -> CheckResult:
+def check(source: OneOrMany, /, **options: Unpack[CheckOptions]) -> CheckResult:
     """Fail, with counts and sample keys, if any key or row repeats.
 
     Given a database, a pattern or a dbt project, check each table by its declared or remembered key.

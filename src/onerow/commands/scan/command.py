@@ -17,7 +17,7 @@ from onerow.core.locations import secrets_in, table_location
 from onerow.core.options import Names, Place, SourceOptions, validated
 from onerow.core.report_files import report_path
 from onerow.core.results import Result
-from onerow.io.many.find import ManyOptions, find_tables
+from onerow.io.many.find import ManyOptions, OneOrMany, find_tables
 from onerow.io.many.members import Member
 from onerow.io.sources import Source, open_source
 from onerow.profiling.explanation import Explanation, names
@@ -70,7 +70,7 @@ class ScanResult(Result):
         return {(found.relation.lower(), *found.on) for found in self.findings if isinstance(found, JoinFinding)}
 
 
-def scan(source: object, /, **options: Unpack[ScanOptions]) -> ScanResult:
+def scan(source: OneOrMany, /, **options: Unpack[ScanOptions]) -> ScanResult:
     """Explain a table's duplicates: how many, why, what they cost, and the command that fixes them.
 
     Given a database, a pattern or a dbt project, rank its tables, and say where their duplicates enter.

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, TypedDict
+from typing import Annotated, TypeAlias, TypedDict
 
 from onerow.backends.base import Database
 from onerow.backends.registry import open_database
@@ -21,6 +21,10 @@ from onerow.io.tables import require_database
 from onerow.sqlgen.trees import HELPER_PREFIX, table
 
 _SYSTEM_SCHEMAS = ("information_schema", "pg_*")
+
+OneOrMany: TypeAlias = Annotated[
+    object, "a file, a folder or a table; or a whole database, a pattern such as 'prod::sales.*', or a dbt project"
+]
 
 
 class ManyOptions(TypedDict, total=False):
