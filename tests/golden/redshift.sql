@@ -399,6 +399,84 @@ LEFT JOIN (
   FROM "public"."orders"
 ) AS t
   ON b."id" = t."id";
+CREATE TABLE "public"."_onerow_orders__undo_2_1" (
+  "id" BIGINT,
+  "name" VARCHAR(65535),
+  "at" TIMESTAMP,
+  "_onerow_step" BIGINT,
+  "_onerow_hash" BIGINT
+);
+REVOKE ALL ON "public"."_onerow_orders__undo_2_1" FROM PUBLIC;
+INSERT INTO "public"."_onerow_orders__undo_2_1" (
+  "id",
+  "name",
+  "at",
+  "_onerow_step",
+  "_onerow_hash"
+)
+SELECT
+  t."id" AS "id",
+  t."name" AS "name",
+  t."at" AS "at",
+  CAST(0 AS BIGINT) AS "_onerow_step",
+  CAST(FNV_HASH(
+    FNV_HASH(
+      COALESCE(FNV_HASH(CAST(t."id" AS BIGINT), 1), 1),
+      COALESCE(
+        FNV_HASH((
+          COLLATE(CAST(b."name" AS VARCHAR(65535)), 'case_sensitive') || CHR(1)
+        ), 2),
+        2
+      )
+    ),
+    COALESCE(FNV_HASH(CAST(b."at" AS TIMESTAMP), 3), 3)
+  ) % 9223372036854775807 AS BIGINT) AS "_onerow_hash"
+FROM "public"."orders" AS t, (
+  SELECT
+    *
+  FROM "_onerow_classified_x" AS r
+  WHERE
+    "_onerow_outcome" IN (1, 2)
+) AS b
+WHERE
+  b."id" = t."id"
+UNION ALL
+SELECT
+  "id" AS "id",
+  CAST(NULL AS VARCHAR(65535)) AS "name",
+  CAST(NULL AS TIMESTAMP) AS "at",
+  CAST(1 AS BIGINT) AS "_onerow_step",
+  CAST(FNV_HASH(
+    FNV_HASH(
+      COALESCE(FNV_HASH(CAST("id" AS BIGINT), 1), 1),
+      COALESCE(
+        FNV_HASH((
+          COLLATE(CAST("name" AS VARCHAR(65535)), 'case_sensitive') || CHR(1)
+        ), 2),
+        2
+      )
+    ),
+    COALESCE(FNV_HASH(CAST("at" AS TIMESTAMP), 3), 3)
+  ) % 9223372036854775807 AS BIGINT) AS "_onerow_hash"
+FROM (
+  SELECT
+    CAST(b."id" AS BIGINT) AS "id",
+    CAST(b."name" AS VARCHAR(65535)) AS "name",
+    CAST(b."at" AS TIMESTAMP) AS "at"
+  FROM (
+    SELECT
+      "id" AS "id",
+      "name" AS "name",
+      "at" AS "at"
+    FROM (
+      SELECT
+        *
+      FROM "_onerow_classified_x" AS r
+      WHERE
+        "_onerow_outcome" IN (0)
+    ) AS r
+  ) AS b("id", "name", "at")
+) AS r;
 UPDATE "public"."orders" AS t SET "name" = b."name", "at" = b."at"
 FROM (
   SELECT

@@ -322,6 +322,70 @@ LEFT JOIN (
   FROM "DB"."ONEROW_x"."orders"
 ) AS "t"
   ON "b"."id" = "t"."id";
+CREATE TABLE IF NOT EXISTS "DB"."ONEROW_x"."_onerow_orders__undo_2_1" (
+  "id" NUMBER(38,0),
+  "name" VARCHAR,
+  "at" TIMESTAMP_NTZ(9),
+  "_onerow_step" NUMBER(38,0),
+  "_onerow_hash" NUMBER(38,0)
+);
+GRANT OWNERSHIP ON TABLE "DB"."ONEROW_x"."_onerow_orders__undo_2_1" TO ROLE "SYSADMIN" REVOKE CURRENT GRANTS;
+INSERT INTO "DB"."ONEROW_x"."_onerow_orders__undo_2_1" (
+  "id",
+  "name",
+  "at",
+  "_onerow_step",
+  "_onerow_hash"
+)
+SELECT
+  "t"."id" AS "id",
+  "t"."name" AS "name",
+  "t"."at" AS "at",
+  CAST(0 AS NUMBER(38,0)) AS "_onerow_step",
+  CAST(HASH(
+    CAST("t"."id" AS NUMBER(38,0)),
+    COLLATE(CAST("b"."name" AS VARCHAR), ''),
+    CAST("b"."at" AS TIMESTAMP_NTZ(9))
+  ) % 9223372036854775807 AS NUMBER(38,0)) AS "_onerow_hash"
+FROM "DB"."ONEROW_x"."orders" AS "t", (
+  SELECT
+    *
+  FROM "_ONEROW_CLASSIFIED_x" AS "r"
+  WHERE
+    "_onerow_outcome" IN (1, 2)
+) AS "b"
+WHERE
+  "b"."id" = "t"."id"
+UNION ALL
+SELECT
+  "id" AS "id",
+  CAST(NULL AS VARCHAR) AS "name",
+  CAST(NULL AS TIMESTAMP_NTZ(9)) AS "at",
+  CAST(1 AS NUMBER(38,0)) AS "_onerow_step",
+  CAST(HASH(
+    CAST("id" AS NUMBER(38,0)),
+    COLLATE(CAST("name" AS VARCHAR), ''),
+    CAST("at" AS TIMESTAMP_NTZ(9))
+  ) % 9223372036854775807 AS NUMBER(38,0)) AS "_onerow_hash"
+FROM (
+  SELECT
+    CAST("b"."id" AS NUMBER(38,0)) AS "id",
+    CAST("b"."name" AS VARCHAR) AS "name",
+    CAST("b"."at" AS TIMESTAMP_NTZ(9)) AS "at"
+  FROM (
+    SELECT
+      "id" AS "id",
+      "name" AS "name",
+      "at" AS "at"
+    FROM (
+      SELECT
+        *
+      FROM "_ONEROW_CLASSIFIED_x" AS "r"
+      WHERE
+        "_onerow_outcome" IN (0)
+    ) AS "r"
+  ) AS "b"("id", "name", "at")
+) AS "r";
 UPDATE "DB"."ONEROW_x"."orders" AS "t" SET "name" = "b"."name", "at" = "b"."at"
 FROM (
   SELECT
