@@ -225,7 +225,7 @@ class DuckDBDatabase(SqlDatabase):
 
     def columns_without_default(self, table: exp.Table) -> set[str]:
         template = f"SELECT column_name FROM duckdb_columns() {_OF} AND column_default IS NULL AND NOT is_generated"
-        return {column_name for (column_name,) in self._about(table, template)}
+        return {column_name for (column_name,) in self.about(table, template)}
 
     def generated_columns(self, table: exp.Table) -> set[str]:
         template = f"SELECT column_name FROM duckdb_columns() {_OF} AND is_generated"
