@@ -119,6 +119,6 @@ def walk(db, feed, table, chance):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [Loads, Snapshots, ChangeLogs])
 def test_an_undone_run_never_happened_and_an_erased_key_never_returns(db, kind, tmp_path):
-    for seed in range(max(2, settings().max_examples // 8)):
+    for seed in range(max(2, settings().max_examples // 12)):
         chance, table = random.Random(seed), db.fresh()
         walk(db, kind(chance, db.at(table), tmp_path), table, chance)

@@ -1,6 +1,9 @@
 """Undoing loads, snapshots and change logs."""
 
 import json
+import re
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -146,6 +149,61 @@ def test_an_engine_with_another_hash_is_not_taken_for_another_program(duck):
     duck.sql(f"UPDATE _onerow_t__state SET document = {patch} WHERE kind = 'backup'")
     with pytest.raises(InputError, match="hashes rows differently"):
         onerow.undo(duck.at("t"))
+
+
+@pytest.mark.only_on("duckdb", "postgres", "delta", reason="the stand-ins lack some of these types")
+def test_rows_of_every_kind_are_found_again_and_put_back(db):
+    rows = pa.table(
+        {
+            "small": pa.array([1, None], pa.uint8()),
+            "float": [float("nan"), -0.0],
+            "single": pa.array([0.1, None], pa.float32()),
+            "money": pa.array([Decimal("1.50"), None], pa.decimal128(9, 2)),
+            "text": ["é ", ""],
+            "label": pa.array(["a", None]).dictionary_encode(),
+            "bytes": [b"\0", None],
+            "day": [date(2026, 1, 1), None],
+            "second": pa.array([datetime(2026, 1, 1), None], pa.timestamp("s")),
+            "instant": [datetime(2026, 1, 1, tzinfo=UTC), None],
+            "span": [timedelta(hours=25), None],
+            "list": [[1, None], []],
+            "record": [{"a": "x", "b": 1.5}, None],
+        }
+    )
+    target = db.at("t")
+    onerow.load(rows, target, mode="append")
+    before = sorted(map(repr, db.rows("t")))
+    onerow.load(rows, target)
+    onerow.load(rows.slice(1), target, mode="replace")
+    assert [onerow.undo(target, run).removed for run in (3, 2)] == [1, 2]
+    assert sorted(map(repr, db.rows("t"))) == before
+    assert onerow.undo(target, 1).removed == 2
+
+
+@OWN_SQL
+def test_a_new_key_a_stated_range_and_a_truncate_are_undone(db):
+    def everything():
+        names = [name for name in db.tables() if not re.search("__(state|undo)", name)]
+        return {name: bag(db.rows(name)) for name in names}
+
+    def days(*rows):
+        return batch(*((date(2026, 1, day), at) for day, at in rows), names=("day", "at"))
+
+    def log(*rows):
+        return batch(*rows, names=("id", "at", "op"))
+
+    window = {"mode": "replace-window", "window": "day", "order_by": "at", "from_": "2026-01-01", "to": "2026-01-03"}
+    onerow.load(batch((1, 1, "a"), (2, 1, "gone")), db.at("t"), **UPSERT)
+    onerow.load(days((1, 1), (2, 1)), db.at("w"), **window)
+    onerow.cdc(log((1, 1, "I"), (2, 2, "I")), db.at("c"), key="id", format="rows", op_col="op", order_by="at")
+    before = everything()
+    onerow.load(batch((7, 2, "a")), db.at("t"), key="v", rekey=True)
+    onerow.load(days((3, 5)), db.at("w"), **window)
+    assert onerow.cdc(log((None, 5, "T"), (3, 6, "I")), db.at("c")).truncated == 2
+    for table in "twc":
+        onerow.undo(db.at(table))
+    assert everything() == before
+    assert onerow.load(batch((2, 0, "late")), db.at("t")).stale == 1
 
 
 def test_backups_expire_and_runs_are_undone_newest_first(db):

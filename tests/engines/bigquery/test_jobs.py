@@ -53,7 +53,9 @@ def test_a_failed_job_gives_the_way_out_and_leaves_nothing_staged(db, warehouse,
     with pytest.raises(onerow.OnerowError, match=f"{message}.*{way_out}"):
         onerow.load(BATCH, target, mode="append")
     assert (stored(db), warehouse.sessions) == ([], {})
-    assert {*db.tables()} <= {"t", "_onerow_t__state"}
+    assert {*db.tables()} <= {"t", "_onerow_t__state", "_onerow_t__undo_1_1"}
+    onerow.load(BATCH, target, mode="append")  # which takes over the empty backup table
+    assert (onerow.undo(target).removed, stored(db)) == (len(BATCH), [])
 
 
 def test_an_interrupted_run_ends_its_session(db, warehouse, monkeypatch):

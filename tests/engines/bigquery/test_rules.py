@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import sys
 from dataclasses import replace
@@ -248,8 +249,10 @@ def test_the_statements_that_change_a_table(db, warehouse):
     onerow.load(pa.table({"day": [date(2026, 1, 1)], "id": [1], "n": [3]}), target, mode="upsert", **rule)
     changes = [text for text in warehouse.log[2:] if not text.startswith(("SELECT", "CREATE TEMP"))]
     text = "".join(f"{change};\n" for change in changes if "__state`" not in change)
-    golden = Path(__file__).with_name("golden.sql")
-    assert re.sub("_[0-9a-f]{8}(?=`)|[0-9a-f]{32}", "", text) == golden.read_text()
+    golden, text = Path(__file__).with_name("golden.sql"), re.sub("_[0-9a-f]{8}(?=`)|[0-9a-f]{32}", "", text)
+    if os.environ.get("ONEROW_TEST_RECORD"):
+        golden.write_text(text)
+    assert text == golden.read_text()
 
 
 def test_of_two_first_writers_with_one_new_key_the_second_fails(db, monkeypatch):

@@ -87,7 +87,7 @@ def test_a_load_killed_after_its_rows_but_before_its_tombstones_is_finished_by_t
         onerow.load(batch((1, 5, "gone"), (2, 5, "c")), target, **UPSERT)
     assert (stored(db), "_onerow_t__tombstones" in db.tables()) == (AFTER, False)
     assert (onerow.load(batch((1, 3, "late")), target, **UPSERT).stale, stored(db)) == (1, AFTER)
-    assert db.tables() == ["_onerow_t__state", "_onerow_t__tombstones", "t"]
+    assert db.tables() == ["_onerow_t__state", "_onerow_t__tombstones", "_onerow_t__undo_1_2", "t"]
 
 
 @pytest.mark.slow
@@ -138,7 +138,7 @@ def test_of_two_writers_the_one_that_is_overtaken_writes_nothing(db):
         pytest.raises(onerow.EngineError, match="Nothing was written"),
     ):
         onerow.load(batch((1, 2, "second")), target, **UPSERT)
-    assert (stored(db), db.tables()) == ([(1, 1, "first")], ["_onerow_t__state", "t"])
+    assert (stored(db), db.tables()) == ([(1, 1, "first")], ["_onerow_t__state", "_onerow_t__undo_1_1", "t"])
 
 
 @pytest.mark.slow
