@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
+from typing import Any
 
 from onerow.backends.base import Database, Engine
 from onerow.backends.duckdb.client import DuckDBEngine, UnreadableFileError
@@ -32,6 +33,7 @@ class Session:
         self.warnings: list[str] = []
         self.diagnoses: list[Callable[[], object]] = []  # each raises an error that names a file's fault
         self.databases: dict[str, Database] = {}  # by address
+        self.caches: dict[object, Any] = {}  # what a command looks up once for all its tables
         self._hiders: list[Callable[[str], str]] = []
         self.inputs = InputFiles()
         self.cleanup = ExitStack()

@@ -57,9 +57,8 @@ class Examination:
             return []
         if rows(lambda entry: entry.blank) and not blank_rows(best.key).any():
             return sampling.fetch(self.source, case.rule.identity.is_blank(), 100)
-        if rows(lambda entry: entry.follows) and best.is_unique:
-            return conflicts(best, copies=True)
-        if rows(lambda entry: entry.is_copy) and not case.copies.count:
+        lacks_repeats = rows(lambda entry: entry.follows) and best.is_unique
+        if lacks_repeats or (rows(lambda entry: entry.is_copy) and not case.copies.count):
             return conflicts(best, copies=True)
         is_contradicted = rows(lambda entry: entry.follows and entry.together and not entry.same)
         return conflicts(best) if is_contradicted and not best.within else []

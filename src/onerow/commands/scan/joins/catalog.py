@@ -64,14 +64,9 @@ class Catalog:
         return stored
 
 
-_catalogs: dict[Database, Catalog] = {}
-
-
 def catalog_of(database: Database, session: Session) -> Catalog:
-    if database not in _catalogs:
-        _catalogs[database] = Catalog(database)
-        session.cleanup.callback(_catalogs.pop, database)
-    return _catalogs[database]
+    catalog: Catalog = session.caches.setdefault((Catalog, database), Catalog(database))
+    return catalog
 
 
 def relations_read(table: Table, text: str | None = None) -> list[exp.Table]:

@@ -147,10 +147,8 @@ def _below(block: Block, wanted: Wanted) -> Iterator[tuple[Expr, Wanted]]:
 def _subqueries(select: exp.Select) -> Iterator[Expr]:
     """Those in expressions, and LATERAL ones. One that depends on the outer row cannot be measured alone."""
     scope = traverse_scope(select)[-1]
-    for inner in (
-        *scope.subquery_scopes,
-        *(nested for lateral in scope.udtf_scopes for nested in lateral.subquery_scopes),
-    ):
+    lateral = [nested for function in scope.udtf_scopes for nested in function.subquery_scopes]
+    for inner in scope.subquery_scopes + lateral:
         if not any(reference.table for reference in inner.external_columns):
             yield inner.expression
         elif inner.expression.find(exp.Sum) and inner.expression.find(exp.Join):

@@ -127,9 +127,8 @@ class Query:
             label = self._folded(f"onerow_{len(targets)}")
             if not table.alias:
                 table.set("alias", exp.TableAlias(this=name(table.name or label)))
-            target = (
-                stored.table.copy() if stored else exp.Table(**{part: deepcopy(table.args.get(part)) for part in _PATH})
-            )
+            target = exp.Table()
+            _point(target, stored.table if stored else table)
             columns = [col.name for col in self.catalog.columns(target)]
             if stored and self._local:  # an attached file's name in this run may not be the one that users know
                 target.set("catalog", None)

@@ -49,26 +49,6 @@ class Repairs:
         fewer_rows = chain(self._copies(), self._versions()) if may_lose_rows and self.suspect.links else ()
         return next(filter(self._works, chain(self._conditions(), self._overlaps(), fewer_rows)), None)
 
-    def by_aggregating(self) -> Repair | None:
-        """Sum the leaf for each key before the join, if the query needs nothing else of its rows."""
-        block, keys = self.block.copy(), self._keys
-        terms = [m.node for m in measures_of(block, self.wanted) if m.node and tables_in(m.node) == {self.label}]
-        is_plain = self.select is self.block.select and not self.select.args.get("distinct")
-        if not (self.suspect.is_certain and is_plain and terms and all(map(_is_summable, terms))):
-            return None
-        summed = {id(reference) for term in terms for reference in term.find_all(exp.Column)}
-        others = {c for c in block.select.find_all(exp.Column) if c.table == self.label and id(c) not in summed}
-        if not keys or others != {*keys} or not all(m.node and not m.is_key for m in self.measures):
-            return None
-        labels = {key: key.name for key in keys}
-        sums = [sql("sum($term)", term=term) for term in terms]
-        for term, total in zip(terms, sums, strict=True):
-            label = unused(term.name if isinstance(term, exp.Column) else "total", labels.values())
-            term.replace(ref(self.label, labels.setdefault(total, label)))
-        values = [alias(value, label) for value, label in labels.items()]
-        block.wrap(self.leaf, "SELECT $values FROM $rows GROUP BY $keys", values=values, keys=keys)
-        return Repair(block, f"The repair sums its rows for each {listed(key.name for key in keys)} before the join.")
-
     def undecided(self) -> Repair | None:
         """The leaf gives a price or a rate, has several for one fact, and no repair can choose."""
         suspect = self.suspect
@@ -131,7 +111,7 @@ class Repairs:
 
     def _versions(self) -> Iterator[Repair]:
         columns = self._columns[self.label]
-        if not (self.suspect.has_one_row_a_key and self._keys):
+        if not (self.suspect.has_one_row_a_key and self.keys):
             return
         stamps = [col.name for col in columns if col.kind in MOMENTS | NUMBERS and _orders_versions(col.name)]
         distinct = "" if any(col.kind in UNCOMPARABLE for col in columns if col.name in self.used) else "DISTINCT"
@@ -139,7 +119,7 @@ class Repairs:
             block, label = self.block.copy(), unused("recency", self.used)
             newest = [sorted_by(ref(self.label, stamp), descending=True)]
             # RANK, so that a tie between different rows is not settled by chance.
-            rank = sql("rank() OVER (PARTITION BY $keys ORDER BY $newest)", keys=self._keys, newest=newest)
+            rank = sql("rank() OVER (PARTITION BY $keys ORDER BY $newest)", keys=self.keys, newest=newest)
             block.wrap(self.leaf, "SELECT $used, $rank FROM $rows", rank=alias(rank, label))
             block.wrap(self.leaf, f"SELECT {distinct} $used FROM $rows WHERE $rank = 1", rank=ref(self.label, label))
             yield Repair(block, f"Those rows are versions. The repair takes the newest by {stamp}.")
@@ -171,7 +151,7 @@ class Repairs:
         return {table: [Column(label, next(kinds), "") for label in labels] for table, labels in read.items()}
 
     @cached_property
-    def _keys(self) -> list[Expr]:
+    def keys(self) -> list[Expr]:
         """The leaf's side of each equality."""
         pairs = [(test.this, test.expression) for test in self.tests if isinstance(test, exp.EQ | exp.NullSafeEQ)]
         sides = [side for pair in pairs for side in (pair, pair[::-1])]
@@ -180,12 +160,6 @@ class Repairs:
 
     def _text(self, condition: Expr) -> str:
         return self.prober.engine.dialect.render(self.block.query.statement(condition))
-
-
-def _is_summable(term: Expr) -> bool:
-    """Whether it is NULL for a fact that an outer join matches with nothing, and no FILTER picks among its rows."""
-    fills_nulls = term.find(exp.Coalesce, exp.Case, exp.If, exp.Greatest, exp.Least, exp.Anonymous, exp.Window)
-    return not fills_nulls and not term.find_ancestor(exp.Filter, exp.Window)
 
 
 def _orders_versions(label: str) -> bool:

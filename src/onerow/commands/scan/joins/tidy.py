@@ -8,7 +8,7 @@ from onerow.commands.scan.joins.catalog import NotFollowedError
 from onerow.commands.scan.joins.selects import arms
 from onerow.sqlgen.trees import Expr, alias
 
-_NEED_NO_BRACKETS = (exp.Paren, exp.Where, exp.Having, exp.Join, exp.Alias, exp.Sum)
+_NEED_NO_BRACKETS = (exp.Paren, exp.Where, exp.Having, exp.Join, exp.Alias, exp.Sum, exp.Ordered)
 
 
 def before_qualifying(tree: Expr) -> None:

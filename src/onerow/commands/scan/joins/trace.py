@@ -9,9 +9,9 @@ from math import isclose
 from sqlglot import exp
 
 from onerow.commands.scan.case import Inflation, JoinFinding
+from onerow.commands.scan.joins.aggregation import counted_once, summed_first
 from onerow.commands.scan.joins.block import Block, Path, ref
 from onerow.commands.scan.joins.catalog import NotFollowedError
-from onerow.commands.scan.joins.count_once import counted_once
 from onerow.commands.scan.joins.culprits import Suspect, relation_name, suspects
 from onerow.commands.scan.joins.measures import Wanted, is_total, places
 from onerow.commands.scan.joins.probes import Prober
@@ -102,11 +102,11 @@ class Trace:
         settled = block.select.meta.get(SETTLED, ())
         found = [suspect for suspect in suspects(self._prober, block, wanted) if suspect.leaf not in settled]
         repairers = [Repairs(self._prober, suspect, wanted) for suspect in found]
-        for attempt, repairs in product((Repairs.of_a_flaw, Repairs.by_aggregating, Repairs.undecided), repairers):
+        for attempt, repairs in product((Repairs.of_a_flaw, summed_first, Repairs.undecided), repairers):
             if repair := attempt(repairs):
                 yield _step([repairs.suspect], repair)
         if certain := [suspect for suspect in found if suspect.is_certain]:
-            yield _step(certain, counted_once(certain, wanted))
+            yield _step(certain, counted_once(self._prober, certain, wanted))
 
     def _sums(self, query: Query) -> dict[str, float]:
         """The total of each numeric column of the result, and under '' its rows."""
