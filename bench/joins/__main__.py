@@ -15,7 +15,7 @@ from bench.joins.score import marks
 def main() -> None:
     parser = argparse.ArgumentParser(description="Score scan's join findings on generated queries.")
     parser.add_argument("--seeds", type=int, default=20, help="cases of each kind")
-    parser.add_argument("--first", type=int, default=1000, help="the first seed")
+    parser.add_argument("--first", type=int, default=2000, help="the first seed")
     arguments = parser.parse_args()
     for title, kinds in (("With a fault", FAULTS), ("Sound", SOUND)):
         passed: Counter[str] = Counter()

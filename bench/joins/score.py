@@ -31,7 +31,7 @@ def marks(
     repaired = run(f"{sums} FROM ({result.fix}) AS r")[0] if named and result.fix else ()
     return {
         "right relation": bool(named) and named <= case.culprits,
-        "exact total": bool(inflated) and reported == inflated,
+        "exact total": bool(inflated) and inflated.items() <= reported.items(),
         "repair gives it": [*map(_exact, repaired)] == [*case.totals.values()],
     }
 

@@ -15,7 +15,16 @@ PAGES = sorted((ROOT / "docs").rglob("*.md"))
 @pytest.mark.slow
 @needs_bash
 @pytest.mark.parametrize(
-    "page", ["guides/inflated-ads.md", "guides/excel-export.md", "guides/revenue-too-high.md", "jobs.md"]
+    "page",
+    [
+        "guides/inflated-ads.md",
+        "guides/excel-export.md",
+        "guides/revenue-too-high.md",
+        "jobs.md",
+        "joins.md",
+        "undo.md",
+        "erase.md",
+    ],
 )
 def test_a_page_can_be_followed(page, tmp_path):
     follow(page, tmp_path)

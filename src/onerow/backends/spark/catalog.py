@@ -168,6 +168,8 @@ class SparkDatabase(Database):
         self.engine.run("DROP TABLE IF EXISTS {} PURGE" if keeps_files else "DROP TABLE IF EXISTS {}", table)
 
     def view_query(self, view: exp.Table) -> str | None:
+        if view.db:  # Iceberg's description of a view leaves its text out
+            return str(self.engine.run("SHOW CREATE TABLE {}", view)[0][0])
         texts = [row[1] for row in self.engine.run("DESCRIBE TABLE EXTENDED {}", view) if row[0] == "View Text"]
         return texts[-1] if texts else None  # a frame's temporary view has none
 

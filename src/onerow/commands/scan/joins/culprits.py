@@ -135,7 +135,7 @@ def _blamed(like: Suspect, repeated: dict[int, Measure], counts: Counts) -> Iter
     """A suspect for each leaf that multiplies the facts, unless it is meant to."""
     leaves, facts = _multipliers(like.block, like.facts, like.spread), max(counts.distinct[leaf] for leaf in like.facts)
     is_lookup = any(counts.distinct.get(leaf, 0) > facts for leaf in leaves)
-    meant = [at for at in repeated if is_lookup and _may_be_looked_up(repeated[at], like.block, like.spread)]
+    meant = [at for at in repeated if is_lookup and _may_be_looked_up(repeated[at], like, leaves, counts)]
     for leaf in leaves:
         suspect = replace(like, leaf=leaf, measures=[at for at in repeated if at not in meant])
         allocates = any(has_word(label, SHARES) for m in repeated.values() for label in m.columns.get(leaf, ()))
@@ -162,11 +162,12 @@ def _readings(measure: Measure, counts: Counts) -> Iterator[tuple[tuple[Path, ..
         yield (max(amounts or measure.columns or counts.distinct, key=counts.distinct.__getitem__),), False
 
 
-def _may_be_looked_up(measure: Measure, block: Block, spread: Spread) -> bool:
+def _may_be_looked_up(measure: Measure, like: Suspect, leaves: list[Path], counts: Counts) -> bool:
     """A price is meant for each row that refers to it. So is an order's total shown beside its lines, if not summed."""
     labels = [label for labels in measure.columns.values() for label in labels]
-    first = block.leaves[0]
-    if not measure.is_summed and spread.extra.get(first):
+    first, spread = like.block.leaves[0], like.spread
+    has_one_each = spread.matched.get(first, 0) + spread.extra.get(first, 0) <= counts.distinct.get(first, 0)
+    if not measure.is_summed and spread.extra.get(first) and (has_one_each or first not in leaves):
         return True
     is_header = first in measure.columns and not any(has_word(label, "price|unit|rate") for label in labels)
     return bool(labels) and all(map(is_per_unit, labels)) and not is_header
