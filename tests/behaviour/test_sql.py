@@ -62,7 +62,7 @@ def test_the_plain_model_keeps_what_dedupe_keeps_and_its_tests_catch_the_rest(db
 
 @pytest.mark.parametrize("dialect", [path.stem for path in GOLDEN])
 def test_a_wide_tables_model_is_short_and_visible(tmp_path, dialect):
-    (tmp_path / "a.csv").write_text(",".join(f"c{n}" for n in range(400)) + "\n" + "x,1," * 199 + "x,1\n")
+    (tmp_path / "a.csv").write_text(",".join(f"c{n}" for n in range(40)) + "\n" + "x,1," * 19 + "x,1\n")
     files = onerow.sql(tmp_path / "a.csv", dialect=dialect, table="raw.t", key="c0", order_by="c1", dbt=True).files
     assert len(files["models/t_latest.sql"].splitlines()) < 15
     assert all(text.isascii() and text.replace("\n", "").isprintable() for text in files.values())

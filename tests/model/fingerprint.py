@@ -103,7 +103,7 @@ def fingerprints(rows, *, style="hex", occurrence=False, batch_col=None, **samen
         seen[group] += 1
         number = seen[group] if occurrence else 1
         contents = {name: value for name, value in row.items() if name not in ignore}
-        fields = {name: normalized(row[name], normalize) for name in key or contents}
+        fields = {name: normalized(row[name], normalize, name) for name in key or contents}
         blank = is_blank(row, key, normalize, sameness.get("blank_values", ()))
         if blank:
             fields = {} if sameness.get("blank_keys") == "merge" else contents | fields
