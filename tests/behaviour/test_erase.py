@@ -136,13 +136,41 @@ def test_the_backups_of_a_merge_lose_the_person_too(db):
     assert (stored(db), stored(db, "orders")) == ([("bob1", "bob@", 1), ("bob2", "bob@", 2)], [("o2", "bob1")])
 
 
-def test_a_backup_of_rows_merged_by_several_keys_goes_whole(duck):
-    duck.sql("""CREATE TABLE t (id int PRIMARY KEY, email text, phone text);
+def test_a_backup_of_rows_merged_by_several_keys_with_no_id_goes_whole(duck):
+    duck.sql("""CREATE TABLE t (n int, email text, phone text);
                 INSERT INTO t VALUES (1, 'ann@old', '555'), (2, 'ann@new', '555'), (3, 'bob@', '777')""")
-    onerow.dedupe(duck.at("t"), key="email", or_key="phone", order_by="id", in_place=True)
-    assert onerow.erase(duck.at("t"), where="id = 99", yes=True).purged == []
-    assert onerow.erase(duck.at("t"), where="id = 2", yes=True).purged == [1]
+    onerow.dedupe(duck.at("t"), key="email", or_key="phone", order_by="n", in_place=True)
+    assert onerow.erase(duck.at("t"), where="n = 99", yes=True).purged == []
+    assert onerow.erase(duck.at("t"), where="n = 2", yes=True).purged == [1]
     assert holding(duck, "ann") == []
+
+
+@pytest.mark.parametrize("where", ["email = 'ann@old'", "id = 2", "id = 3"])
+def test_any_row_of_a_merged_person_finds_the_others(db, where):
+    rows = [(1, 1, "ann@old"), (2, 1, "ann@new"), (3, 2, "ann@new"), (4, 3, "bob@old"), (5, 3, "bob@new")]
+    onerow.load(batch(*rows), db.at("t"), mode="upsert", key="id")
+    onerow.dedupe(db.at("t"), key="email", or_key="at", order_by="id", in_place=True)
+    result = onerow.erase(db.at("t"), where=where, yes=True)
+    assert (result.keys, result.rows, result.purged, holding(db, "ann")) == (3, 1, [], [])
+    assert onerow.undo(db.at("t")).restored == 1
+    assert onerow.load(batch(*rows), db.at("t")).suppressed == 3
+    assert stored(db) == rows[3:]
+
+
+def test_rows_of_one_key_that_were_not_merged_stay(duck):
+    rows = [(1, "2026-01-01 09:00:00", "a"), (2, "2026-01-01 09:00:03", "a"), (3, "2026-02-01 09:00:00", "a")]
+    onerow.load(batch(*rows), duck.at("t"), mode="append")
+    onerow.dedupe(duck.at("t"), key="email", order_by="at", within="5s", in_place=True)
+    assert onerow.erase(duck.at("t"), where="id = 3", yes=True).keys == 1
+    onerow.undo(duck.at("t"))
+    assert stored(duck) == rows[:2]
+
+
+def test_an_erasure_that_finds_no_one_says_so(duck):
+    onerow.load(batch((1, 1, "ann@")), duck.at("t"), mode="append")
+    assert "Nothing matches" in onerow.erase(duck.at("t"), where="email = 'ANN@'", yes=True).warnings[0]
+    with pytest.raises(InputError, match="no column 'mail' for --keys"):
+        onerow.erase(duck.at("t"), keys=pa.table({"mail": ["ann@"]}))
 
 
 def test_files_and_their_backups(tmp_path):

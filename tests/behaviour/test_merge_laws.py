@@ -214,3 +214,9 @@ def test_refusals(duck, options, message):
     source = duck.create("t", columns, [(1, "a", "1", 30_000, "x"), (2, "a", "2", 30_000, "y")])
     with pytest.raises(onerow.InputError, match=message):
         onerow.dedupe(source, **BY_CONTACT | options)
+
+
+def test_a_tenant_alone_links_no_customers():
+    rows = pa.table({"tenant": ["a"] * 3, "email": [None, None, "x@y"], "phone": ["1", "2", "2"]})
+    result = onerow.dedupe(rows, key="tenant,email", or_key="tenant,phone")
+    assert result.data["phone"].to_pylist() == ["1", "2"]

@@ -67,7 +67,7 @@ def identity(row, key=(), ignore=(), normalize=(), blank_keys="keep", blank_valu
 
 def entities(rows, or_key, **sameness):
     """Each row's identity, where rows that share any key take that of the first among them."""
-    links = [{}, *({"key": names.split(","), "parts": any} for names in or_key)]
+    links = [{"parts": any}, *({"key": names.split(","), "parts": any} for names in or_key)]
     values = [
         {
             (number, value)

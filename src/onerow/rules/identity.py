@@ -51,8 +51,8 @@ class Identity:
         return cls(source.dialect, key, compared, normalize, options.get("blank_keys", "keep"), blanks)
 
     def with_or_keys(self, or_keys: list[tuple[Column, ...]]) -> "Identity":
-        """Two people with one surname and no postcode are not one person, so an --or-key needs every part."""
-        links = (self, *(replace(self, key=key, needs_every_part=True) for key in or_keys))
+        """Two people with one surname and no postcode are not one person, so each key needs every part."""
+        links = tuple(replace(self, key=key, needs_every_part=True) for key in (self.key, *or_keys))
         return replace(self, key=tuple(dict.fromkeys(part for link in links for part in link.key)), links=links)
 
     @property

@@ -35,11 +35,11 @@ def asked_for(plan: Plan, options: EraseOptions, copies: Sequence[Copy]) -> tupl
     target, listed = table_source(plan.target), list[Expr]()
     if "where" in options:
         wanted = condition(target, options["where"], "--where")
-        identity = _identity(plan, options, [col.name for col in columns_in(wanted)])
+        identity = _identity(plan, options, [col.name for col in columns_in(wanted)], "--where")
         matches = [_meeting(wanted, copy) for copy in copies]
     else:
         source = open_source(options["keys"], target.session)
-        match_by = identity = _identity(plan, options, source.schema.names)
+        match_by = identity = _identity(plan, options, source.schema.names, "--keys")
         if set(columns := target.schema.pick(options.get("key"), "--key")) not in (set(), set(identity.key)):
             match_by = Identity(target.dialect, columns, ())
         values = where(_in_target_types(plan, source, match_by.key), negated(match_by.is_blank()))
@@ -49,12 +49,13 @@ def asked_for(plan: Plan, options: EraseOptions, copies: Sequence[Copy]) -> tupl
     return identity, distinct_keys(plan, identity, rows, *listed), where(rows, identity.is_blank())
 
 
-def _identity(plan: Plan, options: EraseOptions, mentioned: list[str]) -> Identity:
+def _identity(plan: Plan, options: EraseOptions, mentioned: list[str], option: str) -> Identity:
     """The remembered key, or else --key, the primary key, or the columns that the request mentions."""
     target, remembered = plan.target, plan.state.get(SETTINGS).get("options", {})
     if remembered.get("key"):
         return recorded_identity(target, remembered)
-    if key := options.get("key") or target.database.primary_key(target.name) or mentioned:
+    key = options.get("key") or target.database.primary_key(target.name)
+    if key := key or [col.name for col in target.schema.pick(mentioned, option)]:
         return recorded_identity(target, {"key": key})
     raise InputError(f"{target.label}: it has no key, and --where names no column. Give --key.")
 

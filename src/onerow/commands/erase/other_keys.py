@@ -11,25 +11,51 @@ from onerow.io.tables import table_source
 from onerow.ranking.evidence import sample_keys
 from onerow.rules.identity import Identity
 from onerow.rules.relations import anti_join, first_of, negated, over, select, semi_join, where, with_columns
+from onerow.rules.survivorship import new_name
 from onerow.rules.timeline import ARRIVAL, DELETE, OPERATION, POSITION_PREFIX, PUT
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, any_of, cast, column, sorted_by, sql, union_all
 
 
 def with_duplicates(plan: Plan, identity: Identity, keys: Expr, copies: Sequence[Copy]) -> Expr:
-    """With the keys of the rows that an in-place run dropped as duplicates of theirs."""
+    """With the keys of the rows that in-place runs merged with theirs."""
+    merges = _merges(identity, copies)
+    keys = _with_merged(plan, identity, keys, [*merges.values()]) if merges else keys
     versions = union_all([copy.aligned(copy.table.name, copy.is_whole) for copy in copies if not copy.step])
     kept, dropped = semi_join(versions, keys, same_key(identity)), list[Expr]()
-    for copy in reversed([copy for copy in copies if copy.run and _has_rule(copy)]):
+    for copy in reversed([copy for copy in copies if copy.run and copy.run["run"] not in merges and _has_rule(copy)]):
         rule = recorded_identity(plan.target, copy.step)
         survivors = where(union_all([kept, *dropped]), negated(rule.is_blank()))
         dropped.append(semi_join(copy.aligned(copy.table.name), survivors, same_key(rule)))
     return distinct_keys(plan, identity, keys, *dropped) if dropped else keys
 
 
-def may_hide_duplicates(plan: Plan, identity: Identity, copy: Copy) -> bool:
-    """Whether a run dropped rows under keys of their own, and by no single key, as --or-key does."""
-    if copy.step.get("step") != "delete" or _has_rule(copy):
+def _merges(identity: Identity, copies: Sequence[Copy]) -> dict[int, Copy]:
+    """By run, the records of which of these keys was merged into which."""
+    names = [part.name for part in identity.key]
+    records = [copy for copy in copies if copy.run and copy.step.get("step") == "merge"]
+    return {copy.run["run"]: copy for copy in records if copy.step["changed"] == names}
+
+
+def _with_merged(plan: Plan, identity: Identity, keys: Expr, merges: Sequence[Copy]) -> Expr:
+    """Both ways, since a kept row takes over its duplicates' values and children."""
+    same, ways = same_key(identity), list[Expr]()
+    news = {part.name: cast(column(new_name(index)), part.native) for index, part in enumerate(identity.key)}
+    for copy in merges:
+        olds = {name: copy.value(name) for name in news}
+        for start, end in ((olds, news), (news, olds)):
+            ends = {new_name(index): value for index, value in enumerate(end.values())}
+            ways.append(select(start | ends, copy.table.name))
+    while plan.engine.count(linked := anti_join(select(news, semi_join(union_all(ways), keys, same)), keys, same)):
+        before, keys = keys, distinct_keys(plan, identity, keys, linked)
+        if plan.engine.count(keys) == plan.engine.count(before):  # only blank keys were left
+            break
+    return keys
+
+
+def may_hide_duplicates(plan: Plan, identity: Identity, copy: Copy, copies: Sequence[Copy]) -> bool:
+    """Whether a run dropped rows under keys of their own, by no single key, and with no record of the kept ones."""
+    if copy.step.get("step") != "delete" or _has_rule(copy) or copy.run["run"] in _merges(identity, copies):
         return False
     return plan.engine.count(anti_join(copy.aligned(copy.table.name), plan.target.name, same_key(identity))) > 0
 

@@ -39,6 +39,8 @@ def erase_table(plan: Plan, options: EraseOptions, *, write: bool) -> EraseResul
         ErasedKeys(plan).add(identity, keys)
     if search.has_blanks:
         target.session.warn("Some matching rows have a blank key, so they are not suppressed if they come again.")
+    elif not key_count:
+        target.session.warn("Nothing matches, so no one is erased. Text is compared exactly: check case and spaces.")
     _correct_records(plan, hits, own)
     for run in purged.values():
         close(plan, run, "purged")
@@ -90,7 +92,7 @@ def _runs_to_purge(plan: Plan, identity: Identity, copies: Sequence[Copy]) -> di
         if copy.is_child:
             return bool(copy.references)
         if copy.saved or copy.step.get("step") == "delete":
-            return copy.has(identity.key) and not may_hide_duplicates(plan, identity, copy)
+            return copy.has(identity.key) and not may_hide_duplicates(plan, identity, copy, copies)
         return True
 
     return {copy.run["run"]: copy.run for copy in copies if copy.run and not is_searchable(copy)}

@@ -30,6 +30,8 @@ class UndoResult(Result):
         changes = [f"{counted(count, 'row')} {what}" for what, count in rows.items() if count]
         action = "would undo" if self.dry_run else "undid"
         nothing = "its index dropped" if self.command in ("dedupe", "enforce") else "it had changed no row"
+        if self.suppressed:
+            nothing = "no row changed"
         yield f"{self.target}: {action} run {self.run} ({self.command}): {', '.join(changes) or nothing}."
         if self.suppressed:
             yield f"Left out {counted(self.suppressed, 'row')} of erased keys."

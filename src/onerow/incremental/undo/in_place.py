@@ -28,6 +28,7 @@ def reverse_in_place(plan: Plan, run: Document) -> Counter[str]:
     for step in reversed(run["steps"]):
         if step["step"] == "index":
             plan.changes.before.append(DropIndex(plan.target.name, step["name"]))
+        if step["step"] in ("index", "merge"):
             continue
         table = table_beside(plan.target, step["table"]) if "table" in step else plan.target
         saved = backup_table(plan, run["run"], step.get("aside"), table)

@@ -10,11 +10,11 @@ from onerow.backends.table import Table
 from onerow.incremental.undo.runs import RESTORABLE
 from onerow.rules.edits import Editor
 from onerow.rules.identity import Identity
-from onerow.rules.relations import select
+from onerow.rules.relations import all_equal, select
 from onerow.rules.survivorship import new_name
 from onerow.sqlgen.changes import Insert
 from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import Expr, column
+from onerow.sqlgen.trees import Expr, call, column, sql
 
 
 def editor_of(table: Table) -> Editor:
@@ -69,6 +69,21 @@ class UndoLog:
         }
         self._save(step, rows, count, natives | {new_name(index): col.native for index, col in enumerate(changed)})
         self.plan.changes.rows.append(editor.update(rows, count, changed))
+
+    def note_merges(self, moves: Expr, key: Sequence[Column]) -> None:
+        """Save which key each dropped row's key was merged into, from `successions`, so that `erase` finds both."""
+        if not self._backup:
+            return
+        olds = {col.name: column(f"old_{index}") for index, col in enumerate(key)}
+        news = {new_name(index): column(f"new_{index}") for index in range(len(key))}
+        values = olds | news
+        stays = all_equal(zip(olds.values(), news.values(), strict=True))
+        pairs = self.plan.materialize(select(values, moves, sql("$stays IS NOT TRUE", stays=stays)), "merges")
+        counts = [sql("count(*)"), *(call("count", column(name)) for name in values)]
+        count, *known = self.plan.engine.one(select(counts, pairs))
+        if 0 < count == min(known):  # a NULL key cannot be followed
+            natives = dict(zip(values, [col.native for col in key] * 2, strict=True))
+            self._save({"step": "merge", "changed": [*olds]}, pairs, count, natives)
 
     def note_index(self, name: str) -> None:
         self._steps.append({"step": "index", "name": name})

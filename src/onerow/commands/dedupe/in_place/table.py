@@ -23,9 +23,10 @@ from onerow.ranking.groups import Materialize
 from onerow.ranking.result import Ranking
 from onerow.ranking.strategy import by_candidates
 from onerow.rules.identity import Identity
-from onerow.rules.survivorship import Merge, is_list, new_name
+from onerow.rules.survivorship import Merge, is_list, new_name, successions
 from onerow.rules.timeline import is_history
 from onerow.sqlgen.changes import Delete
+from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import any_of, column, sql
 
 _MOST_ROUNDS = 20  # of repointing, which in a table that refers to itself can make new duplicates
@@ -114,6 +115,8 @@ class _InPlaceRun:
         if result.removed:
             identity = None if ranking.rule.window or ranking.rule.identity.links else ranking.rule.identity
             undo_log.back_up(ranking.dropped.relation, result.removed, identity)
+            if key := self._merged_key(ranking, plan.state):
+                undo_log.note_merges(successions(ranking.candidates, ranking.rule, key, blanks=ranking.blanks), key)
             editor = editor_of(plan.target)
             if is_dropped := ranking.is_dropped(editor.row_id("t")):
                 plan.changes.rows.append(Delete(plan.target.name, is_dropped, expected=result.removed))
@@ -125,6 +128,15 @@ class _InPlaceRun:
             undo_log.edit(plan.target, survivors.rows, survivors.count, survivors.columns)
             undo_log.counts["filled"] += result.filled
         self._outputs.write_dropped(ranking, result)
+
+    def _merged_key(self, ranking: Ranking, state: State) -> tuple[Column, ...]:
+        """The table's own key, by which `erase` will go, if duplicates can differ in it."""
+        table, rule = self._table, ranking.rule
+        if rule.batches:
+            return ()
+        names = state.get(SETTINGS).get("options", {}).get("key") or table.database.primary_key(table.name)
+        key = tuple(filter(None, map(table.schema.get, names or [self._options.get("id", "id")])))
+        return key if rule.identity.links or not {*key} <= {*rule.identity.columns} else ()
 
     def _record(self, undo_log: UndoLog, result: DedupeResult, *, finished: bool) -> None:
         run = undo_log.record("dedupe", finished=finished)
