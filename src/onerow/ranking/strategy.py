@@ -36,7 +36,7 @@ def _by_window(source: Source, options: RuleOptions) -> Ranking:
     """One SQL window over all the rows of a file or a frame."""
     source.materialize()
     rule = _rule(source, options)
-    _linked(source, rule, source.rows())
+    linked(source, rule, source.rows())
     source.session.step("Ranking rows")
     length = source.engine.count(source.every_row(numbered=False))
     blanks = count_blank_keys(source, rule.identity) > 0
@@ -108,7 +108,7 @@ def by_candidates(
 
     rule, schema = _rule(source, options), source.schema
     source.session.progress.step("Finding duplicates")
-    groups = DuplicateGroups(source, rule, _linked(source, rule, rows), materialize, marks)
+    groups = DuplicateGroups(source, rule, linked(source, rule, rows), materialize, marks)
     dropped = with_outcome(groups.ranked, [*schema.refs, *marks], kept=False)
     return Ranking(
         rule,
@@ -124,7 +124,7 @@ def _rule(source: Source, options: RuleOptions) -> Rule:
     return Rule.of(source, options, options.get("window"))
 
 
-def _linked(source: Source, rule: Rule, rows: Expr) -> Expr:
+def linked(source: Source, rule: Rule, rows: Expr) -> Expr:
     """With --or-key, the rule needs each row's entity, so from here on the source's rows carry it."""
     if rule.identity.links:
         from onerow.ranking.links import with_entities

@@ -71,6 +71,13 @@ def children_of(
                 f"({listed(col.name for col in columns)}) would refer to a removed row. "
                 "Add --repoint to move them to the survivor."
             )
+        if child.is_same(parent) and not parent.engine.dialect.transactional_ddl:
+            raise InputError(
+                f"{parent.label}: it refers to itself, and this engine cannot repoint and then clean one table in one "
+                "transaction. Write a copy with -o and --map."
+            )
+        if not options.get("no_backup"):
+            parent.database.require_private_copies(child.name)
         _require_movable(referring)
         children = Children(own_keys, referring)
         if not child.is_same(parent):
@@ -136,8 +143,11 @@ def _require_movable(referring: Edited) -> None:
     )
     if table.engine.fetch(any_row(referring.rows, emptied)):
         raise InputError(f"{table.label}: a survivor has NULL in the column that {name} refers to. Fill it in.")
-    if not (editor_of(table).row_id() or table.database.primary_key(table.name)):
-        raise InputError(f"{table.label}: undo could not tell its rows apart. Give {name} a primary key.")
+    if not (editor_of(table).row_id() or table.database.primary_key(table.name)) and referring.has_lookalikes():
+        raise InputError(
+            f"{table.label}: some of its rows would be equal in every column, so undo could not tell them apart. "
+            f"Remove its duplicates first, or give {name} a column with a different value in each row."
+        )
 
 
 def _require_unambiguous(parent: Table, child: Table, key: ForeignKey, ranking: Ranking) -> None:

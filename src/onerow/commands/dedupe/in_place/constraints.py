@@ -44,6 +44,15 @@ class Edited:
         ranked = select({NUMBER: column(NUMBER), "place": place}, rows, any_of(map(_covers, self._unique_keys)))
         return select([column(NUMBER)], ranked, sql("place > 1"))
 
+    def has_lookalikes(self) -> bool:
+        """Whether one of the rows would come to equal another row of the table."""
+        editor = editor_of(self.table)
+        rows = union_all([self._after(column(NUMBER)), with_columns(self._others(self.rows), {NUMBER: 0})])
+        values = [editor.dialect.comparable(col.ref, col) for col in editor.settable]
+        counted = select({NUMBER: column(NUMBER), "equals": over("count(*)", values)}, rows)
+        query = any_row(counted, sql("$number > 0 AND $equals > 1", number=column(NUMBER), equals=column("equals")))
+        return bool(self.table.engine.fetch(query))
+
     def require_valid(self, cause: str, *, deleted: Expr | None = None) -> None:
         """`deleted` are marked rows that will be gone by then."""
         table, engine = self.table, self.table.engine

@@ -21,10 +21,10 @@ def references_to(parent: Table, options: DedupeOptions) -> list[ForeignKey]:
 
 def _parsed(parent: Table, word: str, id_column: str | None) -> ForeignKey:
     """`word` is [SCHEMA.]TABLE.COL[=REFERRED]."""
-    if not parent.database.capabilities.unique_indexes:
+    if not parent.database.capabilities.multi_table_transactions:
         raise InputError(
-            f"{parent.label}: --references works on DuckDB and PostgreSQL. Here, write the new ids with --map, and "
-            "update the other tables from that."
+            f"{parent.label}: --references needs a transaction over several tables, which this engine lacks. Write the "
+            "new ids with --map, and update the other tables from that."
         )
     place, _, named = word.partition("=")
     *path, name = place.split(".")

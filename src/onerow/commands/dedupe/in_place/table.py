@@ -95,7 +95,8 @@ class _InPlaceRun:
             child_tables = self._children(ranking, plan.materialize)
             for children in child_tables:
                 children.write(undo_log)
-            if child_tables and self._write:
+            # Where DDL commits, so does each round. There the children's changes go with the deletion, in one.
+            if child_tables and self._write and plan.engine.dialect.transactional_ddl:
                 self._record(undo_log, result, finished=False)
                 return None
             if any(children.moved.table.is_same(self._table) for children in child_tables):
