@@ -23,6 +23,8 @@ CREATE TABLE rates AS SELECT DISTINCT order_date AS day, 'EUR' AS currency, 2 AS
 CREATE TABLE archive AS SELECT * EXCLUDE (tags), DATE '2026-02-01' AS updated_at FROM orders WHERE order_id < 25;
 CREATE TABLE live AS SELECT * REPLACE (amount + 1 AS amount, DATE '2026-03-01' AS updated_at) FROM archive
     WHERE order_id >= 20;
+CREATE TABLE kurse AS SELECT DISTINCT order_date AS tag, 2 AS faktor FROM orders UNION SELECT DATE '2026-01-01', 3;
+CREATE TABLE taxes AS SELECT customer_id, unnest([0.1, 0.2]) AS tax_rate FROM customers;
 CREATE VIEW stg_addresses AS SELECT customer_id AS cid, city FROM addresses;
 """
 FANNED = "FROM orders o JOIN addresses a USING (customer_id)"
@@ -105,6 +107,10 @@ def test_a_fault_is_repaired(shop, query, relations, total):
         "SELECT customer_id, count(*), avg(amount) FROM customers LEFT JOIN orders USING (customer_id) GROUP BY 1",
         "SELECT i.*, amount, price FROM items i JOIN orders USING (order_id) JOIN products USING (product_id)",
         "SELECT tag, sum(amount) FROM orders, unnest(tags) AS t(tag) GROUP BY 1",
+        "SELECT a.order_id, sum(b.amount) FROM orders a "
+        "JOIN orders b ON a.customer_id = b.customer_id AND b.order_date <= a.order_date GROUP BY 1",
+        "SELECT sum(amount * tax_rate) FROM orders JOIN taxes USING (customer_id)",
+        "SELECT rate, sum(amount * rate) FROM orders, (VALUES (0.9), (1.1)) AS scenarios(rate) GROUP BY 1",
         "SELECT sum(amount) FROM orders SEMI JOIN addresses USING (customer_id)",
         "SELECT sum(amount) FROM range(5) AS r(n) JOIN main.orders ON main.orders.order_id = n",
         "SELECT sum(amount), max(n) FROM orders o, LATERAL (SELECT count(*) n FROM items WHERE order_id = o.order_id)",
@@ -126,6 +132,8 @@ def test_a_sound_query_is_clean(shop, query):
             "SELECT sum(qty * price) FROM items JOIN (FROM products UNION SELECT 1, 9) AS product USING (product_id)",
             "differ in price",
         ),
+        ("SELECT sum(amount * faktor) FROM orders JOIN kurse ON tag = order_date", "differ in faktor"),
+        ("SELECT order_id, amount * faktor AS total FROM orders JOIN kurse ON tag = order_date", "differ in faktor"),
         ("SELECT sum(amount * rate) FROM orders JOIN rates ON currency = 'EUR'", "5 rows would"),
         (f"SELECT sum(amount) FROM (SELECT order_id, amount, city, count(*) {FANNED} GROUP BY ALL)", "Reduce it"),
     ],
@@ -140,6 +148,60 @@ def test_a_repair_keeps_rows_that_differ(shop):
     query = f"SELECT order_id, city, amount {FANNED}"
     repaired = shop.sql(scan(shop, query).fix).fetchall()
     assert sorted(row[:2] for row in repaired) == sorted(row[:2] for row in shop.sql(query).fetchall())
+
+
+@pytest.mark.parametrize("joined", ["dim_customer", "addresses"])
+def test_distinct_does_not_undo_what_a_window_has_summed(shop, joined):
+    query = "SELECT DISTINCT customer_id, sum(amount) OVER (PARTITION BY customer_id) AS total FROM orders"
+    result = scan(shop, f"{query} JOIN {joined} USING (customer_id)")
+    assert sorted(shop.sql(result.fix).fetchall()) == sorted(shop.sql(query).fetchall())
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "address_id > 9 AS is_deleted",
+        "(address_id > 9)::INT AS deleted",
+        "if(address_id > 9, now(), NULL) AS deleted_at",
+    ],
+)
+def test_deleted_rows_are_left_out_of_a_join(shop, flag):
+    query = "SELECT city, sum(amount) FROM orders JOIN ({}) AS a USING (customer_id) GROUP BY 1"
+    result = scan(shop, query.format(f"SELECT *, {flag} FROM addresses"))
+    true = shop.sql(query.format("FROM addresses WHERE address_id <= 9"))
+    assert sorted(shop.sql(result.fix).fetchall()) == sorted(true.fetchall())
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["GROUP BY ALL ORDER BY ALL DESC", ", LATERAL (SELECT count(*) FROM items i WHERE i.order_id = o.order_id) AS n"],
+)
+def test_a_view_is_followed_as_duckdb_prints_it(shop, rest):
+    shop.execute(f"CREATE OR REPLACE VIEW printed AS SELECT sum(amount) AS total {FANNED} {rest}")
+    assert shop.sql(onerow.scan("printed", connection=shop).fix).fetchall() == [(REVENUE,)]
+
+
+@pytest.mark.parametrize(("query", "message"), [("q.sql", "the SQL itself"), ("FROM {{ ref('orders') }}", "Jinja")])
+def test_a_query_that_is_not_sql_is_explained(shop, query, message):
+    with pytest.raises(onerow.InputError, match=message):
+        scan(shop, query)
+
+
+def test_a_query_runs_in_a_dbt_project(duck, tmp_path):
+    duck.sql(SHOP)
+    database = duck.at("orders").partition("::")[0]
+    (tmp_path / "dbt_project.yml").write_text("profile: shop")
+    profile = {"shop": {"target": "dev", "outputs": {"dev": {"type": "duckdb", "path": database}}}}
+    (tmp_path / "profiles.yml").write_text(json.dumps(profile))
+    result = onerow.scan(tmp_path, query=f"SELECT sum(amount) AS total {FANNED}")
+    assert result.inflation["total"].deduplicated == REVENUE
+
+
+def test_a_join_is_named_for_repeated_rows_that_hold_no_amount(shop):
+    query = 'SELECT order_id, order_date, "Name" FROM orders JOIN {} USING (customer_id)'
+    result = scan(shop, query.format("dim_customer"))
+    assert [finding.relation for finding in result.findings] == ["dim_customer"]
+    assert sorted(shop.sql(result.fix).fetchall()) == sorted(shop.sql(query.format("customers")).fetchall())
 
 
 def test_equal_payments_both_stay(shop):
@@ -166,6 +228,7 @@ def test_where_limits_what_is_measured(shop):
             f"SELECT (SELECT sum(amount) {FANNED} WHERE order_id = p.product_id) AS n FROM products p",
             "outer",
         ),
+        ("SELECT sum(amount) FROM (SELECT amount, unnest(tags) AS tag FROM orders)", "UNNEST beside amount"),
         ("FROM query('SELECT 1 AS id')", "function query"),
     ],
 )

@@ -287,6 +287,10 @@ def open_source(
     """
     options = session.options
     location = table_location(place, connected="connection" in options)
+    if not location and "query" in options and isinstance(place, str | os.PathLike):
+        from onerow.core.config import dbt
+
+        location = dbt.project_database(os.fspath(place)) if dbt.is_project(os.fspath(place)) else None
     source: Source
     is_files = isinstance(place, str | os.PathLike) and not (location and location.path) and "query" not in options
     if type(place).__module__.startswith("pyspark."):
@@ -300,7 +304,8 @@ def open_source(
 
         source = open_table_source(location, session)
     elif "query" in options:
-        raise InputError("--query needs a database as its source, such as wh.duckdb. For files, use --where.")
+        database = 'such as wh.duckdb, or "" for your connection' if "connection" in options else "such as wh.duckdb"
+        raise InputError(f"--query needs a database as its source, {database}. For files, use --where.")
     elif isinstance(place, str | os.PathLike):
         files = open_files(os.fspath(place), session, only)
         session.diagnoses.append(files.repair)

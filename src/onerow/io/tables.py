@@ -48,9 +48,13 @@ def open_table_source(location: TableLocation, session: Session) -> Source:
 
 def _query(text: str, engine: Engine) -> Expr:
     """The user's own text, once it is seen to be one query that changes nothing."""
+    if text.strip().endswith(".sql") and len(text.split()) == 1:
+        raise InputError('--query takes the SQL itself, not a file\'s name. In a shell, write --query "$(cat FILE)".')
     try:
         trees = [tree for tree in sqlglot.parse(text, read=engine.dialect.name) if tree]
     except sqlglot.errors.SqlglotError as error:
+        if "{{" in text or "{%" in text:
+            raise InputError("--query holds Jinja. Give the compiled SQL, or name the model: PROJECT::MODEL.") from None
         raise InputError(f"--query is not valid SQL: {str(error).splitlines()[0]}") from None
     writes = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into)
     if len(trees) != 1 or not isinstance(trees[0], exp.Query) or trees[0].find(*writes):

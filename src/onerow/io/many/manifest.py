@@ -34,11 +34,19 @@ _TESTS = {
 def members_of(location: TableLocation, project: DbtProject) -> list[Member]:
     path = project.artifacts / "manifest.json"
     try:
-        return _members(_nodes(path, path.stat().st_mtime_ns), location, project)
+        members = _members(_nodes(path, path.stat().st_mtime_ns), location, project)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Run `dbt build` or `dbt compile` in the project.") from None
     except (ValueError, LookupError, TypeError, AttributeError):
         raise InputError(f"{path}: this is not a manifest that onerow can read. Run `dbt compile` again.") from None
+    # PostgreSQL cannot reach another database, so no model of this target can be in one.
+    elsewhere = [member.location.path[0] for member in members if member.sql and len(member.location.path) > 2]
+    if elsewhere and location.scheme.startswith("postgres"):
+        raise InputError(
+            f"{path}: this was compiled for the database {elsewhere[0]}, and the target's is {project.database}. "
+            "Run `dbt compile` with the same --target."
+        )
+    return members
 
 
 @lru_cache(maxsize=1)  # each job of a run asks again

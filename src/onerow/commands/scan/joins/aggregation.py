@@ -54,11 +54,19 @@ def counted_once(prober: Prober, suspects: Sequence[Suspect], wanted: Wanted) ->
     joined = unused("joined", operands(select))
     for at, facts in owners.items():
         if term := measures[at].node:
-            number = _copy_number(block, term, [ids[leaf] for leaf in facts], order)
+            number = _copy_number(
+                block, term, [ids[leaf] for leaf in facts], order, merges=measures[at].merges_in(select)
+            )
             label = numbers.setdefault(number, unused(f"{facts[0][-1]}_copy", numbers.values()))
             term.replace(sql("CASE WHEN $number = 1 THEN $term END", number=ref(joined, label), term=term))
     _move_joins_down(block, joined, numbers)
     reason = "Those rows differ, so the repair keeps them all and counts each amount on only one of them."
+    if order:
+        by = listed(dict.fromkeys(reference.name for reference in order))
+        reason += (
+            f" That is the first by {by}, so only the grand total is sure. "
+            "If each is meant to show the whole amount, keep your query."
+        )
     counts = " Counts and averages still take in every joined row." if not all(m.node for m in measures) else ""
     return Repair(block, reason + counts)
 
@@ -73,14 +81,14 @@ def _telling_copies_apart(prober: Prober, suspect: Suspect) -> list[Expr]:
     return [reference for reference, col in zip(varying, columns, strict=True) if col.kind not in UNCOMPARABLE]
 
 
-def _copy_number(block: Block, term: Expr, ids: list[Expr], order: Sequence[Expr]) -> Expr:
+def _copy_number(block: Block, term: Expr, ids: list[Expr], order: Sequence[Expr], *, merges: bool) -> Expr:
     """Where a CASE or a FILTER counts only some of the copies, one of those is the first."""
     clause = term.find_ancestor(exp.Filter)
     if clause or block.resolve(term) != block.resolve(term, values_only=True):
         test = all_of([sql("$term <> 0", term=term), clause.expression.this if clause else None])
         order = [sql("CASE WHEN $test THEN 0 ELSE 1 END", test=test), *order]
     # Under DISTINCT, equal rows must get equal numbers, so that they still merge.
-    function = "dense_rank" if block.select.args.get("distinct") and not is_grouped(block.select) else "row_number"
+    function = "dense_rank" if merges else "row_number"
     terms = [sorted_by(value, descending=False) for value in order or ids]
     return sql(f"{function}() OVER (PARTITION BY $ids ORDER BY $terms)", ids=ids, terms=terms)
 

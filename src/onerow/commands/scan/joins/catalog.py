@@ -11,6 +11,7 @@ from onerow.backends.base import Database, Stored
 from onerow.backends.session import Session
 from onerow.backends.table import Table
 from onerow.core.errors import InputError
+from onerow.io.sources import Source
 from onerow.sqlgen.trees import Expr, sql
 
 
@@ -43,9 +44,9 @@ class Catalog:
         return [(table, self._stored(table, view)) for table in tables]
 
     def combines_rows(self, text: str, view: exp.Table | None) -> bool:
-        """Whether there is a join or a UNION, here or in a view below."""
+        """Whether there is a join, a UNION or an UNNEST, here or in a view below."""
         tree = self.parse(text)
-        if tree.find(exp.Join, exp.Union):
+        if tree.find(exp.Join, exp.Union, exp.Explode):
             return True
         views = [stored.table for _, stored in self.reads(tree, view) if stored and stored.kind == "view"]
         return any((inner := self.view_query(below)) and self.combines_rows(inner, below) for below in views)
@@ -67,6 +68,17 @@ class Catalog:
 def catalog_of(database: Database, session: Session) -> Catalog:
     catalog: Catalog = session.caches.setdefault((Catalog, database), Catalog(database))
     return catalog
+
+
+def sql_behind(source: Source, model_sql: str | None) -> tuple[Catalog, str | None, exp.Table | None] | None:
+    """The text of a model or a --query, or else the view whose text it is. None for any other source."""
+    session, table = source.session, source.table
+    text = model_sql or session.options.get("query")
+    view = table.name if table and table.stored.kind == "view" and not text else None
+    if not (text or view):
+        return None
+    database = table.database if table else next(db for db in session.databases.values() if db.engine is source.engine)
+    return catalog_of(database, session), text, view
 
 
 def relations_read(table: Table, text: str | None = None) -> list[exp.Table]:

@@ -37,8 +37,15 @@ def ranges(ours: Side, theirs: Side) -> Iterator[Expr]:
 
 def flags(ours: Side) -> Iterator[Expr]:
     for table, col in ours:
+        flag = ref(table, col.name)
         if has_word(col.name, "current|latest|primary|default|active") and col.kind in (Kind.BOOLEAN, Kind.INTEGER):
-            yield ref(table, col.name) if col.kind is Kind.BOOLEAN else ref(table, col.name).eq(1)
+            yield flag if col.kind is Kind.BOOLEAN else flag.eq(1)
+        elif has_word(col.name, "deleted|archived"):
+            if col.kind in MOMENTS:
+                yield sql("$flag IS NULL", flag=flag)
+            elif col.kind in (Kind.BOOLEAN, Kind.INTEGER):
+                is_unset = "NOT coalesce($flag, FALSE)" if col.kind is Kind.BOOLEAN else "coalesce($flag, 0) = 0"
+                yield sql(is_unset, flag=flag)
 
 
 def add_condition(select: exp.Select, condition: Expr) -> None:

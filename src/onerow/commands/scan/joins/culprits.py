@@ -100,6 +100,16 @@ class Suspect:
         return self.is_dimension or (self.origin[1] == stored[:1] and self.factor < _FEW_REPEATS and not has_lines)
 
     @property
+    def shown(self) -> set[str]:
+        """Its columns that the result shows or is grouped by, other than as a factor."""
+        values = (self.block.resolve(value) for value in group_keys(self.block.select))
+        return {label for columns in values if len(columns) == 1 for label in columns.get(self.leaf, ())}
+
+    @property
+    def facts_relation(self) -> str:
+        return relation_name(self.block.query.first_table(self.block.operand(self.facts[0])))
+
+    @property
     def is_spine(self) -> bool:
         """Whether each of its rows is meant to get its own copy of the facts, as each day does in a running total."""
         keys = group_keys(self.block.select)
@@ -107,7 +117,8 @@ class Suspect:
         if not self.compared:
             return bool(kept) and not self.links
         has_key = len(self.on) > len(self.compared)
-        is_shown = bool(kept & {*self.compared} if has_key else kept)
+        is_running = self.relation == self.facts_relation and bool(kept - {*self.on})  # each row sums earlier ones
+        is_shown = is_running or bool(kept & {*self.compared} if has_key else kept)
         return not self.has_ranges and (is_shown or has_word(self.relation, _CALENDAR))
 
 

@@ -17,6 +17,7 @@ from onerow.sqlgen.trees import Expr
 
 Wanted = Mapping[str, bool]  # a query's columns that are measures, each with whether a SUM above adds it up
 
+COUNTED = "onerow_counted"  # in the meta of a SELECT whose number of rows is a measure too
 SHARES = "weight|share|pct|percent(age)?|ratio|fraction|split|alloc.*|attribution|credit|portion"
 _PER_UNIT = f"price|cost|rate|fee|unit|list|msrp|{SHARES}"
 _MONEY = "value|net|gross|mrr|arr|gmv|shipping|freight|discount|refunds?|budget|income|charges?|fare|tips?|hours"
@@ -40,6 +41,11 @@ class Measure:
         """Whether it is one leaf's own, and not a price that is shown beside the rows that look it up."""
         labels = [label for labels in self.columns.values() for label in labels]
         return len(self.columns) == 1 and (self.is_summed or not all(map(is_per_unit, labels)))
+
+    def merges_in(self, select: exp.Select) -> bool:
+        """Whether DISTINCT merges its copies. A window has added them up by then."""
+        is_windowed = self.node and isinstance(self.node.find_ancestor(exp.Window, exp.Select), exp.Window)
+        return bool(select.args.get("distinct")) and not (is_grouped(select) or is_windowed)
 
 
 def has_word(label: str, pattern: str) -> bool:
@@ -86,7 +92,8 @@ def measures_of(block: Block, wanted: Wanted) -> list[Measure]:
         if (columns := block.resolve(term, values_only=True))
     ]
     counts = [call for call in calls if not (isinstance(call, exp.Sum) and block.resolve(call, values_only=True))]
-    return [*measures, Measure(None, {}, is_summed=True)] if grouped and counts else measures
+    counts_rows = bool(counts) if grouped else COUNTED in select.meta and not distinct
+    return [*measures, Measure(None, {}, is_summed=True)] if counts_rows else measures
 
 
 def places(query: Query, wanted: Wanted) -> Iterator[tuple[Block | exp.Union, Wanted]]:
@@ -109,12 +116,20 @@ def places(query: Query, wanted: Wanted) -> Iterator[tuple[Block | exp.Union, Wa
                 yield node, wanted
         elif isinstance(node, exp.Select):
             block = Block(query, node)
+            _require_no_unnested_sum(node, wanted)
             for inner, its_measures in _below(block, wanted):
                 yield from visit(inner, its_measures)
             if len(block.leaves) > 1:
                 yield block, wanted
 
     return visit(query.body, wanted)
+
+
+def _require_no_unnested_sum(select: exp.Select, wanted: Wanted) -> None:
+    """UNNEST among the columns repeats the others, and has no relation to which a repair could apply."""
+    lists = {value.alias for value in select.selects if any(find_all_in_scope(value, exp.Explode))}
+    if lists and (summed := [label for label, is_summed in wanted.items() if is_summed and label not in lists]):
+        raise NotFollowedError(f"an UNNEST beside {summed[0]} repeats it before it is summed. Move the UNNEST to FROM")
 
 
 def _is_union_all(node: Expr) -> bool:

@@ -10,7 +10,7 @@ from onerow.backends.base import Engine
 from onerow.commands.scan.joins.block import Block, Path
 from onerow.commands.scan.joins.measures import Measure, Wanted, measures_of
 from onerow.commands.scan.joins.query import Query
-from onerow.commands.scan.joins.selects import group_keys, is_grouped
+from onerow.commands.scan.joins.selects import group_keys
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import Expr, alias, any_of, column, count_if, sql
 
@@ -69,7 +69,7 @@ class Prober:
         measures, select = measures_of(block, wanted), block.select
         values = [alias(_is_counted(measure), f"v{at}") for at, measure in enumerate(measures)]
         # DISTINCT and GROUP BY leave one copy of a fact for each different row that it is in.
-        merged = [m.is_key or bool(select.args.get("distinct") and not is_grouped(select)) for m in measures]
+        merged = [m.is_key or m.merges_in(select) for m in measures]
         keys = [alias(value, f"c{at}") for at, value in enumerate(group_keys(select)) if any(merged)]
         rows, ids = _numbered(block, values + keys)
         if keys:

@@ -21,6 +21,7 @@ from onerow.sqlgen.trees import Expr, alias, all_of, name, sorted_by, sql
 
 _MOST_CONDITIONS = 40  # that are tried, all in one statement
 _LEAST_MATCHED = 0.9  # of the facts, under a LEFT JOIN, which keeps those that an added condition leaves unmatched
+_STACKED_RATES = "tax(es)?|vat|commissions?|royalty|fees?"  # of which several may apply to one amount
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,11 @@ class Repairs:
         for condition, matched in self._matches:
             if (lost := suspect.spread.matched[self.leaf] - matched) < matched:
                 return Repair(None, f"It may lack {self._text(condition)}, but {counted(lost, 'row')} would not match.")
-        is_price = any(has_word(label, "prices?|fx|exchange") for label in (*factors, suspect.relation))
+        labels = (*factors, suspect.relation)
+        is_dated = any(col.kind in MOMENTS and col.name in suspect.on for col in self._columns[self.label])
+        is_rate = is_dated or any(has_word(label, "rates?") for label in labels)
+        adds_up = suspect.shown or any(has_word(label, _STACKED_RATES) for label in labels)
+        is_price = any(has_word(label, "prices?|fx|exchange") for label in labels) or (is_rate and not adds_up)
         reason = f"Those rows differ in {listed(factors)}, and no column says which is right."
         return Repair(None, reason) if suspect.is_dimension or is_price else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sqlglot import exp
+from sqlglot.optimizer.scope import find_all_in_scope
 
 from onerow.commands.scan.joins.catalog import NotFollowedError
 from onerow.commands.scan.joins.selects import arms
@@ -12,12 +13,20 @@ _NEED_NO_BRACKETS = (exp.Paren, exp.Where, exp.Having, exp.Join, exp.Alias, exp.
 
 
 def before_qualifying(tree: Expr) -> None:
-    """Catalogs print a view with brackets around every operation, and DuckDB with its own name for COUNT(*)."""
+    """Catalogs print a view with brackets around every operation, and DuckDB with its own name for COUNT(*).
+
+    DuckDB also prints ORDER BY ALL as a pattern, and leaves out the word LATERAL.
+    """
     for node in list(tree.walk()):
         if isinstance(node, exp.Anonymous) and node.name.lower() == "count_star":
             node.replace(exp.Count(this=exp.Star()))
         elif isinstance(node, exp.Paren) and _is_redundant(node):
             node.replace(node.this)
+        elif isinstance(node, exp.Columns) and isinstance(node.parent, exp.Ordered) and node.this == exp.Star():
+            node.replace(exp.var("ALL"))
+        elif isinstance(node, exp.Join) and _reads_outer_row(node.this):
+            label = node.this.args["alias"].pop()
+            node.set("this", exp.Lateral(this=node.this, alias=label))
         elif isinstance(node, exp.Select):
             _open_joins(node)
     stored = {(table.db, table.name) for table in tree.find_all(exp.Table) if table.db}
@@ -50,6 +59,14 @@ def _is_redundant(brackets: exp.Paren) -> bool:
     if isinstance(outer, exp.Connector):
         return isinstance(inner, exp.Predicate | exp.Column) or type(inner) is type(outer)
     return isinstance(outer, _NEED_NO_BRACKETS)
+
+
+def _reads_outer_row(operand: Expr) -> bool:
+    if not (isinstance(operand, exp.Subquery) and operand.alias and (select := operand.parent_select)):
+        return False
+    own = {source.alias_or_name for source in operand.this.find_all(exp.Table, exp.Subquery, exp.Unnest, exp.Lateral)}
+    beside = {other.alias_or_name for other in find_all_in_scope(select, exp.Table, exp.Subquery)} - own - {""}
+    return any(reference.table in beside for reference in operand.find_all(exp.Column))
 
 
 def _open_joins(select: exp.Select) -> None:

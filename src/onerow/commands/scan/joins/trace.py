@@ -12,8 +12,8 @@ from onerow.commands.scan.case import Inflation, JoinFinding
 from onerow.commands.scan.joins.aggregation import counted_once, summed_first
 from onerow.commands.scan.joins.block import Block, Path, ref
 from onerow.commands.scan.joins.catalog import NotFollowedError
-from onerow.commands.scan.joins.culprits import Suspect, relation_name, suspects
-from onerow.commands.scan.joins.measures import Wanted, is_total, places
+from onerow.commands.scan.joins.culprits import Suspect, suspects
+from onerow.commands.scan.joins.measures import COUNTED, Wanted, is_total, places
 from onerow.commands.scan.joins.probes import Prober
 from onerow.commands.scan.joins.query import Query
 from onerow.commands.scan.joins.repairs import Repair, Repairs
@@ -57,6 +57,11 @@ class Trace:
             for finding in step.findings if changed or not step.repaired else ():
                 finding.weak = not step.repaired
                 self.findings.append((finding, [self._outputs[n].name for n in changed if n in self._totals]))
+
+    def count_rows(self) -> None:
+        """Look for a join that explains the result's repeated rows, though it repeats no amount."""
+        self.query.body.meta[COUNTED] = True
+        self.run()
 
     @property
     def grain(self) -> list[str] | None:
@@ -137,9 +142,10 @@ def _step(found: Sequence[Suspect], repair: Repair) -> Step:
 
 
 def _join_finding(suspect: Suspect, reason: str) -> JoinFinding:
-    block, on = suspect.block, suspect.origin[1]
-    facts = relation_name(block.query.first_table(block.operand(suspect.facts[0])))
-    rows = f"several rows for one {' + '.join(on)}" if on else "several rows and no join condition"
+    facts, on = suspect.facts_relation, suspect.origin[1]
+    is_by_key = all(isinstance(link.node, exp.EQ | exp.NullSafeEQ) for link in suspect.links)
+    rows = f"several rows for one {' + '.join(on)}" if is_by_key else f"several rows that match on {listed(on)}"
+    rows = rows if on else "several rows and no join condition"
     evidence = (
         f"{suspect.relation} has {rows}, so a row of {facts} is counted {suspect.factor:.3g} times on average. {reason}"
     )

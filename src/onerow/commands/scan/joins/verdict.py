@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from onerow.commands.scan.case import Inflation
-from onerow.commands.scan.joins.catalog import Catalog, catalog_of
+from onerow.commands.scan.joins.catalog import Catalog, sql_behind
 from onerow.commands.scan.joins.query import Query
 from onerow.commands.scan.joins.trace import Trace
 from onerow.core.errors import OnerowError
@@ -20,13 +20,10 @@ if TYPE_CHECKING:
 
 def with_joins(result: "ScanResult", source: Source, sql: str | None = None) -> "ScanResult":
     """`sql` is what a table was built from. That of a view or a --query is found here."""
-    session, table, engine = source.session, source.table, source.engine
-    text = sql or session.options.get("query")
-    view = table.name if table and table.stored.kind == "view" and not text else None
-    if not (text or view):
+    if not (behind := sql_behind(source, sql)):
         return result
-    database = table.database if table else next(db for db in session.databases.values() if db.engine is engine)
-    catalog, trace = catalog_of(database, session), None
+    catalog, text, view = behind
+    session, engine, trace = source.session, source.engine, None
     try:
         # On PostgreSQL a failed statement would spoil the transaction, and with it the scan of other tables.
         with engine.transaction() if engine.dialect.transactional_ddl else nullcontext():
@@ -37,6 +34,8 @@ def with_joins(result: "ScanResult", source: Source, sql: str | None = None) -> 
             trace = _trace(catalog, text, view, source, [*result.inflation], is_model=sql is not None)
             result = replace(result, joins=sum(isinstance(node, exp.Join | exp.Union) for node in trace.query.nodes()))
             trace.run()
+            if result.verdict == "duplicates" and not trace.findings:
+                trace.count_rows()
     except Exception as error:  # any SQL may come here, and none should cost the user the report on its rows
         reason = str(error) if isinstance(error, OnerowError | SqlglotError) else f"onerow met {error!r}"
         reason = str(session.hidden(OnerowError(reason))).partition("\n")[0].rstrip(".")
