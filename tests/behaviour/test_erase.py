@@ -160,7 +160,8 @@ def test_any_row_of_a_merged_person_finds_the_others(db, where):
 def test_rows_of_one_key_that_were_not_merged_stay(duck):
     rows = [(1, "2026-01-01 09:00:00", "a"), (2, "2026-01-01 09:00:03", "a"), (3, "2026-02-01 09:00:00", "a")]
     onerow.load(batch(*rows), duck.at("t"), mode="append")
-    onerow.dedupe(duck.at("t"), key="email", order_by="at", within="5s", in_place=True)
+    result = onerow.dedupe(duck.at("t"), key="email", order_by="at", within="30d", in_place=True)
+    assert "at most 30d apart" in " ".join(result.lines())
     assert onerow.erase(duck.at("t"), where="id = 3", yes=True).keys == 1
     onerow.undo(duck.at("t"))
     assert stored(duck) == rows[:2]
@@ -171,6 +172,14 @@ def test_an_erasure_that_finds_no_one_says_so(duck):
     assert "Nothing matches" in onerow.erase(duck.at("t"), where="email = 'ANN@'", yes=True).warnings[0]
     with pytest.raises(InputError, match="no column 'mail' for --keys"):
         onerow.erase(duck.at("t"), keys=pa.table({"mail": ["ann@"]}))
+
+
+def test_files_are_erased_by_the_key_that_cleaned_them(tmp_path):
+    (path := tmp_path / "a.csv").write_text("id,email\n1,ann@old\n1,ann@new\n2,bob@\n")
+    onerow.dedupe(path, key="id", order_by=":row", in_place=True)
+    assert onerow.erase(path, where="email = 'ann@new'", yes=True).key == ["id"]
+    onerow.undo(path)
+    assert path.read_text() == "id,email\n2,bob@\n"
 
 
 def test_files_and_their_backups(tmp_path):

@@ -194,8 +194,19 @@ class SqlDatabase(Database):
 
     def prepare(self, target: Table, definitions: Sequence[SchemaChange]) -> None:
         """Create and alter the tables that the rows need."""
-        for statement in new_schema(target, definitions) + statements_of(self, definitions):
+        for statement in new_schema(target, definitions):
             self.engine.execute(statement)
+        for change in definitions:
+            try:
+                for statement in statements_for(self, change):
+                    self.engine.execute(statement)
+            except InputError as error:
+                if isinstance(change, changes.RetypeColumn) and not change.narrows:
+                    raise InputError(
+                        f"{target.label}: some values do not fit {change.old.name}, which is {change.old.native}, and "
+                        f"it cannot be widened to {change.native}. Correct them, or widen it yourself. {error}"
+                    ) from error
+                raise
 
     @contextmanager
     def _transaction(self, target: Table, state: State) -> Iterator[None]:

@@ -14,7 +14,7 @@ def lines(result: DedupeResult) -> Iterator[str]:
         verb = would if result.dry_run else did
         yield f"{verb} {result.removed:,} ({percent(result.removed, result.rows_in)}): {_reason(result)}."
     else:
-        soon = "" if result.within is None else f" within {result.within:,.15g}s"
+        soon = "" if result.within is None else f" within {_duration(result.within)}"
         yield f"No duplicates{' of ' + _keys(result) if result.key else ''}{soon}."
     if result.largest_groups:
         yield "Largest groups:"
@@ -47,6 +47,14 @@ def _in_place(result: DedupeResult) -> Iterator[str]:
             yield f"{would if result.dry_run else did} {counted(number, noun)}."
 
 
+def _duration(seconds: float) -> str:
+    """In the largest unit that gives a whole number."""
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds and not seconds % length:
+            return f"{seconds / length:,.0f}{unit}"
+    return f"{seconds:,.15g}s"
+
+
 def _keys(result: DedupeResult) -> str:
     if not result.or_keys:
         return listed(result.key)
@@ -61,7 +69,7 @@ def _reason(result: DedupeResult) -> str:
         return f"rows that another batch ({result.batch_col}) also holds"
     if result.within is not None:
         rows = f"rows of the same {_keys(result)}" if result.key else "copies"
-        return f"{rows} at most {result.within:,.15g}s apart by {result.order_by[0]}, keeping the {result.keep}"
+        return f"{rows} at most {_duration(result.within)} apart by {result.order_by[0]}, keeping the {result.keep}"
     if not result.key:
         return "copies of another row"
     return f"other rows of the same {_keys(result)}, keeping the {result.keep}" + (

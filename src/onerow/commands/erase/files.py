@@ -31,7 +31,7 @@ def erase_files(place: object, session: Session, options: EraseOptions, *, write
         live, backups = open_source(label, session), {run: paths for run, paths in journal.backups().items() if paths}
         read |= {path: stamp(path) for paths in backups.values() for path in paths.values()}
         sources = [live, *(_opened(run, paths, session) for run, paths in backups.items())]
-        names, keys = _keys(sources, options)
+        names, keys = _keys(sources, options, journal.key())
         erased: dict[Path, int] = {}
         for source in sources:
             assert source.files is not None
@@ -72,7 +72,7 @@ def _opened(run: int, backups: dict[str, Path], session: Session) -> Source:
     return open_source(folder if len(backups) > 1 else link, session)
 
 
-def _keys(sources: list[Source], options: EraseOptions) -> tuple[list[str], Expr]:
+def _keys(sources: list[Source], options: EraseOptions, remembered: list[str]) -> tuple[list[str], Expr]:
     """The key's columns, and the keys to erase, as text."""
     live = sources[0]
     if "keys" in options:
@@ -80,7 +80,7 @@ def _keys(sources: list[Source], options: EraseOptions) -> tuple[list[str], Expr
         searched, names = [(given, sql("TRUE"))], given.schema.names
     else:
         searched = [(source, condition(source, options["where"], "--where")) for source in sources]
-        names = [col.name for col in columns_in(searched[0][1])]
+        names = remembered or [col.name for col in columns_in(searched[0][1])]
     names = [col.name for col in live.schema.pick(options.get("key") or names, "--key")]
     parts = []
     for source, is_wanted in searched:

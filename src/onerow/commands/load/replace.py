@@ -52,8 +52,9 @@ def refuse_missing_columns(load: BatchLoad, replaced: Expr, inserted: Expr) -> N
     before = filled(replaced, [*(name for name in absent if name in allowed_before), *load.partial])
     after = filled(inserted, load.partial)
     if lost := lost + [name for name, count in before.items() if count > after.get(name, 0)]:
-        added = f" It has the new {listed(batch.added_columns)}." if batch.added_columns else ""
+        added = f" New in it: {listed(batch.added_columns)}." if batch.added_columns else ""
         raise InputError(
             f"{batch.source.label}: the batch, or one of its files, lacks {listed(lost)}, which {target.label} has "
-            f"values for.{added} Check the export's header, or pass --allow-missing-columns to store NULL there."
+            f"values for.{added} Check the export's header, or pass --allow-missing-columns to store NULL there, or "
+            "the column's default."
         )

@@ -7,7 +7,7 @@ import shutil
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -83,6 +83,11 @@ class FileJournal:
             backups[run["run"]] = {name: path for name, path in paths.items() if path in self._backups(run)}
         return backups
 
+    def key(self) -> list[str]:
+        """That of the latest run that has a key and a backup."""
+        keys = [run["key"] for run in self._documents() if run.get("key") and self._backups(run)]
+        return keys[-1] if keys else []
+
     def draft(self, index: int) -> Path:
         return self._folder / f"{index}.new"
 
@@ -94,6 +99,7 @@ class FileJournal:
         *,
         backup: bool,
         command: str = "dedupe",
+        key: Sequence[str] = (),
     ) -> int:
         """Replace each path with the `draft` of its index, unless a file that was `read` has changed."""
         for index in range(len(paths)):
@@ -106,6 +112,7 @@ class FileJournal:
             "counts": dict(counts),
             "status": "unfinished",
             "backup": backup,
+            "key": [*key],
             "steps": [
                 {"file": self._name(path), "sha256": _digest(self.draft(index)), "old_size": (read[path] or [0])[0]}
                 for index, path in enumerate(paths)
