@@ -182,6 +182,16 @@ def test_files_are_erased_by_the_key_that_cleaned_them(tmp_path):
     assert path.read_text() == "id,email\n2,bob@\n"
 
 
+@pytest.mark.parametrize("where", ["id = '1'", "id = '3'", "email = 'ANN@x'"])
+def test_files_lose_every_row_that_was_merged_with_the_persons(tmp_path, where):
+    others = "4,bob@x,\n5,,\n"
+    (path := tmp_path / "a.csv").write_text("id,email,phone\n1,ann@x,\n2,ANN@x,0-1\n3,,01\n" + others)
+    onerow.dedupe(path, key="email", or_key="phone", normalize="case,phone=digits", order_by="id", in_place=True)
+    onerow.erase(path, where=where, yes=True)
+    onerow.undo(path)
+    assert path.read_text() == "id,email,phone\n" + others
+
+
 def test_files_and_their_backups(tmp_path):
     folder = tmp_path / "d"
     for day, rows in {

@@ -206,6 +206,16 @@ def test_a_new_key_a_stated_range_and_a_truncate_are_undone(db):
     assert onerow.load(batch((2, 0, "late")), db.at("t")).stale == 1
 
 
+def test_loads_that_change_nothing_do_not_expire_a_backup(db):
+    target = db.at("t")
+    onerow.load(batch((1, 1, "good")), target, **UPSERT, keep_runs=1)
+    for _ in range(3):
+        onerow.load(batch((1, 2, "bad")), target)
+    for run in (4, 3, 2):
+        onerow.undo(target, run)
+    assert db.rows("t") == batch((1, 1, "good")).to_pylist()
+
+
 def test_backups_expire_and_runs_are_undone_newest_first(db):
     target = db.at("t")
     for at in range(1, 5):

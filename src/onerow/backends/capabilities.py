@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True, kw_only=True)
 class Capabilities:
     views: bool = False
-    multi_table_transactions: bool = True  # one commit can change several of the user's tables
+    multi_table_transactions: bool = False  # one commit can change several of the user's tables
     constraints_lag: bool = False  # keys and new indexes still see the rows that the open transaction changed
 
     # False states that the engine has no such thing. Otherwise the backend must override the `Database` methods named.

@@ -50,6 +50,11 @@ class Identity:
         blanks = tuple(words(options.get("blank_values")))
         return cls(source.dialect, key, compared, normalize, options.get("blank_keys", "keep"), blanks)
 
+    def as_options(self) -> dict[str, list[str]]:
+        """What `of` needs to tell the same keys apart again."""
+        names = [col.name for col in self.columns]
+        return {"key": names, "normalize": sorted(self.normalize), "blank_values": [*self.blank_values]}
+
     def with_or_keys(self, or_keys: list[tuple[Column, ...]]) -> "Identity":
         """Two people with one surname and no postcode are not one person, so each key needs every part."""
         links = tuple(replace(self, key=key, needs_every_part=True) for key in (self.key, *or_keys))

@@ -121,6 +121,7 @@ def has_column_policies(fields: Iterable[bigquery.SchemaField]) -> bool:
 class BigQueryDatabase(SqlDatabase):
     capabilities = Capabilities(
         views=True,
+        multi_table_transactions=True,
         locks=False,  # BigQuery cancels one of two transactions that collide
         foreign_keys=False,  # never enforced, and not listed on the table that they refer to
         unique_indexes=False,

@@ -85,7 +85,6 @@ class DeltaDatabase(Database):
     """One version of one table, with its side tables."""
 
     capabilities = Capabilities(
-        multi_table_transactions=False,
         locks=False,
         foreign_keys=False,
         unique_indexes=False,

@@ -71,6 +71,7 @@ class _Writer(RowWriter):
 class DuckDBDatabase(SqlDatabase):
     capabilities = Capabilities(
         views=True,
+        multi_table_transactions=True,
         unique_indexes=True,
         constraints_lag=True,  # https://duckdb.org/docs/stable/sql/indexes#index-limitations
         locks=False,  # one process has the file, and its transactions conflict

@@ -63,7 +63,7 @@ END"""
 
 class PostgresDatabase(SqlDatabase):
     row_writer = PostgresWriter
-    capabilities = Capabilities(views=True, unique_indexes=True)
+    capabilities = Capabilities(views=True, multi_table_transactions=True, unique_indexes=True)
     views_use_own_schema = False  # their SQL is printed for this session's search path
     engine: "PostgresEngine"
 

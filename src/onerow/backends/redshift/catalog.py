@@ -50,6 +50,7 @@ FROM pg_user ORDER BY 1"""
 class RedshiftDatabase(WarehouseDatabase):
     capabilities = Capabilities(
         views=True,
+        multi_table_transactions=True,
         locks=False,  # LOCK would also stop readers; Redshift aborts one of two writers that collide
         unique_indexes=False,
         triggers=False,

@@ -26,6 +26,7 @@ class SnowflakeDatabase(WarehouseDatabase):
 
     capabilities = Capabilities(
         views=True,
+        multi_table_transactions=True,
         unique_indexes=False,
         triggers=False,
         inheritance=False,

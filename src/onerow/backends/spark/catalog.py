@@ -30,7 +30,6 @@ _ICEBERG_HISTORY = """
 
 class SparkDatabase(Database):
     capabilities = Capabilities(
-        multi_table_transactions=False,
         views=True,
         locks=False,  # a versioned format fails one of two concurrent writers
         foreign_keys=False,

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from onerow.backends.session import Session
-from onerow.core.errors import counted, listed
-from onerow.core.options import BatchOptions, KeyOptions, Place, SourceOptions, share, validated
+from onerow.core.errors import InputError, counted, listed
+from onerow.core.options import BatchOptions, KeyOptions, Names, Place, SourceOptions, share, validated
 from onerow.core.report_files import report_path
 from onerow.core.results import Group, Result
 from onerow.core.terminal import blank_key_lines, group_lines, percent
@@ -14,6 +15,7 @@ from onerow.io.many.find import ManyOptions, OneOrMany, find_tables
 from onerow.io.sources import Source, open_source
 from onerow.ranking import evidence
 from onerow.ranking.groups import DuplicateGroups
+from onerow.ranking.strategy import linked
 from onerow.rules import repeats
 from onerow.rules.classify import Rule
 from onerow.sqlgen.trees import Expr, sql
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
 class CheckOptions(KeyOptions, BatchOptions, SourceOptions, ManyOptions, total=False):
     """Checking"""
 
+    or_key: Annotated[Names, "COLS", "another key: rows that share any key are one, transitively; may be repeated"]
+    within: Annotated[str | timedelta, "DURATION", "count only rows this soon after the one before, as in 5s"]
+    order_by: Annotated[Names, "COL", "the time for --within"]
     max_rate: Annotated[str | float, "RATE", "pass if at most this share of the rows are duplicates, as in 0.1%"]
     junit: Annotated[Place, "FILE", "also write JUnit XML, with one test case for each table"]
 
@@ -39,6 +44,7 @@ class CheckResult(Result):
     max_rate: float = 0.0
     blank_keys: int = 0
     key: list[str] = field(default_factory=list)
+    or_keys: list[list[str]] = field(default_factory=list)
     basis: str | None = None  # who vouches for the key, unless it was given
     samples: list[Group] = field(default_factory=list)
     source: str
@@ -49,7 +55,7 @@ class CheckResult(Result):
         return 0 if self.passed else 1
 
     def lines(self) -> Iterator[str]:
-        by = f" by {listed(self.key)}" if self.key else ""
+        by = f" by {' or '.join(map(listed, [self.key, *self.or_keys]))}" if self.key else ""
         if not self.duplicates:
             yield f"{self.source}: passed. No duplicates{by} in {counted(self.rows, 'row')}."
         else:
@@ -75,6 +81,8 @@ def check(source: OneOrMany, /, **options: Unpack[CheckOptions]) -> CheckResult:
     """
     options = validated(options, CheckOptions)
     share(options.get("max_rate", 0), "--max-rate")
+    if "batch_col" in options and options.keys() & {"or_key", "within"}:
+        raise InputError("--batch-col cannot go with --or-key or --within. Drop one of them.")
     junit = report_path(options, "junit", ".xml")
     with Session(options) as session:
         tables = find_tables(source, session, options)
@@ -98,14 +106,19 @@ def check_source(source: Source) -> CheckResult:
     session, declared = source.session, next(iter(source.keys or ()), None)
     remembered = {"key": list(declared.columns)} | declared.options if declared else {}
     options: Any = remembered | dict(session.options)
-    if "batch_col" in options or not options.get("key"):
+    if "or_key" in options and not options.get("key"):
+        raise InputError("--or-key needs --key. Add that, or drop --or-key.")
+    if options.keys() & {"batch_col", "or_key", "within"} or not options.get("key"):
         source.materialize()
     rule = Rule.of(source, options)
+    linked(source, rule, source.rows())
     session.step("Counting")
     # A server may grant no temporary table, and may charge for each scan.
-    count = _count_candidates if session.embeds(source.engine) and not source.may_change else _count_in_one_query
+    is_stable = session.embeds(source.engine) and not source.may_change
+    count = _count_candidates if is_stable and not (rule.within or rule.identity.links) else _count_in_one_query
     sizes, (rows, duplicates, repeated_keys, blank_keys) = count(source, rule)
     rate, max_rate = duplicates / rows if rows else 0.0, share(options.get("max_rate", 0), "--max-rate")
+    key, *or_keys = ([part.name for part in link.key] for link in rule.identity.links or [rule.identity])
     return CheckResult(
         passed=round(rate, 12) <= round(max_rate, 12),
         rows=rows,
@@ -114,7 +127,8 @@ def check_source(source: Source) -> CheckResult:
         rate=rate,
         max_rate=max_rate,
         blank_keys=blank_keys,
-        key=[part.name for part in rule.identity.key],
+        key=key,
+        or_keys=or_keys,
         basis=declared.basis if declared else None,
         samples=evidence.largest_groups(source, rule, sizes) if duplicates else [],
         source=source.label,
@@ -125,7 +139,8 @@ def check_source(source: Source) -> CheckResult:
 def _count_in_one_query(source: Source, rule: Rule) -> tuple[Expr, list[int]]:
     """The groups' sizes, and the totals. These come from one query, so they agree even if the table is changing."""
     for blanks in (False, True):  # only rows with a blank key need their other columns read
-        sizes = repeats.group_sizes(source.rows(numbered=False), rule, blanks=blanks)
+        rows = rule.prepared(source.rows(numbered=bool(rule.within)), blanks=blanks)
+        sizes = repeats.group_sizes(rows, rule, blanks=blanks)
         totals = [*map(int, source.engine.one(repeats.totals(sizes, sql("coalesce(sum(blanks), 0)"))))]
         if not totals[-1]:
             break

@@ -28,7 +28,7 @@ from onerow.sqlgen.schema import Column, Kind, Schema
 from onerow.sqlgen.trees import Expr, Part, alias, cast, column, sql, union_all
 
 STEP, HASH = "_onerow_step", "_onerow_hash"
-_KEPT_RUNS = 5
+_KEPT_RUNS, _KEPT_IDLE_RUNS = 5, 100
 _FILE_NAME_CHARACTERS = 10_000  # in a run's record, which Redshift limits to 64 kB
 
 
@@ -43,9 +43,15 @@ def record_load(
     is_saved = bool(kept) and not options.get("no_backup") and _may_copy(plan.target)
     status = "undoable" if is_saved else "no backup"
     plan.record(settings.command, counts, **details, status=status, files=names, file_count=len(files))
-    state.put(BACKUP, _save(plan, settings) if is_saved else {"tables": []}, str(plan.run))
-    for run in sorted(map(int, state.all(BACKUP)), reverse=True)[kept:]:
-        drop_backup(plan, run)
+    backup = _save(plan, settings) if is_saved else {"tables": []}
+    state.put(BACKUP, backup | ({"idle": True} if is_saved and not backup["tables"] else {}), str(plan.run))
+    # A retry or a scheduled run that changes no row must not push out the backup of a bad load.
+    backups = sorted(((int(run), saved) for run, saved in state.all(BACKUP).items()), reverse=True)
+    counted = 0
+    for place, (run, saved) in enumerate(backups):
+        if counted >= kept or place >= kept + _KEPT_IDLE_RUNS:
+            drop_backup(plan, run)
+        counted += not saved.get("idle")
 
 
 def drop_backup(plan: Plan, run: int) -> None:

@@ -83,10 +83,9 @@ class FileJournal:
             backups[run["run"]] = {name: path for name, path in paths.items() if path in self._backups(run)}
         return backups
 
-    def key(self) -> list[str]:
-        """That of the latest run that has a key and a backup."""
-        keys = [run["key"] for run in self._documents() if run.get("key") and self._backups(run)]
-        return keys[-1] if keys else []
+    def merged_by(self) -> list[Document]:
+        """The keys by which the runs that have a backup merged rows, the latest run's first."""
+        return [key for run in reversed(self._documents()) if self._backups(run) for key in run.get("keys", ())]
 
     def draft(self, index: int) -> Path:
         return self._folder / f"{index}.new"
@@ -99,7 +98,7 @@ class FileJournal:
         *,
         backup: bool,
         command: str = "dedupe",
-        key: Sequence[str] = (),
+        keys: Sequence[Document] = (),
     ) -> int:
         """Replace each path with the `draft` of its index, unless a file that was `read` has changed."""
         for index in range(len(paths)):
@@ -112,7 +111,7 @@ class FileJournal:
             "counts": dict(counts),
             "status": "unfinished",
             "backup": backup,
-            "key": [*key],
+            "keys": [*keys],
             "steps": [
                 {"file": self._name(path), "sha256": _digest(self.draft(index)), "old_size": (read[path] or [0])[0]}
                 for index, path in enumerate(paths)

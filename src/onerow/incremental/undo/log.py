@@ -46,8 +46,7 @@ class UndoLog:
         """Save rows that the plan goes on to delete. `identity` is what each of them shares with a kept row."""
         step: Document = {"step": "delete"} | ({"table": [table.name.db, table.name.name]} if table else {})
         if identity:
-            step["key"] = [col.name for col in identity.columns]
-            step |= {"normalize": sorted(identity.normalize), "blank_values": [*identity.blank_values]}
+            step |= identity.as_options()
         self._save(
             step | _links(references), rows, count, {col.name: col.native for col in (table or self.plan.target).schema}
         )

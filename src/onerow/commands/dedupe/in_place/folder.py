@@ -57,9 +57,10 @@ def dedupe_files(place: object, session: Session, options: DedupeOptions) -> Ded
         # A file that arrived after the stamps were taken has none, and so counts as changed.
         read = {path: read.get(path) for path in every_path}
         backup = not options.get("no_backup")
-        is_unique = not options.keys() & {"where", "within", "batch_col"}  # or other people may share a key
-        key = result.key if is_unique else []
-        run = journal.commit(paths, read, counts | {"files": len(paths)}, backup=backup, key=key)
+        is_unique = result.key and not options.keys() & {"where", "within", "batch_col"}  # or others may share a key
+        identity = ranking.rule.identity
+        keys = [link.as_options() for link in identity.links or [identity]] if is_unique else []
+        run = journal.commit(paths, read, counts | {"files": len(paths)}, backup=backup, keys=keys)
         result.run = run if backup else None
     return result
 
