@@ -267,3 +267,12 @@ def test_generated_queries(kind):
         result = onerow.scan("report", connection=connection)
         scored = marks(case, result, lambda query: connection.execute(query).fetchall())
     assert all(scored.values()), scored
+
+
+def test_a_sum_of_a_table_with_duplicates_is_not_clean(shop):
+    shop.execute("CREATE TABLE twice AS SELECT * EXCLUDE (tags) FROM (FROM orders UNION ALL FROM orders)")
+    shop.execute("CREATE VIEW staged AS FROM twice")
+    result = scan(shop, "SELECT order_date, sum(amount) FROM staged GROUP BY 1", key="order_date")
+    assert result.verdict == "unsure"
+    assert ["twice, which holds 40 duplicates" in warning for warning in result.warnings] == [True]
+    assert scan(shop, "SELECT sum(amount) FROM (SELECT DISTINCT * FROM staged)").verdict == "clean"

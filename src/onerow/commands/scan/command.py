@@ -11,6 +11,7 @@ from onerow.commands.scan.fixes import Fixes
 from onerow.commands.scan.jobs import JobsFile
 from onerow.commands.scan.joins.verdict import with_joins
 from onerow.commands.scan.question import Answer, overlap_question, question_of
+from onerow.commands.scan.summed import check_summed_tables
 from onerow.commands.scan.validity import overlaps_of
 from onerow.core.errors import InputError
 from onerow.core.locations import secrets_in, table_location
@@ -94,6 +95,7 @@ def scan(source: OneOrMany, /, **options: Unpack[ScanOptions]) -> ScanResult:
         else:
             member = tables.members[0] if tables else None
             result, examined = scan_source(member.open(session) if member else open_source(source, session), member)
+            check_summed_tables(result, examined.source, member.sql if member else None)
             if jobs and (location := member.location if member else location):
                 jobs.add(result, examined, location, location.table_name)
             if page:
