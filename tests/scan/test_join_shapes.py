@@ -276,3 +276,10 @@ def test_a_sum_of_a_table_with_duplicates_is_not_clean(shop):
     assert result.verdict == "unsure"
     assert ["twice, which holds 40 duplicates" in warning for warning in result.warnings] == [True]
     assert scan(shop, "SELECT sum(amount) FROM (SELECT DISTINCT * FROM staged)").verdict == "clean"
+
+
+@pytest.mark.parametrize("join", ["", "JOIN customers USING (customer_id)"])
+def test_rows_that_only_lack_their_id_get_no_fix(shop, join):
+    result = scan(shop, f"SELECT customer_id, amount FROM orders {join}")
+    assert (result.verdict, result.fix) == ("unsure", None)
+    assert "lack the column" in result.warnings[0]

@@ -1,6 +1,6 @@
 """Say how many duplicates there are, why, what they cost, and how to fix them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Unpack, cast
 
 from onerow.backends.session import Session
@@ -8,10 +8,10 @@ from onerow.commands.scan.case import Arrival, Finding, Inflation, JoinFinding
 from onerow.commands.scan.causes import findings_of, overlapping_versions
 from onerow.commands.scan.examine import Examination
 from onerow.commands.scan.fixes import Fixes
+from onerow.commands.scan.inputs import check_summed_tables, reads_only_clean_tables
 from onerow.commands.scan.jobs import JobsFile
 from onerow.commands.scan.joins.verdict import with_joins
 from onerow.commands.scan.question import Answer, overlap_question, question_of
-from onerow.commands.scan.summed import check_summed_tables
 from onerow.commands.scan.validity import overlaps_of
 from onerow.core.errors import InputError
 from onerow.core.locations import secrets_in, table_location
@@ -111,7 +111,12 @@ def scan(source: OneOrMany, /, **options: Unpack[ScanOptions]) -> ScanResult:
 def scan_source(source: Source, member: Member | None) -> tuple[ScanResult, Examination]:
     session = source.session
     examined = Examination(source, cast(IdentityOptions, session.options), charts="html" in session.options)
-    result = with_joins(_result(examined), source, member.sql if member else None)
+    sql = member.sql if member else None
+    result = with_joins(_result(examined), source, sql)
+    if result.verdict == "duplicates" and not (result.joined or result.basis) and reads_only_clean_tables(source, sql):
+        examined.verdict = "unsure"
+        result = replace(_result(examined), joins=result.joins, not_followed=result.not_followed)
+        session.warn("The tables that it reads are clean, so its rows may only lack the column that tells them apart.")
     if not result.findings and "key" not in session.options:
         for address in _repeating_addresses(examined.case.explanation):
             session.warn(f"{address.name} repeats. If it should not, scan again with that as --key.")
