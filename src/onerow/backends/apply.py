@@ -144,15 +144,10 @@ class SqlDatabase(Database):
     """A database that applies a change set in one SQL transaction."""
 
     row_writer = RowWriter
+    identifies_by_catalog = False  # whether `table_identity` reads no rows, and so can be written along with them
 
     def apply(self, target: Table, changes: ChangeSet, state: State) -> None:
         self.prepare(target, state.definitions() + changes.before)
-
-        @cache
-        def writer(table: exp.Table) -> RowWriter:
-            label = target.label if table == target.name else f"{target.label} ({table.name})"
-            return self.row_writer(replace(target, stored=replace(target.stored, table=table), label=label))
-
         # Where DDL can, it comes before the table is sampled, since it may change the columns.
         inside, outside = (changes.after, []) if self.engine.dialect.transactional_ddl else ([], changes.after)
         if not (rows := state.changes() + changes.rows):
@@ -160,16 +155,28 @@ class SqlDatabase(Database):
         else:
             with self._transaction(target, state):
                 state.sample_rows([change for change in changes.rows if change.table == target.name])
-                for change in rows:
-                    writer(change.table).write(change)
+                if self.identifies_by_catalog:
+                    rows += state.identity_changes()
+                self.write_rows(target, rows)
                 for check in changes.checks:
                     check()
                 for statement in statements_of(self, inside):
                     self.engine.execute(statement)
-                for change in state.identity_changes():
-                    writer(change.table).write(change)
+                if not self.identifies_by_catalog:
+                    self.write_rows(target, state.identity_changes())
         for statement in statements_of(self, outside):
             self.engine.execute(statement)
+
+    def write_rows(self, target: Table, rows: Sequence[RowChange]) -> None:
+        """Make the changes in order, and raise if the engine did other than planned."""
+
+        @cache
+        def writer(table: exp.Table) -> RowWriter:
+            stored = replace(target.stored, table=table)
+            return self.row_writer(replace(target, stored=stored, label=label_of(table, target)))
+
+        for change in rows:
+            writer(change.table).write(change)
 
     @abstractmethod
     def has_schema(self, table: exp.Table) -> bool:
@@ -218,6 +225,10 @@ class SqlDatabase(Database):
             if State(target).revision != state.revision:
                 raise EngineError(f"{target.label}: another run changed it first. Nothing was written; run again.")
             yield
+
+
+def label_of(table: exp.Table, target: Table) -> str:
+    return target.label if table == target.name else f"{target.label} ({table.name})"
 
 
 def require_expected(label: str, change: RowChange, changed: int | None) -> None:

@@ -67,6 +67,13 @@ class Engine(ABC):
     def one(self, query: Expr) -> tuple[Any, ...]:
         return self.fetch(query)[0]
 
+    def look_up(self, query: Expr) -> list[tuple[Any, ...]]:
+        """`fetch`, for what a run asks again and again of its target.
+
+        An engine that is far away may answer from memory until it next begins a transaction or writes.
+        """
+        return self.fetch(query)
+
     def count(self, rows: Expr) -> int:
         return int(self.one(trees.sql("SELECT count(*) FROM $rows AS r", rows=rows))[0])
 
@@ -250,7 +257,7 @@ class Database(ABC):
         return identity
 
     def is_empty(self, table: exp.Table) -> bool:
-        return not self.engine.fetch(trees.sql("SELECT 1 FROM $table AS r LIMIT 1", table=table))
+        return not self.engine.look_up(trees.sql("SELECT 1 FROM $table AS r LIMIT 1", table=table))
 
     def inserting(self, change: Insert) -> Expr:
         return insert(change.table, change.columns, change.rows)

@@ -47,6 +47,7 @@ class CreateTable:
     layout: Layout = field(default_factory=Layout)
     private: bool = False  # only its owner may read it
     rows: Expr | None = None  # what it holds from the start, where DDL commits by itself
+    do_without: Callable[[], None] | None = None  # takes it out of the change set, if it proves not to be private
 
 
 @dataclass(frozen=True)

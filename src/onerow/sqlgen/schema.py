@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import TypeVar
 from fnmatch import fnmatchcase
 
 from sqlglot import exp
@@ -30,6 +31,8 @@ class Kind(Enum):
     OTHER = "other"
 
 
+Value = TypeVar("Value", bound=exp.Expr)
+TYPE = "onerow_type"  # in a value's `meta`, if it is known: its kind and its native type
 NUMBERS = frozenset({Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT})
 MOMENTS = frozenset({Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT})
 
@@ -44,7 +47,12 @@ class Column:
 
     @property
     def ref(self) -> exp.Column:
-        return trees.column(self.name)
+        return self.typed(trees.column(self.name))
+
+    def typed(self, value: Value) -> Value:
+        """Note on a value that it has this column's type, for the dialects whose casts depend on it."""
+        value.meta[TYPE] = self.kind, self.native
+        return value
 
 
 def folded(name: str) -> str:

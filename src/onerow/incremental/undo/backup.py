@@ -14,7 +14,7 @@ from onerow.backends.apply import joined_rows
 from onerow.backends.base import Engine
 from onerow.backends.plan import Plan
 from onerow.backends.samples import new_rows
-from onerow.backends.state import BACKUP, ERASED, Document
+from onerow.backends.state import BACKUP, ERASED, RUN, Document
 from onerow.backends.table import Table
 from onerow.core.errors import InputError
 from onerow.core.options import writes
@@ -104,12 +104,16 @@ def _may_copy(target: Table) -> bool:
         if target.exists:
             target.database.require_private_copies(target.name)
     except InputError:
-        target.session.warn(
-            f"{target.label}: a backup would lack the table's protections, so none was made and this run cannot be "
-            "undone. --keep-runs 0 silences this."
-        )
+        _warn_of_no_backup(target)
         return False
     return True
+
+
+def _warn_of_no_backup(target: Table) -> None:
+    target.session.warn(
+        f"{target.label}: a backup would lack the table's protections, so none was made and this run cannot be "
+        "undone. --keep-runs 0 silences this."
+    )
 
 
 def _save(plan: Plan, settings: Settings) -> Document:
@@ -204,8 +208,18 @@ class _TableBackup:
             changes.rows.insert(0, Delete(backup.name))
         else:
             changes.before += [DropTable(backup.name)] if backup.exists else []
-            changes.before.append(CreateTable(backup.name, self._natives, private=True))
+            changes.before.append(CreateTable(backup.name, self._natives, private=True, do_without=self._give_up))
         return backup.name
+
+    def _give_up(self) -> None:
+        """Let the load go on with no backup. The tables that were made for it are dropped, still empty."""
+        plan, number = self.plan, str(self.plan.run)
+        tables = [plan.target.beside(name) for name in backup_names(plan.state.get(BACKUP, number))]
+        plan.changes.rows[:] = [change for change in plan.changes.rows if change.table not in tables]
+        plan.changes.after += map(DropTable, tables)
+        plan.state.put(BACKUP, {"tables": []}, number)
+        plan.state.put(RUN, plan.state.get(RUN, number) | {"status": "no backup"}, number)
+        _warn_of_no_backup(plan.target)
 
     def _step(self, change: RowChange) -> Document:
         """A written row is found again by its exact values in `known_by`, and by a hash of those in `hashed`."""
