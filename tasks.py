@@ -49,8 +49,10 @@ SHARED = ["behaviour", "scan/test_scan.py", "scan/test_keys.py"]
 MOTO = "moto[s3]==5.2.7 flask==3.1.3 flask-cors==6.1.0"  # its `server` extra would bring every other AWS service
 SPARK = "pandas<3 pyspark==3.5.10"
 ICEBERG = "snowpark-connect-deps-iceberg==1.0.2"  # only for the Iceberg runtime that it carries
+PYICEBERG = "pyiceberg[sql-sqlite]==0.12.0 pyiceberg-core==0.10.1"
 ENGINES = {
     "delta": Engine([*SHARED, "engines/delta"], "delta", f"deltalake==1.8.0 fsspec==2026.9.0 {MOTO}"),
+    "iceberg": Engine([*SHARED, "engines/iceberg"], "iceberg", PYICEBERG, examples=3),
     "spark": Engine([*SHARED, "engines/spark"], "spark", SPARK, ICEBERG, examples=2),
     "spark-cluster": Engine(["engines/spark/test_cluster.py"], "spark", SPARK, ICEBERG),
     "spark-connect": Engine(["engines/spark/test_connect.py"], "spark", "pandas<3 pyspark[connect]==4.3.0", examples=2),

@@ -142,7 +142,9 @@ def test_a_dry_run_counts_and_writes_nothing(db, tmp_path):
     assert any(statement.startswith("INSERT") for statement in result.statements)
 
 
-@pytest.mark.not_on("delta", "spark", "fakesnow", reason="the fault injector cannot stop these before their commit")
+@pytest.mark.not_on(
+    "delta", "iceberg", "spark", "fakesnow", reason="the fault injector cannot stop these before their commit"
+)
 @pytest.mark.slow
 def test_a_kill_leaves_rows_and_positions_in_step(db, tmp_path):
     first = write(tmp_path / "1.jsonl", map(debezium, [put(1, 1, big="a"), put(2, 2, big="b")]))

@@ -73,7 +73,7 @@ def test_an_order_value_that_does_not_parse_is_refused(db, bad):
 
 
 @pytest.mark.smoke
-@pytest.mark.not_on("delta", reason="no engine runs the printed SQL of a Delta table")
+@pytest.mark.not_on("delta", "iceberg", reason="no engine runs their printed SQL")
 def test_popular_recipes_that_are_wrong(db):
     """A tie gives one row, a key whose times are NULL stays, NULL never wins, and no rank column leaks."""
     rows = [(1, 5, "a"), (1, 5, "b"), (2, None, "c"), (3, None, "d"), (3, 1, "e")]

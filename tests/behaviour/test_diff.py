@@ -177,7 +177,9 @@ def test_text_compares_with_a_type_by_value(db, tmp_path, native, stored, same, 
     assert (result.data["v_new"].to_pylist(), result.unchanged) == (different, len(same))
 
 
-@pytest.mark.not_on("delta", "spark", "fakesnow", reason="JSON is stored or compared as text", when={"old": ["json"]})
+@pytest.mark.not_on(
+    "delta", "iceberg", "spark", "fakesnow", reason="JSON is stored or compared as text", when={"old": ["json"]}
+)
 @pytest.mark.parametrize(
     ("old", "new", "same", "different"),
     [

@@ -219,7 +219,9 @@ def test_one_file_is_undone_after_an_erasure(cli, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.only_on("duckdb", "postgres", "delta", reason="the process that is killed must reach the engine")
+@pytest.mark.only_on(
+    "duckdb", "postgres", "delta", "iceberg", reason="the process that is killed must reach the engine"
+)
 @pytest.mark.parametrize("command", [["undo"], ["erase", "--where", "id = 1", "--yes"]], ids=["undo", "erase"])
 def test_a_killed_run_is_done_or_not_done(db, command):
     def prepare():

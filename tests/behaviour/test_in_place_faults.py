@@ -12,7 +12,7 @@ from tests.support.postgres_server import PASSWORD
 FLAGS = ("--key", "id", "--order-by", "n", "--in-place")
 
 
-@pytest.mark.only_on("duckdb", "postgres", "delta", reason="other engines have fault tests of their own")
+@pytest.mark.only_on("duckdb", "postgres", "delta", "iceberg", reason="other engines have fault tests of their own")
 @pytest.mark.slow
 def test_kill_at_every_step(db):
     names = []

@@ -55,7 +55,7 @@ def test_any_names(db, name):
     assert stored(db, quoted(table)) == before
 
 
-@pytest.mark.not_on("delta", reason="no engine runs the printed SQL of a Delta table")
+@pytest.mark.not_on("delta", "iceberg", reason="no engine runs their printed SQL")
 def test_dry_run_and_sql_write_nothing_and_the_sql_does_the_job(db):
     target = db.create("t", COLUMNS, ROWS)
     result = onerow.dedupe(target, dry_run=True, **RULE)
@@ -199,7 +199,7 @@ def test_a_view_keeps_pruning_and_follows_the_table(postgres):
     assert ("here" in plan, "there" in plan) == (True, False)
 
 
-@pytest.mark.fails_on("delta", raises=onerow.InputError, reason="Delta has no views")
+@pytest.mark.fails_on("delta", "iceberg", raises=onerow.InputError, reason="they have no views")
 def test_a_view_shows_the_kept_rows_now_and_later(db):
     target = db.create("t", COLUMNS, ROWS)
     for drop in (None, None, "n"):
@@ -208,7 +208,7 @@ def test_a_view_shows_the_kept_rows_now_and_later(db):
     assert stored(db, "w") == [(1, "new"), (2, "later"), (None, "p"), (None, "q")]
 
 
-@pytest.mark.not_on("delta", reason="Delta has no views")
+@pytest.mark.not_on("delta", "iceberg", reason="they have no views")
 def test_a_view_replaces_nothing_of_the_users(db):
     target = db.create("t", COLUMNS, ROWS)
     db.sql("CREATE VIEW w AS SELECT 1 AS one")

@@ -11,7 +11,7 @@ from bench.joins.score import marks
 from onerow.backends.session import Session
 from onerow.backends.table import open_target
 
-pytestmark = pytest.mark.not_on("delta", reason="a Delta table has no views, and nothing to join")
+pytestmark = pytest.mark.not_on("delta", "iceberg", reason="they have no views")
 SMOKE = ("several_addresses", "forgotten_column", "overlapping_ranges", "two_children", "overlapping_union", "spine")
 KINDS = [
     pytest.param(kind, id=kind.__name__, marks=[pytest.mark.smoke] * (kind.__name__ in SMOKE))

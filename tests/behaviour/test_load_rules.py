@@ -412,7 +412,7 @@ def test_a_new_target_can_be_partitioned(load, stored, db):
     assert stored() == [(1, date(2026, 1, 3), 2), (2, date(2026, 1, 2), 1)]
 
 
-@pytest.mark.not_on("delta", reason="side tables are changed only by commits")
+@pytest.mark.not_on("delta", "iceberg", reason="side tables are changed only by commits")
 def test_state_from_a_newer_release_is_refused(load, db, stored):
     load("id,at / 1,1", **UPSERT)
     db.sql("UPDATE _onerow_t__state SET format = 99 WHERE kind = 'head'")

@@ -20,7 +20,7 @@ def test_each_dialects_view(cli, golden):
     assert cli("sql", ORDERS, "--dialect", golden.stem, *arguments).out == golden.read_text(encoding="utf-8")
 
 
-@pytest.mark.fails_on("delta", raises=onerow.InputError, reason="Delta has no views")
+@pytest.mark.fails_on("delta", "iceberg", raises=onerow.InputError, reason="they have no views")
 @pytest.mark.fails_on("bigquery", raises=onerow.InputError, reason="BigQuery allows no quote in a name")
 def test_the_view_keeps_what_dedupe_keeps(db, tmp_path):
     sample = tmp_path / "in.csv"
@@ -31,7 +31,7 @@ def test_the_view_keeps_what_dedupe_keeps(db, tmp_path):
     assert bag(db.rows("t_latest")) == bag(onerow.dedupe(sample, key="id", order_by="at", drop="at").data.to_pylist())
 
 
-@pytest.mark.not_on("delta", reason="Delta has no SQL of its own")
+@pytest.mark.not_on("delta", "iceberg", reason="they have no SQL of their own")
 @pytest.mark.not_on("redshift", reason="its stand-in, PostgreSQL, lacks QUALIFY")
 @pytest.mark.parametrize("more", [{}, {"drop": "note"}, {"ignore": "note"}], ids=str)
 def test_the_plain_model_keeps_what_dedupe_keeps_and_its_tests_catch_the_rest(db, tmp_path, more):

@@ -94,7 +94,7 @@ def test_a_wrong_password_is_not_repeated(postgres, cli):
     assert "password authentication failed" in ran.err
 
 
-@pytest.mark.not_on("delta", reason="Delta has no views")
+@pytest.mark.not_on("delta", "iceberg", reason="they have no views")
 @pytest.mark.parametrize("verb", ["read", "load"])
 def test_a_table_can_be_replaced_from_a_view_of_itself(db, verb):
     table = db.create("t", {"a": "bigint"}, [(1,), (2,)])

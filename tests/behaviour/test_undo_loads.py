@@ -151,7 +151,7 @@ def test_an_engine_with_another_hash_is_not_taken_for_another_program(duck):
         onerow.undo(duck.at("t"))
 
 
-@pytest.mark.only_on("duckdb", "postgres", "delta", reason="the stand-ins lack some of these types")
+@pytest.mark.only_on("duckdb", "postgres", "delta", "iceberg", reason="the stand-ins lack some of these types")
 def test_rows_of_every_kind_are_found_again_and_put_back(db):
     rows = pa.table(
         {

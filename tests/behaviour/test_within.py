@@ -145,7 +145,7 @@ def test_a_run_collects_only_its_own_rows(duck):
         assert bag(collected) == bag([row | {"id": own} for row, own in zip(KEPT, ids, strict=True)])
 
 
-@pytest.mark.not_on("delta", reason="a Delta table has no views, and no engine runs its printed SQL")
+@pytest.mark.not_on("delta", "iceberg", reason="they have no views, and no engine runs their printed SQL")
 def test_a_view_and_printed_sql(db):
     source = db.create("t", COLUMNS, CLICKS)
     onerow.dedupe(source, view="once", **RULE)

@@ -23,6 +23,7 @@ _BY_SCHEME = {
     "spark": "spark",
     "sc": "spark",
     "delta": "delta",
+    "iceberg": "iceberg",
 }
 _BY_LIBRARY = {
     "duckdb": "duckdb",
@@ -31,6 +32,7 @@ _BY_LIBRARY = {
     "google": "bigquery",
     "snowflake": "snowflake",
     "pyspark": "spark",
+    "pyiceberg": "iceberg",
 }
 # A backend -> the class of its SQL dialect.
 DIALECTS = {name.lower(): name for name in ("DuckDB", "Postgres", "BigQuery", "Snowflake", "Redshift", "Spark")}

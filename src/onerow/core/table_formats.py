@@ -46,6 +46,8 @@ def require_plain_objects(place: str, urls: Iterable[str]) -> None:
 def _refusal(place: str, format: str, table: str) -> InputError:
     if format == "Delta":
         way_out = f"Name the table itself: delta://{table}"
+    elif format == "Iceberg":
+        way_out = "Name the table in its catalog, as in iceberg://lake::sales.orders, or use a folder outside it."
     else:
         way_out = "Reach it through a Spark catalog, as in spark://local[2]::db.orders, or use a folder outside it."
     return InputError(

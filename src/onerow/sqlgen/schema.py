@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import TypeVar
 from fnmatch import fnmatchcase
+from typing import TypeVar
 
 from sqlglot import exp
 

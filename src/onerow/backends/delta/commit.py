@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable
 from datetime import date
 
 from onerow.backends.delta import features
-from onerow.backends.delta.dialect import ADDRESS, DELTA, IS_NEW, PLACE_BITS, Field, match_name
-from onerow.backends.delta.draft import Draft
+from onerow.backends.delta.dialect import DELTA, IS_NEW, match_name
 from onerow.backends.delta.log import Log, Write, quoted
 from onerow.backends.delta.scan import TableFiles
-from onerow.backends.delta.sides import SideTables
-from onerow.backends.delta.store import Disk
 from onerow.backends.duckdb.client import DuckDBEngine
+from onerow.backends.lakehouse.dialect import ADDRESS, PLACE_BITS, Field
+from onerow.backends.lakehouse.draft import Draft
+from onerow.backends.lakehouse.sides import SideTables
+from onerow.backends.lakehouse.store import Disk
 from onerow.core.errors import EngineError
 from onerow.sqlgen.trees import Expr, alias, all_of, column, sql, union_all
 
@@ -44,7 +45,7 @@ def commit(
     if log.partition_by and (predicate or not overwrite) and (added := table.fields[len(log.fields) :]):
         log.add_columns(added)  # within a write, delta-rs would move the partition columns to the end
     like = files[0].path if files else None
-    with sides.committing(like), engine.batches(rows) as batches, log.store.writing_like(like):
+    with sides.committing(log.version + 1, like), engine.batches(rows) as batches, log.store.writing_like(like):
         write = Write(sides.next_run, table.fields, table.partition_by, batches, overwrite, predicate, match_on)
         deleted = log.commit(write)
     if deleted != deletions:

@@ -8,11 +8,11 @@ import re
 from collections.abc import Sequence
 from urllib.parse import unquote
 
-from onerow.backends.delta.draft import Draft
 from onerow.backends.delta.log import Log
-from onerow.backends.delta.scan import File
-from onerow.backends.delta.store import OWN_FOLDER
 from onerow.backends.duckdb.client import DuckDBEngine
+from onerow.backends.lakehouse.draft import Draft
+from onerow.backends.lakehouse.files import File
+from onerow.backends.lakehouse.store import OWN_FOLDER
 from onerow.core.errors import InputError, counted, listed
 from onerow.sqlgen.trees import Expr, column, count_if, sql
 

@@ -11,8 +11,12 @@ import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, Schema, Transaction, write_deltalake
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
-from onerow.backends.delta.dialect import IS_NEW, Field, match_name
-from onerow.backends.delta.store import Disk, Store
+from onerow.backends.delta.dialect import IS_NEW, match_name
+from onerow.backends.delta.history import descends_from
+from onerow.backends.lakehouse.dialect import Field
+from onerow.backends.lakehouse.files import conformed
+from onerow.backends.lakehouse.log import TableLog
+from onerow.backends.lakehouse.store import Disk, Store
 from onerow.core.errors import EngineError, InputError
 from onerow.core.locations import DELTA_LOG
 
@@ -35,9 +39,12 @@ class Write:
     match_on: list[Field]
 
 
-class Log:
+class Log(TableLog):
+    version: int
+
     def __init__(self, store: Store, label: str) -> None:
         self.store, self.label, self.version, self.table_id = store, label, -1, ""
+        self.may_still_commit = not isinstance(store, Disk)
         self.fields: list[Field] = []
         self.partition_by: list[str] = []
         self.settings: dict[str, str] = {}
@@ -73,6 +80,12 @@ class Log:
             lines = self.store.read(f"{DELTA_LOG}/{version:020}.json").splitlines()
             return next((json.loads(line).get("commitInfo", {}) for line in lines if b'"commitInfo"' in line), {})
         return None
+
+    def has_committed(self, run: int) -> bool:
+        return (self.commit_info(self.version + 1) or {}).get(RUN_KEY) == str(run)
+
+    def descends_from(self, version: int) -> bool:
+        return descends_from(version, self.version, self.commit_info)
 
     def is_outdated(self) -> bool:
         with self.translated():
@@ -163,21 +176,13 @@ def _matches(write: Write) -> str:
 
 
 def _with_table_types(write: Write, *, replaces_schema: bool) -> pa.RecordBatchReader:
-    """DuckDB's Arrow types know nothing of NOT NULL or of a column's metadata."""
     table = pa.schema(_schema(write.fields).to_arrow())
     types = {field.name: field.type for field in table}
     if write.match_on:
         types |= {match_name(place): types[field["name"]] for place, field in enumerate(write.match_on)}
         types[IS_NEW] = pa.bool_()
     schema = table if replaces_schema else pa.schema(types)
-
-    def converted(values: pa.Array, field: pa.Field) -> pa.Array:
-        # A cast would refuse a NULL struct that has a NOT NULL field.
-        is_strict = "not null" in str(field.type)
-        return pa.array(values.to_pylist(), field.type) if is_strict else values.cast(field.type)
-
-    batches = (pa.record_batch([*map(converted, batch.columns, schema)], schema) for batch in write.rows)
-    return pa.RecordBatchReader.from_batches(schema, batches)
+    return pa.RecordBatchReader.from_batches(schema, (conformed(batch, schema) for batch in write.rows))
 
 
 def _schema(fields: list[Field]) -> Any:

@@ -1,118 +1,23 @@
-"""State and side tables: files that take effect once a commit carries their run's id. docs/delta.md has the format."""
+"""Finds a Delta table's side tables even after the log has let their run's transaction id expire."""
 
-import json
-import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-
-from sqlglot import exp
-
-from onerow.backends.delta.dialect import DELTA
-from onerow.backends.delta.draft import Draft
 from onerow.backends.delta.log import RUN_KEY, Log
-from onerow.backends.delta.scan import File, Files
-from onerow.backends.delta.store import OWN_FOLDER, Disk
-from onerow.backends.duckdb.client import DuckDBEngine
-from onerow.backends.session import Session
-from onerow.backends.state import Document, require_known_format
-from onerow.core.errors import EngineError, InputError, OnerowError
-from onerow.sqlgen.trees import node
-
-FORMAT = 1
-_RANDOM_BITS = 32
+from onerow.backends.lakehouse.sides import SideTables
+from onerow.backends.lakehouse.store import OWN_FOLDER
+from onerow.backends.state import Document
+from onerow.core.errors import InputError
 
 
-class SideTables:
-    """Those of one version of a table, each with a draft of its next contents."""
+class DeltaSideTables(SideTables):
+    _log: Log
 
-    def __init__(self, engine: DuckDBEngine, log: Log, session: Session) -> None:
-        self._engine, self._log, self._store, self._session = engine, log, log.store, session
-        self._run = log.run() or self._expired_run()
-        manifest = self._manifest(self._run) if self._run else {}
-        self._entries: dict[str, Document] = manifest.get("tables", {})
-        self.version: int = manifest.get("version", log.version)  # that the latest run committed
-        self.dropped_at: int | None = self.version if manifest.get("dropped") else None
-        self.drops_table = False  # in the next version
-        self.keeps_previous = True  # whether this version's files outlast the next commit
-        # Ids rise, and two writers that start from one version draw different ones.
-        self.next_run = (_generation(self._run) + 1) << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)
-        self.drafts: dict[str, Draft] = {}
-        for name, entry in self._entries.items():
-            files = Files(engine, log.store, entry["fields"], [File(entry["file"], entry["size"])])
-            self.drafts[name] = Draft(engine, log.label, entry["fields"], files)
-
-    @contextmanager
-    def committing(self, like: str | None) -> Iterator[None]:
-        """Write the next run's files, which the block then commits. They get the permissions of the file `like`."""
+    def _confirm(self, manifest: Document, like: str | None) -> None:
         log = self._log
-        try:
-            with log.translated():
-                entries = {name: self._write_table(name, draft, like) for name, draft in self.drafts.items()}
-                manifest = {
-                    "format": FORMAT,
-                    "tables": entries,
-                    "version": log.version + 1,
-                    "dropped": self.drops_table,
-                }
-                self._write_manifest(manifest, like)
-            if log.is_outdated():  # the commit checks too, but only after it has written its data files
-                raise conflict(log.label)
-            yield
-        except OnerowError:
-            # What failed may have come after the commit, such as a checkpoint.
-            if not self.is_committed():
-                if isinstance(self._store, Disk):  # in a bucket, a commit that timed out may still arrive
-                    self._remove(lambda run, _: run == self.next_run)
-                raise
-        try:
-            with log.translated():
-                self._write_manifest(manifest | {"table": log.table_id or Log(log.store, log.label).table_id}, like)
-                self._sweep(entries)
-        except OnerowError as error:
-            self._session.warn(f"The rows were written, but old files stay in {OWN_FOLDER} until the next run. {error}")
-
-    def is_committed(self) -> bool:
-        return (self._log.commit_info(self._log.version + 1) or {}).get(RUN_KEY) == str(self.next_run)
-
-    def _write_table(self, name: str, draft: Draft, like: str | None) -> Document:
-        if not draft.changed:
-            return self._entries[name]
-        path, local = f"{OWN_FOLDER}/{self.next_run}.{name}.rows", self._session.scratch_file()
-        rows, to = DELTA.render(draft.rows()), DELTA.render(node(str(local)))
-        self._engine.fetch(exp.var(f"COPY ({rows}) TO {to} (FORMAT parquet, USE_TMP_FILE false)"))
-        self._store.write(path, local, like)
-        return {"file": path, "size": local.stat().st_size, "fields": draft.fields}
-
-    def _write_manifest(self, manifest: Document, like: str | None) -> None:
-        local = self._session.scratch_file()
-        local.write_text(json.dumps(manifest))
-        self._store.write(_manifest_path(self.next_run), local, like)
-
-    def _sweep(self, entries: dict[str, Document]) -> None:
-        """Delete what earlier, killed and failed runs left.
-
-        The version before keeps its files, for readers that are under way, except those of dropped tables.
-        """
-        previous = [entry for name, entry in self._entries.items() if name in entries and self.keeps_previous]
-        needed = [*entries.values(), *previous]
-        kept = {entry["file"] for entry in needed} | {_manifest_path(self.next_run), _manifest_path(self._run)}
-        self._remove(lambda run, path: _generation(run) <= _generation(self.next_run) and path not in kept)
-
-    def _remove(self, is_obsolete: Callable[[int, str], bool]) -> None:
-        for run, path in self._files():
-            if is_obsolete(run, path):
-                with suppress(FileNotFoundError):  # another run is sweeping too
-                    self._store.remove(path)
-
-    def _files(self) -> list[tuple[int, str]]:
-        with self._log.translated():
-            names = {name: name.partition(".")[0] for name in self._store.names(OWN_FOLDER)}
-        return [(int(run), f"{OWN_FOLDER}/{name}") for name, run in names.items() if run.isdecimal()]
+        self._write_manifest(manifest | {"table": log.table_id or Log(log.store, log.label).table_id}, like)
 
     def _expired_run(self) -> int:
         """The latest run that committed, when the log has no transaction id for it; or 0."""
         log = self._log
-        runs = [run for run, path in self._files() if path == _manifest_path(run)] if log.exists else []
+        runs = [run for run, path in self._files() if path == self._manifest_path(run)] if log.exists else []
         for run in sorted(runs, reverse=True):
             manifest = self._manifest(run)
             if "table" in manifest:  # which is added after the commit
@@ -121,36 +26,10 @@ class SideTables:
             elif manifest.get("version", -1) <= log.version:
                 if "version" not in manifest or (info := log.commit_info(manifest["version"])) is None:
                     raise InputError(
-                        f"{log.label}: its log no longer says whether the run in {_manifest_path(run)} was committed, "
-                        f"so onerow cannot tell what has been loaded. To forget earlier runs, delete {OWN_FOLDER}."
+                        f"{log.label}: its log no longer says whether the run in {self._manifest_path(run)} was "
+                        "committed, so onerow cannot tell what has been loaded. To forget earlier runs, delete "
+                        f"{OWN_FOLDER}."
                     )
                 if info.get(RUN_KEY) == str(run):
                     return run
         return 0
-
-    def _manifest(self, run: int) -> Document:
-        label = self._log.label
-        with self._log.translated():
-            try:
-                manifest: Document = json.loads(self._store.read(_manifest_path(run)))
-            except FileNotFoundError:
-                if self._log.is_outdated():
-                    raise conflict(label) from None
-                raise InputError(
-                    f"{label}: {_manifest_path(run)} is gone, and with it the record of earlier runs. "
-                    f"Restore the folder {OWN_FOLDER}, or copy the rows to a new table with `onerow read -o`."
-                ) from None
-        require_known_format(f"{label}: the folder {OWN_FOLDER}", [manifest["format"]], FORMAT)
-        return manifest
-
-
-def conflict(label: str) -> EngineError:
-    return EngineError(f"{label}: another writer changed it first. Nothing was written; run again.")
-
-
-def _manifest_path(run: int) -> str:
-    return f"{OWN_FOLDER}/{run}.manifest"
-
-
-def _generation(run: int) -> int:
-    return run >> _RANDOM_BITS

@@ -1,98 +1,23 @@
-"""The folder of a Delta table, on disk or in an object store. Paths are relative to it, with forward slashes."""
+"""The folder that a Delta table's address names."""
 
-import glob
-import os
-import shutil
-import stat
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
-from threading import Lock
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from onerow.backends.lakehouse.store import OWN_FOLDER, Disk, Store
 from onerow.backends.session import Session
-from onerow.core import atomic, permissions
 from onerow.core.errors import InputError
 from onerow.core.locations import DELTA, DELTA_LOG, redacted
 from onerow.core.table_formats import require_plain_files, table_format
 
-OWN_FOLDER = "_onerow"  # VACUUM, and readers of folders, skip a name that starts with an underscore
-_UMASK_LOCK = Lock()  # or one of two writers could restore the umask while the other still needs it
 
-
-class Store(ABC):
-    uri: str  # as delta-rs takes it
-
-    @abstractmethod
-    def readable(self, path: str, size: int) -> str:
-        """The name by which DuckDB reads a file."""
-
-    @abstractmethod
-    def read(self, path: str) -> bytes: ...
-
-    @abstractmethod
-    def names(self, folder: str) -> list[str]:
-        """What a folder holds; nothing if it is missing."""
-
-    @abstractmethod
-    def write(self, path: str, contents: Path, like: str | None) -> None:
-        """Copy a local file in, all at once, readable by no more people than the file `like`."""
-
-    @abstractmethod
-    def remove(self, path: str) -> None: ...
-
-    def writing_like(self, like: str | None) -> AbstractContextManager[None]:
-        """Within this, delta-rs makes files that no more people can read than can read the file `like`."""
-        return nullcontext()
-
-
-class Disk(Store):
-    def __init__(self, root: Path, session: Session) -> None:
-        self._root, self._session, self.uri = root, session, root.as_uri()
-
-    def readable(self, path: str, size: int) -> str:
-        self._session.inputs.paths.add(self._root / path)
-        return glob.escape(str(self._root / path))
-
-    def read(self, path: str) -> bytes:
-        return (self._root / path).read_bytes()
-
-    def names(self, folder: str) -> list[str]:
-        return os.listdir(self._root / folder) if (self._root / folder).exists() else []
-
-    def write(self, path: str, contents: Path, like: str | None) -> None:
-        if not self._root.exists():
-            self._root.mkdir(parents=True, exist_ok=True)
-            permissions.restrict(self._root, self._session.inputs.paths)
-        with atomic.replacing(self._root / path, like=self._root / like if like else None) as draft:
-            shutil.copyfile(contents, draft)
-
+class _DeltaDisk(Disk):
     def remove(self, path: str) -> None:
-        (shutil.rmtree if (self._root / path).is_dir() else os.unlink)(self._root / path)
+        super().remove(path)
         if self.names(DELTA_LOG):  # until then, even an empty folder marks the files of a failed first load as ours
             with suppress(OSError):
                 (self._root / OWN_FOLDER).rmdir()
-
-    @contextmanager
-    def writing_like(self, like: str | None) -> Iterator[None]:
-        """delta-rs takes no file mode, and a chmod would come after the rows are readable, so this needs the umask.
-
-        All threads share that, so it is narrowed only for private files in a folder that does not hide them.
-        """
-        mode = (self._root / like).stat().st_mode if like else 0o777
-        hidden = (0 if mode & stat.S_IRGRP else stat.S_IRWXG) | (0 if mode & stat.S_IROTH else stat.S_IRWXO)
-        if not (hidden and hidden & self._root.stat().st_mode):
-            yield
-            return
-        with _UMASK_LOCK:
-            previous = os.umask(0o077)
-            os.umask(previous | hidden)
-            try:
-                yield
-            finally:
-                os.umask(previous)
 
 
 def open_store(address: str, session: Session) -> Store:
@@ -106,7 +31,7 @@ def open_store(address: str, session: Session) -> Store:
         root = Path(place).expanduser().resolve()
         if table_format(root) != "Delta":
             require_plain_files(address, [root / DELTA_LOG])
-        return Disk(root, session)
+        return _DeltaDisk(root, session)
     if redacted(place) != place:
         raise InputError(f"{redacted(address)}: give credentials in the environment, as AWS_ACCESS_KEY_ID and so on.")
     from onerow.backends.delta.bucket import Bucket

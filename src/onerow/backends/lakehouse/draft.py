@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from onerow.backends.apply import inserted_rows
-from onerow.backends.delta.dialect import ADDRESS, PLACE_BITS, Field, native_of, new_field, stored_type
-from onerow.backends.delta.scan import Files, TableFiles, without
-from onerow.backends.duckdb.client import DuckDBEngine
+from onerow.backends.lakehouse.dialect import ADDRESS, PLACE_BITS, Field, StoredType
+from onerow.backends.lakehouse.engine import LakehouseEngine
+from onerow.backends.lakehouse.files import Files, without
 from onerow.backends.transfer import refusing_nanoseconds
 from onerow.sqlgen.changes import Delete, Insert, Update
 from onerow.sqlgen.trees import Expr, alias, cast, column, sql, union_all
@@ -16,13 +16,12 @@ from onerow.sqlgen.trees import Expr, alias, cast, column, sql, union_all
 class Draft:
     def __init__(
         self,
-        engine: DuckDBEngine,
-        label: str,
+        engine: LakehouseEngine,
         fields: Sequence[Field],
         files: Files | None,
         partition_by: Sequence[str] = (),
     ) -> None:
-        self._engine, self._label, self.files = engine, label, files
+        self._engine, self._dialect, self.files = engine, engine.dialect, files
         self.fields, self.partition_by = list(fields), list(partition_by)
         self._stored = {field["name"]: field["type"] for field in fields}
         self.numbers = list(range(len(files.all))) if files else []  # of the files that still count
@@ -57,17 +56,28 @@ class Draft:
         )
 
     def add_column(self, label: str, native: str) -> None:
-        self.fields.append(new_field(label, native))
+        self.fields.append(self._dialect.new_field(label, native))
         self.changed = True
 
     def drop_column(self, label: str) -> None:
-        self._rewrite([field for field in self.fields if field["name"] != label])
+        (old,) = (field for field in self.fields if field["name"] == label)
+        self._change_fields([field for field in self.fields if field is not old], old["type"], None)
+        self._stored.pop(label, None)
 
     def retype(self, label: str, native: str) -> None:
         place = [field["name"] for field in self.fields].index(label)
-        new = self.fields[place] | {"type": stored_type(native)}
-        if native_of(new) != native_of(self.fields[place]):
-            self._rewrite([*self.fields[:place], new, *self.fields[place + 1 :]])
+        new = self.fields[place] | {"type": self._dialect.stored_type(native)}
+        if self._dialect.native_of(new) != self._dialect.native_of(self.fields[place]):
+            fields = [*self.fields[:place], new, *self.fields[place + 1 :]]
+            self._change_fields(fields, self.fields[place]["type"], new["type"])
+
+    def _change_fields(self, fields: list[Field], old: StoredType, new: StoredType | None) -> None:
+        if not self._dialect.evolves(old, new):
+            self._rewrite(fields)
+            return
+        self.fields, self.changed = fields, True
+        values = self._values({name: column(name) for name in [*(field["name"] for field in fields), ADDRESS]})
+        self._added = [sql("SELECT $values FROM $rows AS r", values=values, rows=rows) for rows in self._added]
 
     def _rewrite(self, fields: list[Field]) -> None:
         """Rows that this run has deleted need not fit the new fields, so those that remain are picked first."""
@@ -81,7 +91,9 @@ class Draft:
     def insert(self, change: Insert) -> Expr:
         """This, `delete` and `update` return a relation with a row for each row that they change."""
         given = inserted_rows(change)
-        exact = {col.name: refusing_nanoseconds(col, "Delta", col.ref) for col in self._engine.describe(given)}
+        exact = {
+            col.name: refusing_nanoseconds(col, self._dialect.format, col.ref) for col in self._engine.describe(given)
+        }
         address = sql("$first - row_number() OVER ()", first=-len(self._added) << PLACE_BITS)
         values = self._values(exact | {ADDRESS: address})
         added = self._engine.materialize(sql("SELECT $values FROM $rows AS n", values=values, rows=given), "added")
@@ -127,9 +139,9 @@ class Draft:
         if (addresses := _addresses(condition, others)) is not None:
             template = "SELECT DISTINCT _onerow_address >> $bits FROM $rows AS a WHERE _onerow_address >= 0 ORDER BY 1"
             numbers = [number for (number,) in self._engine.fetch(sql(template, bits=PLACE_BITS, rows=addresses))]
-        elif others and isinstance(self.files, TableFiles) and not self.overwrites and (equal := _equated(condition)):
+        elif others and self.files and not self.overwrites and (equal := _equated(condition)):
             keys = sql("SELECT $keys FROM $others AS b", keys=[*map(alias, equal.values(), equal)], others=others)
-            natives = {field["name"]: native_of(field) for field in self.fields}
+            natives = {field["name"]: self._dialect.native_of(field) for field in self.fields}
             alike = [col for col in self._engine.describe(keys) if col.native == natives.get(col.name)]
             numbers = self.files.near(keys, alike)
         return numbers
@@ -144,7 +156,7 @@ class Draft:
         return sql("SELECT $values FROM $rows AS s", values=values, rows=self.files.view(numbers))
 
     def _values(self, given: dict[str, Expr]) -> list[Expr]:
-        natives = {field["name"]: native_of(field) for field in self.fields} | {ADDRESS: "BIGINT"}
+        natives = {field["name"]: self._dialect.native_of(field) for field in self.fields} | {ADDRESS: "BIGINT"}
         return [alias(cast(given.get(name), native), name) for name, native in natives.items()]
 
 

@@ -1,0 +1,1 @@
+"""Iceberg tables through PyIceberg, without Spark."""
