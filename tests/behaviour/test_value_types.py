@@ -124,7 +124,7 @@ def test_a_string_is_never_equal_to_the_long_number_that_it_spells(file):
         (["v;w", "2.4;0", "75;1"], {"decimal": ","}, ["2.4", "75"], "does not match"),
         (["v,w", '"2,400",0', "75,1"], {}, ["2,400", "75"], "--decimal '.'"),
         (["v,w", '"2,400",0', "75,1"], {"decimal": "."}, [2400, 75], None),
-        (["v,w", "£2.40,0", "-£75,1"], {}, ["£2.40", "-£75"], "currency sign"),
+        (["v,w", "£2.40,0", "-£75,1"], {}, [Decimal("2.4"), -75], None),
         (["v,w", "£2.40,0", "-£75,1"], {"types": "v=decimal(18,2)"}, [Decimal("2.4"), -75], None),
     ],
 )

@@ -20,7 +20,7 @@ SETTINGS, RUN, LOADED_FILE, SNAPSHOT, IDENTITY = "settings", "run", "file", "sna
 BACKUP, ERASED = "backup", "erased"
 _HEAD = "head"
 _ABOUT_ROWS = (SETTINGS, LOADED_FILE, SNAPSHOT)  # the kinds that hold only while the table keeps its rows
-_FACTS_OF_AN_EMPTIED_TABLE = ("format", "table", "op_col", "history", "types", "inferred", "literal", "empty")
+_FACTS_OF_AN_EMPTIED_TABLE = ("format", "table", "op_col", "history", "types", "inferred", "literal", "empty", "money")
 _COLUMNS = {"format": "INTEGER", "kind": "VARCHAR", "name": "VARCHAR", "document": "VARCHAR"}
 _ROWS_PER_STATEMENT = 500
 
@@ -303,7 +303,7 @@ class State:
             kinds = [_HEAD, IDENTITY, SETTINGS, BACKUP, ERASED] if kind == _HEAD else [kind]
             template = """SELECT s."format", s."kind", s."name", s."document" FROM $table AS s
                           WHERE s."kind" IN ($kinds) OR s."format" > $known"""
-            rows = self.table.engine.fetch(sql(template, table=self.table.name, kinds=kinds, known=FORMAT))
+            rows = self.table.engine.look_up(sql(template, table=self.table.name, kinds=kinds, known=FORMAT))
             require_known_format(f"{self._target.label}: its state", (row[0] for row in rows), FORMAT)
             for wanted in kinds:
                 self._read[wanted] = {name: json.loads(text) for _, of, name, text in rows if of == wanted}

@@ -3,12 +3,12 @@
 import argparse
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, NoReturn, get_args, get_origin
 
 import onerow
 from onerow.core.errors import InputError, counted, suggestion
-from onerow.core.options import GROUPS, Names, arguments_of, declared, flag, options_of
+from onerow.core.options import GROUPS, arguments_of, declared, flag, options_of
 from onerow.jobs.lookup import command_named
 
 _SECTIONS = {
@@ -27,7 +27,16 @@ _SHORT_FLAGS = {"output": "-o", "key": "-k"}
 # Shared options that a command takes with their group, but that its help leaves out, since they do nothing there.
 _UNLISTED = {
     "enforce": ("ignore",),  # rows with a blank key, the only ones compared whole, are exempt from the index
-    "read": ("decimal", "delimiter", "encoding", "extra_rows", "input_format", "sheet", "skip_lines"),  # for files
+    "read": (
+        "decimal",
+        "delimiter",
+        "encoding",
+        "extra_rows",
+        "input_format",
+        "records",
+        "sheet",
+        "skip_lines",
+    ),  # for files
     "sql": ("on_tie",),  # a view cannot stop
 }
 _PLACES = {
@@ -155,6 +164,6 @@ def _settings(kind: Any, metavar: str, help: str) -> dict[str, Any]:
         return settings | {"action": "store_true"}
     if get_origin(kind) is Literal:
         return settings | {"metavar": "|".join(get_args(kind))}
-    if kind == Names:  # so that a repeated --key adds to the key, rather than replacing it
+    if Sequence[str] in get_args(kind):  # so that a repeated --key adds to the key, rather than replacing it
         return settings | {"metavar": metavar, "action": "append", "type": _text}
     return settings | {"metavar": metavar, "type": kind if kind in (int, float) else _text}

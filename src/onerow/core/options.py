@@ -24,6 +24,10 @@ class SourceOptions(TypedDict, total=False):
     types: Annotated[
         str | Mapping[str, str], "COL=TYPE,...", "read columns as these types: 'zip=text,cost=decimal(9,2)'"
     ]
+    null_values: Annotated[Names, "VALUES", "text that means NULL, as in '--,n/a'; a target remembers it"]
+    rename: Annotated[
+        Names | Mapping[str, str], "OLD=NEW,...", "read columns under other names; a target remembers them"
+    ]
     date_format: Annotated[str, "FORMAT", "how dates are written in text, as in '%d/%m/%Y'"]
     decimal: Annotated[Literal[".", ","], "", "the decimal mark in text, where 1,234 could mean either"]
     encoding: Annotated[str, "NAME", "the encoding of text files (default: UTF-8)"]
@@ -31,10 +35,12 @@ class SourceOptions(TypedDict, total=False):
     skip_lines: Annotated[int, "N", "how many lines come before the header of a CSV file or a sheet"]
     extra_rows: Annotated[Literal["skip", "keep"], "", "what to do with a totals row, a units row or a repeated header"]
     sheet: Annotated[str, "NAME", "the sheet to read from an Excel workbook"]
+    records: Annotated[str, "PATH", "the list that holds a JSON document's rows, as in data.items"]
     input_format: Annotated[FormatName, "", "the format of a pipe, or of files with another extension"]
     memory_limit: Annotated[str | int, "SIZE", "spill to disk above this much memory, as in 2GB"]
     max_bytes: Annotated[str | int, "SIZE", "on BigQuery, stop rather than read more than this (default: 100GB)"]
     engine: Annotated[str, "URL", "let this Spark cluster read the files and do the work: spark://MASTER or sc://HOST"]
+    allow_masked: Annotated[bool, "", "on Snowflake and Redshift, write despite a policy: you see every row, unmasked"]
     connection: Any  # an open database connection, on which plain names are tables
 
 

@@ -13,8 +13,15 @@ WINDOWS = os.name == "nt"
 
 def command(name: str, places: Sequence[str], options: Mapping[str, object]) -> str:
     paths = [os.path.join(".", place) if place.startswith("-") and place != "-" else place for place in places]
-    words = [word for option, value in options.items() for word in _words(option, value)]
-    return " ".join(map(_for_windows if WINDOWS else _for_posix, ["onerow", name, *paths, *words]))
+    return _quoted(["onerow", name, *paths, *(word for pair in options.items() for word in _words(*pair))])
+
+
+def option(name: str, value: object) -> str:
+    return _quoted([*_words(name, value)])
+
+
+def _quoted(words: Sequence[str]) -> str:
+    return " ".join(map(_for_windows if WINDOWS else _for_posix, words))
 
 
 def _words(option: str, value: object) -> Iterator[str]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from onerow.backends.plan import Plan
 from onerow.core.errors import InputError, counted
 from onerow.core.options import share
+from onerow.incremental.rejects import Rejected
 from onerow.incremental.staging import Batch
 from onerow.io.sources import Source
 from onerow.ranking import evidence
@@ -24,7 +25,7 @@ GUARDED_ROWS = 100  # fewer stored rows than this may shrink freely
 
 @dataclass(kw_only=True)
 class Counts:
-    """Each input row is inserted, updated, unchanged, stale, repeated, deleted or suppressed."""
+    """Each input row is inserted, updated, unchanged, stale, repeated, deleted, suppressed or rejected."""
 
     rows_in: int = 0
     inserted: int = 0
@@ -34,16 +35,18 @@ class Counts:
     repeated: int = 0
     deleted: int = 0
     suppressed: int = 0  # its key has been erased
+    rejected: int = 0  # set aside by --rejects
     replaced: int = 0  # stored rows that replace or replace-window deleted
     ties: int = 0
     blank_keys: int = 0
 
 
 class BatchLoad:
-    def __init__(self, batch: Batch, *, rereads_files: bool = False) -> None:
+    def __init__(self, batch: Batch, *, rereads_files: bool = False, rejected: Sequence[Rejected] = ()) -> None:
         self.batch, self.source, self.settings = batch, batch.source, batch.settings
         self.plan, self.target, self.engine = batch.plan, batch.plan.target, batch.plan.engine
         self.rereads_files = rereads_files  # the batch has every loaded file that outranks one of its new files
+        self.rejected = rejected
 
     @cached_property
     def identity(self) -> Identity:

@@ -21,7 +21,7 @@ from onerow.incremental.staging import Batch
 from onerow.incremental.undo.backup import record_load
 from onerow.io.conditions import condition
 from onerow.io.files.file_set import DataFile, EmptyFilesError
-from onerow.io.sources import Source, open_source
+from onerow.io.sources import Fitting, Source, open_source
 from onerow.sqlgen.trees import FILE, Expr, column, sql
 
 # Takes the target's state (None for a new target). Returns the files to read, or None to read the whole source.
@@ -38,6 +38,7 @@ class LoadRunResult(Result):
     created: bool
     added_columns: list[str]
     widened_columns: dict[str, str]
+    money_columns: dict[str, str]  # the new columns that are stored without their currency sign, with that sign
     files_skipped: int
     dry_run: bool
 
@@ -59,13 +60,13 @@ class LoadRun:
 
     @contextmanager
     def planning(
-        self, pending: Pending, *, may_be_empty: bool = False
+        self, pending: Pending, *, may_be_empty: bool = False, fitting: Fitting | None = None
     ) -> Iterator[tuple[Plan, Settings, Source | None]]:
         """The source is None if every file has been loaded before, or is empty and `may_be_empty`."""
         files = pending(self._state if self._target.exists else None)
         self.loaded_files.hash(files or [])
         try:
-            source = None if files == [] else open_source(self._place, self._session, only=files)
+            source = None if files == [] else open_source(self._place, self._session, only=files, fitting=fitting)
         except EmptyFilesError as error:
             if not (may_be_empty and self._target.exists):
                 raise
@@ -120,6 +121,7 @@ class LoadRun:
             "created": not plan.target.exists,
             "added_columns": batch.added_columns if batch else [],
             "widened_columns": batch.retyped if batch else {},
+            "money_columns": batch.money if batch else {},
             "files_skipped": self.files_skipped,
             "dry_run": not self._write,
             "warnings": self._session.warnings,

@@ -18,5 +18,8 @@ def detail_lines(result: LoadRunResult, blank_keys: int) -> Iterator[str]:
         yield f"Skipped {counted(result.files_skipped, 'file')} loaded before."
     if result.added_columns:
         yield f"New columns: {listed(result.added_columns)}."
+    if result.money_columns:
+        columns = listed(f"{name} ({sign})" for name, sign in result.money_columns.items())
+        yield f"Read as decimals, without the currency sign: {columns}."
     if result.widened_columns:
         yield f"Widened: {listed(f'{name} to {native}' for name, native in result.widened_columns.items())}."

@@ -8,6 +8,7 @@ from onerow.backends.state import ERASED, SETTINGS, State
 from onerow.backends.table import Table
 from onerow.core.errors import InputError, listed
 from onerow.core.options import Names, words
+from onerow.io.cleaning import EARLIER_RENAMES, parse_renames
 from onerow.rules.identity import ALL_FILES, EACH_FILE, Identity, directions
 from onerow.rules.relations import any_row
 from onerow.rules.source import SourceFacts
@@ -15,7 +16,7 @@ from onerow.sqlgen.schema import Column, Schema, folded
 
 _REMEMBERED = (
     "mode", "key", "order_by", "keep", "ignore", "normalize", "blank_keys", "blank_values", "window",
-    "delete_when", "stamp", "fingerprint", "date_format", "decimal", "keep_runs",
+    "delete_when", "stamp", "fingerprint", "date_format", "decimal", "keep_runs", "null_values", "rename",
 )  # fmt: skip
 TOMBSTONES, RANGES, CHANGES = "tombstones", "ranges", "changes"  # roles of side tables
 _PURPOSES = {"load": "a table that `load` keeps", "snapshot": "a history of snapshots", "cdc": "fed by `cdc`"}
@@ -42,6 +43,7 @@ class Facts(TypedDict, total=False):
     inferred: list[str]  # columns whose type was inferred from text
     empty: list[str]  # columns that have only held NULL, and so have no type to keep yet
     literal: list[str]  # columns that --types declared as text
+    money: dict[str, list[str]]  # columns stored without their currency sign: that sign, and the decimal mark
     # load
     unique: bool  # no key repeats
     missing: list[str]  # columns that the last replacing batch lacked
@@ -87,7 +89,12 @@ class Settings:
         defaults.pop("batch_col", None)  # see `batch_column`
         if "order_by" in given:  # --keep belongs to one order
             defaults.pop("keep", None)
-        self.options: Any = MappingProxyType(defaults | dict(given))
+        if "rename" in defaults:  # kept apart, since a file need not have those headers
+            defaults[EARLIER_RENAMES] = defaults.pop("rename")
+        options = defaults | dict(given)
+        if nulls := [*words(defaults.get("null_values")), *words(given.get("null_values"))]:
+            options["null_values"] = list(dict.fromkeys(nulls))
+        self.options: Any = MappingProxyType(options)
         self._detected: dict[str, str] = {}
         self.key: list[str] = list(self.previous.get("key", ()))  # in the target's own names
         self.facts: Facts = saved.get("facts", {}).copy()
@@ -174,6 +181,9 @@ class Settings:
 
     def save(self) -> None:
         options = {**self._detected, **self.options, "key": self.key}
+        renames = parse_renames(options.get("rename", {}))
+        earlier = options.get(EARLIER_RENAMES, {}).items()
+        options["rename"] = {old: new for old, new in earlier if folded(old) not in map(folded, renames)} | renames
         if options.get("mode") == "replace":  # so that a later load cannot wipe the table by default
             options["mode"] = self.previous.get("mode")
         saved = {name: options[name] for name in _REMEMBERED if options.get(name) or options.get(name) == 0}

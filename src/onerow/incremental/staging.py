@@ -15,12 +15,14 @@ from onerow.io.tables import table_source
 from onerow.io.types.conversion import Conversion, converted, refuse_misfits
 from onerow.io.types.inference import infer_types, merged_values
 from onerow.rules.identity import Identity, directions
+from onerow.rules.numbers import STYLES, number_format, readings
 from onerow.rules.relations import negated, select, where
 from onerow.rules.rounding import is_rounded
 from onerow.rules.timeline import omitted
+from onerow.rules.value_formats import ValueFormat
 from onerow.sqlgen.changes import AddColumn, DropTable, Insert, RetypeColumn
 from onerow.sqlgen.dialect import Layout
-from onerow.sqlgen.schema import Column, Kind, Schema
+from onerow.sqlgen.schema import NUMBERS, Column, Kind, Schema
 from onerow.sqlgen.trees import FILE, POSITION, Expr, alias, any_of, call, cast, column, sql
 
 
@@ -56,6 +58,7 @@ class Batch:
         self._names = {old.name: self._stored_name(old.name) for old in origin.schema}
         incoming = [old for old in origin.schema.without(unstored) if self._names[old.name] not in generated]
         self.retyped: dict[str, str] = {}  # the stored columns that widen, with their new types
+        self.money: dict[str, str] = {}  # the new columns that are stored without their currency sign, with that sign
         is_read_again = origin.engine.host is plan.engine.host  # to another engine the rows are copied once
         self._may_change = is_read_again and origin.may_change
         self.source = self._staged(incoming, helpers, read_once=read_once)
@@ -160,7 +163,10 @@ class Batch:
         target = table_source(self._target) if stored else origin
         still_empty = _all_null(target, [col for col in stored.values() if col.name in empty])
         typed = {name: col for name, col in stored.items() if col.name not in still_empty}
-        guesses = infer_types(origin, self._key, typed)
+        known = facts.get("money", {})
+        money = {name: known[col.name] for name, col in typed.items() if col.name in known and col.kind in NUMBERS}
+        marks = {name: mark for name, (_, mark) in money.items()}
+        guesses = infer_types(origin, self._key, typed, None if self.settings.command == "cdc" else marks)
         conversions = {old.name: Conversion(old) for old in origin.schema}
         new = [old for old in incoming if old.name not in typed]
         texts = [old for old in new if old.kind is Kind.TEXT and not old.literal and old.name not in guesses]
@@ -172,8 +178,9 @@ class Batch:
                 continue
             inferred_type = origin.engine.dialect.common(guess.column if guess else old) or "VARCHAR"
             is_key = old in self._key
+            amounts = self._money_format(old, *money[old.name]) if old.name in money else None
             conversions[old.name], wider = IncomingColumn(
-                origin, old, inferred_type, target, typed[old.name], is_key, is_key and name in inferred
+                origin, old, inferred_type, target, typed[old.name], is_key, is_key and name in inferred, amounts
             ).resolve()
             if wider:
                 self.retyped[name] = self._dialect.native(wider)
@@ -183,12 +190,31 @@ class Batch:
             (empty.add if old.name in all_null else empty.discard)(name)
             if conversion.value is not None:
                 inferred.add(name)
+            if conversion.money:
+                self.money[name] = conversion.money.unit
+                facts["money"] = known = known | {name: [conversion.money.unit, conversion.money.mark]}
             native = self._native(conversion.column)
             if old.name in stored and old.name not in all_null and native != stored[old.name].native:
                 self.retyped[name] = native
         literal = {self._names[old.name] for old in origin.schema if old.literal} | set(facts.get("literal", ()))
         facts |= {"inferred": sorted(inferred), "empty": sorted(empty), "literal": sorted(literal)}
         return conversions
+
+    def _money_format(self, old: Column, sign: str, usual_mark: str) -> ValueFormat | None:
+        """How this batch writes a stored column of money, if as text."""
+        origin = self._origin
+        declared = origin.formats.known.get(old.name) if old.kind in NUMBERS else None  # by --types
+        if declared and declared.unit not in ("", sign):
+            raise InputError(
+                f"{origin.label}: {old.name} is in {declared.unit}, but in {self._target.label} it is in {sign}. "
+                "Convert the amounts, or give them a column of their own with --rename."
+            )
+        if old.kind is not Kind.TEXT or old.literal:
+            return None
+        numbers = [bare for value in origin.formats.sample(old) if readings([bare := value.replace(sign, "")])]
+        form = number_format(numbers, origin.formats.marks, usual_mark)
+        mark = origin.formats.marks.stated or (form.mark if form and numbers else usual_mark)
+        return ValueFormat(STYLES[mark], unit=sign, accounting=True)
 
     def _keep_rows_apart(self, conversions: dict[str, Conversion], new: Sequence[Column], inferred: set[str]) -> None:
         """Where whole rows are compared, an inferred type must not make duplicates of rows such as 1.1 and 1.10."""
@@ -304,7 +330,7 @@ class Batch:
 
 def file_lacks(source: Source) -> dict[str, Expr]:
     """For each column that some of a source's files lack, whether a row comes from such a file."""
-    has = [source.files.columns_of(index) for index in range(len(source.files.files))] if source.files else []
+    has = [source.columns_of(index) for index in range(len(source.files.files))] if source.files else []
     flags = {}
     for name in source.schema.names:
         if lacking := [index for index, names in enumerate(has) if name not in names]:

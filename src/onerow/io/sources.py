@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from sqlglot import exp
 
@@ -15,12 +16,14 @@ from onerow.backends.registry import cluster
 from onerow.backends.session import Session
 from onerow.core.errors import InputError, OnerowError, counted
 from onerow.core.locations import table_location
+from onerow.io.cleaning import EARLIER_RENAMES, cleaned
 from onerow.io.files.file_set import DataFile, FileSet
 from onerow.io.files.listing import open_files
 from onerow.io.types.detection import FormatDetector
+from onerow.rules.relations import select
 from onerow.sqlgen.dialect import Dialect
-from onerow.sqlgen.schema import Schema
-from onerow.sqlgen.trees import FILE, POSITION, Expr, all_of, column, sql
+from onerow.sqlgen.schema import Column, Schema
+from onerow.sqlgen.trees import FILE, POSITION, Expr, alias, all_of, column, sql
 
 if TYPE_CHECKING:
     from onerow.backends.table import Table
@@ -46,7 +49,11 @@ _VOLATILE = (
     exp.Anonymous,
 )
 
+_HAS_CELLS = "_onerow_has_cells"
+_REREADING = {"types", "where", "rename", "null_values", EARLIER_RENAMES}  # these options read the rows once more
+
 Done = TypeVar("Done")
+Fitting: TypeAlias = Callable[["Source", Callable[["Source"], "Source"]], "Source"]
 
 
 class Source:
@@ -84,8 +91,9 @@ class Source:
         self.where: Expr | None = None
         self.keys: Sequence[DeclaredKey] | None = None  # if they were looked up already, along with dbt's
         self.formats = FormatDetector(self, session.options)
-        self.retyped: list[str] = []  # the columns whose values --types changed, and which cannot be copied as stored
-        self._conversions: list[Expr] = []  # every column, if any is retyped
+        self.retyped: list[str] = []  # the columns that options converted or renamed, which cannot be copied as stored
+        self.new_names: Mapping[str, str] = {}  # from --rename, by the stored names
+        self._conversions: list[list[Expr]] = []  # the values that each conversion selects, in turn
         self._has_cells: Expr | None = None
         self._frozen: Expr | None = None  # a copy of `rows()`
 
@@ -130,13 +138,28 @@ class Source:
 
         natives = {self.schema.find(name, "--types"): native for name, native in parse_types(types).items()}
         conversions = [converted(self, old, natives[old]) if old in natives else Conversion(old) for old in self.schema]
-        typed = self._derived()
-        typed.schema = Schema((conversion.column for conversion in conversions), self.label)
-        typed.retyped = [conversion.column.name for conversion in conversions if conversion.value is not None]
-        if typed.retyped:
-            typed._conversions = [conversion.aliased for conversion in conversions]
-            typed.relation, typed.streaming = typed._converted(self.relation), False
-        return typed
+        return self.with_values({conversion.column: conversion.value for conversion in conversions})
+
+    def with_values(self, values: Mapping[Column, Expr | None]) -> "Source":
+        """The source with these columns, each worked out from the old ones, or as it was if None."""
+        changed = self._derived()
+        changed.schema = Schema(values, self.label)
+        if not (names := [col.name for col, value in values.items() if value is not None]):
+            return changed
+        selected = [col.ref if value is None else alias(value, col.name) for col, value in values.items()]
+        selected += [column(name) for name, exists in ((POSITION, self.ordered), (FILE, self.files)) if exists]
+        if self._has_cells is not None:  # a line is blank by what was typed, not by what became NULL
+            selected.append(alias(self._has_cells, _HAS_CELLS))
+            changed._has_cells = column(_HAS_CELLS)
+        changed.retyped = list(dict.fromkeys(self.retyped + names))
+        changed._conversions = [*self._conversions, selected]
+        changed.relation, changed.streaming, changed._frozen = select(selected, self.relation), False, None
+        return changed
+
+    def columns_of(self, file: int) -> set[str]:
+        """The names in `schema` that one of the files has."""
+        assert self.files is not None
+        return {self.new_names.get(name, name) for name in self.files.columns_of(file)}
 
     def filtered(self, condition: Expr) -> "Source":
         """The rows of this source that meet a condition."""
@@ -156,10 +179,9 @@ class Source:
         return derived
 
     def _converted(self, rows: Expr) -> Expr:
-        if not self.retyped:
-            return rows
-        helpers = [column(name) for name, exists in ((POSITION, self.ordered), (FILE, self.files)) if exists]
-        return sql("SELECT $values FROM $rows AS r", values=self._conversions + helpers, rows=rows)
+        for values in self._conversions:
+            rows = select(values, rows)
+        return rows
 
     @property
     def is_large(self) -> bool:
@@ -277,13 +299,14 @@ def open_source(
     lazy: bool = False,
     keeps_index: bool = False,
     only: list[DataFile] | None = None,
+    fitting: Fitting | None = None,
 ) -> Source:
     """Open anything that a command takes as its source.
 
     With `stream`, large text files are left where they are, and the caller must work within `Source.streamed`.
     With `lazy`, a Spark frame is left uncomputed, and the caller must materialize it before reading it twice.
     With `keeps_index`, a named pandas index is not compared, unless -o stores it as columns.
-    `only` picks some of a folder's files.
+    `only` picks some of a folder's files. `fitting` runs --types, and may leave out the rows that fail it.
     """
     options = session.options
     location = table_location(place, connected="connection" in options)
@@ -295,7 +318,7 @@ def open_source(
     is_files = isinstance(place, str | os.PathLike) and not (location and location.path) and "query" not in options
     if type(place).__module__.startswith("pyspark."):
         source = cluster().frame_source(place, session)
-        if not lazy or options.keys() & {"types", "where"}:
+        if not lazy or options.keys() & _REREADING:
             source.materialize()
     elif is_files and "engine" in options:
         source = cluster().file_source(place, session, only)
@@ -310,7 +333,7 @@ def open_source(
         files = open_files(os.fspath(place), session, only)
         session.diagnoses.append(files.repair)
         source = Source(session, session.local, files.schema, files.scan(numbered=True), files=files)
-        if not (stream and source.is_large and files.streams) or options.keys() & {"types", "where"}:
+        if not (stream and source.is_large and files.streams) or options.keys() & _REREADING:
             source.materialize()
     else:
         from onerow.io.frames.frame import open_frame
@@ -318,8 +341,12 @@ def open_source(
         frame = open_frame(place)
         uncompared = frame.index_names if keeps_index and "output" not in options else ()
         source = Source(session, session.local, *frame.relation(session.local), frame=frame, uncompared=uncompared)
+    if "records" in options and not (source.files and source.files.family == "json"):
+        raise InputError(f"{source.label}: --records is for JSON files. Leave it out, or pass --input-format json.")
+    source = cleaned(source, options)
     if "types" in options:
-        source = source.with_types(options["types"])
+        typed = partial(Source.with_types, types=options["types"])
+        source = fitting(source, typed) if fitting else typed(source)
     if "where" in options:
         from onerow.io.conditions import condition
 

@@ -12,6 +12,7 @@ from onerow.profiling import traits
 from onerow.profiling.names import ADDITIVE, Hint, hint_of, words_of
 from onerow.profiling.traits import IDS, RANDOM_IDS, Trait
 from onerow.rules.identity import EACH_FILE
+from onerow.rules.numbers import Marks, number_format
 from onerow.rules.value_formats import UNITS, ValueFormat
 from onerow.sqlgen.schema import Column, Kind
 
@@ -44,10 +45,16 @@ class Field:
     """`column` is None for the file that a row came from. A `hint` outranks what its name suggests."""
 
     def __init__(
-        self, column: Column | None, cells: Sequence[str | None], place: int, hint: Hint | None = None
+        self,
+        column: Column | None,
+        cells: Sequence[str | None],
+        place: int,
+        hint: Hint | None = None,
+        marks: Marks | None = None,
     ) -> None:
         self.column, self.cells, self.place = column, cells, place
         self.name = column.name if column else EACH_FILE
+        self.marks = marks if marks and column and column.kind is Kind.TEXT else Marks()
         self.hint = hint or hint_of(self.name)
         distinct, self.codes = encode(cells)
         self.distinct = len(distinct)
@@ -55,7 +62,9 @@ class Field:
         filled = np.array([bool(value and str(value).strip()) for value in distinct], bool)
         self.values = [str(value) for value, is_filled in zip(distinct, filled, strict=True) if is_filled]
         self.blank = ~filled[self.codes]
-        self.trait, numbers = traits.read(self.values, self._counts[: len(filled)][filled], self.hint, leads=not place)
+        self.trait, numbers = traits.read(
+            self.values, self._counts[: len(filled)][filled], self.hint, self.marks, leads=not place
+        )
         if column and column.kind in (Kind.NESTED, Kind.BOOLEAN):
             self.trait = Trait.CODE if column.kind is Kind.BOOLEAN else Trait.OTHER
         self.numbers: Array | None = None  # for each row; seconds, if the field holds times
@@ -109,7 +118,7 @@ class Field:
     def number_format(self) -> ValueFormat | None:
         """Of the values that have a digit, since a few may be like n/a."""
         looks = self.values[:: len(self.values) // 500 + 1]
-        return traits.number_format([traits.signed(value.strip()) for value in looks if re.search("[0-9]", value)])
+        return number_format([value.strip() for value in looks if re.search("[0-9]", value)], self.marks)
 
     @cached_property
     def is_address(self) -> bool:

@@ -40,7 +40,8 @@ class Sample:
         self.size = len(self.rows)
         cells = list(zip(*self.rows, strict=True)) or [()] * (len(source.schema) + 2)
         self.columns = [
-            Field(of, _by_value(cells[at], of), at, hints.get(of.name)) for at, of in enumerate(source.schema)
+            Field(of, _by_value(cells[at], of), at, hints.get(of.name), source.formats.marks)
+            for at, of in enumerate(source.schema)
         ]
         self.anchor = tuple(field for field in self.columns if field.name in anchor)
         several_files = source.files is not None and len(source.files.files) > 1 and ALL_FILES not in hints

@@ -10,10 +10,10 @@ import numpy as np
 
 from onerow.core.arrays import Array
 from onerow.profiling.names import ADDITIVE, Hint
-from onerow.rules.value_formats import DATE_FAMILIES, PATTERNS, UNITS, Style, ValueFormat, with_clocks
+from onerow.rules.numbers import PLAIN, Marks, is_placeholder, number_format, readings
+from onerow.rules.value_formats import DATE_FAMILIES, PATTERNS, Style, ValueFormat, with_clocks
 
 DAY_SECONDS = 86_400
-ACCOUNTING_NEGATIVE = r"^ *[(]([^()]+)[)] *$|^ *([^-]+)- *$"  # (12.50) and 12.50-
 _LOOKS = 200  # values that are matched against each pattern
 _UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _HASH = r"(?i)[0-9a-f]{16,}"
@@ -43,7 +43,9 @@ RANDOM_IDS = (Trait.RANDOM, Trait.HASH)
 IDS = (Trait.SERIAL, *RANDOM_IDS)
 
 
-def read(values: Sequence[str], counts: Array, hint: Hint | None, *, leads: bool) -> tuple[Trait, Array | None]:
+def read(
+    values: Sequence[str], counts: Array, hint: Hint | None, marks: Marks, *, leads: bool
+) -> tuple[Trait, Array | None]:
     """The trait of a column's distinct values, and the values as numbers or seconds if they are such.
 
     `leads` says that the column is the table's first, where ids usually stand.
@@ -59,31 +61,16 @@ def read(values: Sequence[str], counts: Array, hint: Hint | None, *, leads: bool
         return Trait.RANDOM, None
     if _all_match(_HASH, looks) and not _all_match("[0-9]+", looks):
         return Trait.HASH, None
-    if not _all_match("[0-9]+", looks) and (form := number_format([*map(signed, looks)])):
-        values = [signed(value) if value.rstrip()[-1] in ")-" else value for value in values]
-        is_plain = form == ValueFormat(Style.FLOAT)
-        numbers = _parsed(values, float if is_plain else lambda value: _ungrouped(value, form.style))
+    # Numbers whose decimal mark is in doubt are not summed, but they are still no key.
+    if not _all_match("[0-9]+", looks) and (
+        form := number_format(looks, marks) or next(iter(readings(looks).values()), None)
+    ):
+        numbers = _parsed(values, float if form == PLAIN else lambda value: _ungrouped(value, form))
         if numbers is not None and hint in _NUMBERING:
             return Trait.CODE, None
         if numbers is not None:
             return _epoch_times(numbers, hint) or (Trait.MEASURE, numbers)
     return Trait.MEASURE if _is_gappy_measure(looks, hint) else _text_trait(looks), None
-
-
-def signed(value: str) -> str:
-    return re.sub(ACCOUNTING_NEGATIVE, r"-\1\2", value)
-
-
-def number_format(values: Sequence[str]) -> ValueFormat | None:
-    unit = next((sign for sign in UNITS if all(sign in value for value in values)), "")
-    if unit:
-        values = [value.replace(unit, "", 1).strip() for value in values]
-    for style in (Style.FLOAT, Style.DECIMAL_COMMA, Style.DECIMAL_POINT):
-        # 1,234 is more often a thousand than a fraction.
-        grouped = style is Style.DECIMAL_COMMA and _all_match(r"-?[0-9]{1,3}(,[0-9]{3})?", values)
-        if not grouped and _all_match(f"(?i){PATTERNS[style]}|nan|-?inf(inity)?", values):
-            return ValueFormat(style, unit=unit)
-    return None
 
 
 def _whole_number_trait(numbers: Array, counts: Array, hint: Hint | None, leads: bool) -> Trait:
@@ -104,8 +91,11 @@ def _whole_number_trait(numbers: Array, counts: Array, hint: Hint | None, leads:
 
 def _is_gappy_measure(looks: Sequence[str], hint: Hint | None) -> bool:
     """Whether the values are amounts but for a few such as n/a."""
-    pattern = f"[{UNITS}]?-?[0-9][0-9.,]*" if hint in _MEASURED else r"-?[0-9]+\.[0-9]+"
-    return hint not in _NUMBERING and sum(bool(re.fullmatch(pattern, value)) for value in looks) >= 0.75 * len(looks)
+    looks = [value for value in looks if not is_placeholder(value)] or looks
+    amounts = [
+        value for value in looks if readings([value]) and (hint in _MEASURED or re.fullmatch(r"-?\d+\.\d+", value))
+    ]
+    return hint not in _NUMBERING and len(amounts) >= 0.75 * len(looks)
 
 
 def _text_trait(looks: Sequence[str]) -> Trait:
@@ -148,9 +138,8 @@ def _epoch_times(numbers: Array, hint: Hint | None) -> tuple[Trait, Array] | Non
     return (Trait.TIME, numbers / ticks) if ticks else None
 
 
-def _ungrouped(value: str, style: Style) -> float:
-    mark = "," if style is Style.DECIMAL_COMMA else "."
-    return float(re.sub(f"[^-0-9{mark}]", "", value).replace(mark, "."))
+def _ungrouped(value: str, form: ValueFormat) -> float:
+    return float(re.sub(f"[^-0-9{form.mark}]", "", form.bare(value) or "").replace(form.mark, "."))
 
 
 def _parsed(values: Sequence[str], parse: Callable[[str], float]) -> Array | None:

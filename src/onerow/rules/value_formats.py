@@ -24,7 +24,7 @@ class Style(Enum):
     TEXT = "text"
 
 
-_GAPS = " '\xa0\u202f\u2019"
+GAPS = " '\xa0\u202f\u2019"
 _OFFSET = r" ?(Z|UTC|[+-][0-9]{2}(:?[0-9]{2})?)"
 _DAY = r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}"
 _CLOCK = r"[T ][0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,%d})?)?"
@@ -34,12 +34,13 @@ PATTERNS = {
     Style.LONG_INTEGER: r"[+-]?[0-9]{1,38}",
     Style.DECIMAL: r"[+-]?([0-9]{1,20}(\.[0-9]{0,18})?|\.[0-9]{1,18})",
     Style.FLOAT: r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?",
-    Style.DECIMAL_POINT: rf"[+-]?([0-9]{{1,20}}|[1-9][0-9]{{0,2}}([,{_GAPS}][0-9]{{3}})+)(\.[0-9]{{1,18}})?",
-    Style.DECIMAL_COMMA: rf"[+-]?([0-9]{{1,20}}|[1-9][0-9]{{0,2}}([.{_GAPS}][0-9]{{3}})+)(,[0-9]{{1,18}})?",
+    Style.DECIMAL_POINT: rf"[+-]?([0-9]{{1,20}}|[1-9][0-9]{{0,2}}([,{GAPS}][0-9]{{3}})+)(\.[0-9]{{1,18}})?",
+    Style.DECIMAL_COMMA: rf"[+-]?([0-9]{{1,20}}|[1-9][0-9]{{0,2}}([.{GAPS}][0-9]{{3}})+)(,[0-9]{{1,18}})?",
     Style.ISO_TIME: f"{_DAY}({_CLOCK % 6}({_OFFSET})?)?",
     Style.ISO_NANOSECONDS: f"{_DAY}({_CLOCK % 9}({_OFFSET})?)?",
 }
-UNITS = "$\u20ac\xa3\xa5\u20b9%"
+UNITS = "$\u20ac\xa3\xa5\u20b9\u20a9\u20bd\u20ba\u20aa\u20ab\u20b1\u20b4\u20a6\u0e3f%"
+_ACCOUNTING_NEGATIVE = "^ *[(]([^()]+)[)] *$|^ *([^-]+)- *$|^ *\u2212(.+)$"
 TIMES = frozenset({Style.ISO_TIME, Style.ISO_NANOSECONDS, Style.FORMATTED_TIME})
 
 _DIRECTIVES = {
@@ -89,6 +90,7 @@ class ValueFormat:
     style: Style
     formats: tuple[str, ...] = ()  # strptime formats, for FORMATTED_TIME
     unit: str = ""  # a currency or percent sign before or after every number
+    accounting: bool = False  # a negative may be written (12.50) or 12.50-, or with the typographic minus sign
     # For ISO_TIME, usual shapes with no offset, as LIKE patterns: quicker to test than the full pattern.
     shapes: tuple[str, ...] = field(default=(), compare=False)
 
@@ -97,16 +99,37 @@ class ValueFormat:
         return "time" if self.style in TIMES else "number" if self.style in PATTERNS else "text"
 
     @property
+    def is_money(self) -> bool:
+        return self.unit not in ("", "%")
+
+    @property
+    def mark(self) -> str:
+        return "," if self.style is Style.DECIMAL_COMMA else "."
+
+    @property
     def _with_unit(self) -> str:
-        """Groups 2 to 4 hold what is left of the text without its unit."""
-        return f"^ *(([+-]?)[{self.unit}][{_GAPS}]?([^ ].*)|(.*[0-9])[{_GAPS}]?[{self.unit}] *)$"
+        """Groups 2 to 5 hold what is left of the text without its unit."""
+        unit, gap = "".join(f"[{letter}]" for letter in self.unit), f"[{GAPS}]"
+        return f"^ *(([-+(\u2212]?) ?{unit}{gap}*([^ ].*)|(.*[0-9)-]){gap}?{unit}([)]?) *)$"
+
+    def bare(self, value: str) -> str | None:
+        """A number without its unit, and with any minus sign in front. None if it lacks the unit."""
+        if self.unit:
+            value, has_unit = re.subn(self._with_unit, r"\2\3\4\5", value)
+            if not has_unit:
+                return None
+        return re.sub(_ACCOUNTING_NEGATIVE, r"-\1\2\3", value) if self.accounting else value
+
+    def bare_text(self, text: Expr, dialect: Dialect) -> Expr:
+        """`bare` in SQL."""
+        if self.unit:
+            number = dialect.replaced(text, self._with_unit, r"\2\3\4\5")
+            text = _guarded(dialect.matches(text, self._with_unit), number)
+        return dialect.replaced(text, _ACCOUNTING_NEGATIVE, r"-\1\2\3") if self.accounting else text
 
     def fits(self, value: str) -> bool:
         """Whether a value looks right. Only the engine can tell 30 February from a date."""
-        if self.unit:
-            value, has_unit = re.subn(self._with_unit, r"\2\3\4", value)
-            if not has_unit:
-                return False
+        value = self.bare(value) or ""
         patterns = [PATTERNS[self.style]] if self.style in PATTERNS else map(pattern_of, self.formats)
         return any(re.fullmatch(pattern, value.strip(" ")) for pattern in patterns)
 
@@ -124,9 +147,7 @@ class ValueFormat:
         if self.style is Style.NUMBERED:
             padded = dialect.replaced(text, "([0-9]+)", "0" * 40 + r"\1")
             return [dialect.exact_text(dialect.replaced(padded, "0*([0-9]{40})", r"\1"))]
-        if self.unit:
-            number = dialect.replaced(text, self._with_unit, r"\2\3\4")
-            text = _guarded(dialect.matches(text, self._with_unit), number)
+        text = self.bare_text(text, dialect)
         bare = call("trim", text)
         if self.style is Style.FORMATTED_TIME:
             moments = [
@@ -146,9 +167,9 @@ class ValueFormat:
 
     def _number(self, text: Expr, dialect: Dialect) -> Expr:
         if self.style is Style.DECIMAL_POINT:
-            text = dialect.replaced(text, f"[,{_GAPS}]", "")
+            text = dialect.replaced(text, f"[,{GAPS}]", "")
         elif self.style is Style.DECIMAL_COMMA:
-            text = call("replace", dialect.replaced(text, f"[.{_GAPS}]", ""), ",", ".")
+            text = call("replace", dialect.replaced(text, f"[.{GAPS}]", ""), ",", ".")
         types = {
             Style.INTEGER: "BIGINT",
             Style.LONG_INTEGER: "DECIMAL(38,0)",

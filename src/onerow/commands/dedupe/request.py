@@ -77,6 +77,7 @@ _CLASHES = {
     "a run has one destination": [("in_place", "output"), ("in_place", "view"), ("view", "output")],
     "the source keeps its columns and its layout": [("in_place", "drop"), ("in_place", "partition_by")],
     "a query's rows are not stored anywhere": [("in_place", "query"), ("view", "query")],
+    "the rest of the document would be lost": [("in_place", "records")],
     "a view stores no rows": [("view", "partition_by")],
     "a unique index allows no repeat anywhere in the table": [
         ("enforce", option) for option in ("where", "batch_col", "within")

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import date
+from functools import partial
 from typing import Annotated, Literal, Unpack
 
 from onerow.backends.plan import Plan
 from onerow.backends.session import Session
 from onerow.backends.state import State
 from onerow.commands.load import insert_only, replace, replace_window
+from onerow.commands.load.rejects import Rejects
 from onerow.core.errors import InputError, listed
-from onerow.core.options import Names, PlanOptions, SourceOptions, flag, share, validated
+from onerow.core.options import Names, Place, PlanOptions, SourceOptions, flag, share, validated, writes
 from onerow.incremental import upsert
 from onerow.incremental.batch_load import BatchLoad, Counts, empty_source
 from onerow.incremental.file_order import ByPosition, with_outranking_files
@@ -60,6 +62,7 @@ class LoadOptions(IdentityOptions, TargetOptions, BackupOptions, PlanOptions, So
     to: Annotated[str | date, "DAY", "replace-window: the last day to replace"]
     max_shrink: Annotated[str | float, "SHARE", "refuse a batch this much smaller than what it replaces (default: 25%)"]
     allow_missing_columns: Annotated[bool, "", "replace modes: store NULL for a column that the batch lacks"]
+    rejects: Annotated[Place, "DEST", "add rows whose values do not fit to this file or table, and load the others"]
     stamp: Annotated[str, "COL", "store the load's time in this column"]
     fingerprint: Annotated[str, "COL", "store each row's fingerprint in this column"]
 
@@ -67,6 +70,7 @@ class LoadOptions(IdentityOptions, TargetOptions, BackupOptions, PlanOptions, So
 @dataclass(kw_only=True)
 class LoadResult(Counts, LoadRunResult):
     mode: str
+    rejects: str | None  # where the rejected rows go
 
 
 def load(source: object, target: object, /, **options: Unpack[LoadOptions]) -> LoadResult:
@@ -101,17 +105,22 @@ def load(source: object, target: object, /, **options: Unpack[LoadOptions]) -> L
         may_be_empty = (
             mode not in _REPLACING or clears_range or share(options.get("max_shrink", 0), "--max-shrink") == 1
         )
-        with run.planning(pending, may_be_empty=may_be_empty) as (plan, settings, origin):
+        rejects = Rejects(options.get("rejects"))
+        with run.planning(pending, may_be_empty=may_be_empty, fitting=rejects.fitting) as (plan, settings, origin):
             if origin is None and mode in _REPLACING:
                 origin = empty_source(plan, run.label, [settings.options.get(name, "") for name in _ADDED_COLUMNS])
             batch, counts = None, Counts()
             if origin is not None:
-                batch = _staged(origin, plan, settings, mode)
-                counts = _MODES[mode](BatchLoad(batch, rereads_files=rereads_files))
-                counts.rows_in += batch.suppressed
+                rejects.require_usable(origin, plan.target)
+                batch = rejects.fitting(origin, partial(_staged, plan=plan, settings=settings, mode=mode))
+                counts = _MODES[mode](BatchLoad(batch, rereads_files=rereads_files, rejected=rejects.rows))
+                counts.rejected = len(rejects.rows)
+                counts.rows_in += batch.suppressed + counts.rejected
                 counts.suppressed += batch.suppressed
                 run.record(plan, settings, asdict(counts), mode=mode)
-            return LoadResult(**asdict(counts), mode=mode, **run.report(plan, settings, batch))
+                if writes(options):
+                    rejects.write(plan.target)
+            return LoadResult(**asdict(counts), mode=mode, rejects=rejects.label, **run.report(plan, settings, batch))
 
 
 def _mode(settings: Settings, given: LoadOptions) -> str:

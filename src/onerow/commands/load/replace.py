@@ -1,5 +1,7 @@
 """The replace mode, in which the table becomes the batch, and the checks that replace-window shares with it."""
 
+from onerow.commands.load.rejects import refuse_lost_rows
+from onerow.core import shell
 from onerow.core.errors import InputError, listed
 from onerow.incremental.batch_load import BatchLoad, Counts
 from onerow.rules.relations import select
@@ -12,6 +14,7 @@ def replace_all(load: BatchLoad) -> Counts:
     inserted, replaced = plan.engine.count(rows), plan.engine.count(stored)
     load.guard_shrinking(replaced, inserted)
     if replaced:
+        refuse_lost_rows(load, stored, rows)
         refuse_if_referenced(load)
         plan.changes.rows.append(Delete(plan.target.name, expected=replaced))
     if inserted:
@@ -55,6 +58,11 @@ def refuse_missing_columns(load: BatchLoad, replaced: Expr, inserted: Expr) -> N
         added = f" New in it: {listed(batch.added_columns)}." if batch.added_columns else ""
         raise InputError(
             f"{batch.source.label}: the batch, or one of its files, lacks {listed(lost)}, which {target.label} has "
-            f"values for.{added} Check the export's header, or pass --allow-missing-columns to store NULL there, or "
-            "the column's default."
+            f"values for.{added} If a header changed, pass {_renaming(batch.added_columns, lost)}. Or pass "
+            "--allow-missing-columns to store NULL there, or the column's default."
         )
+
+
+def _renaming(added: list[str], lost: list[str]) -> str:
+    is_clear = len(added) == len(lost) == 1
+    return shell.option("rename", f"{added[0]}={lost[0]}" if is_clear else "NEW HEADER=stored column")

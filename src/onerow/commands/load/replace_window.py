@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
+from onerow.commands.load.rejects import refuse_lost_rows
 from onerow.commands.load.replace import refuse_if_referenced, refuse_missing_columns
 from onerow.core.errors import InputError, counted, listed, shown
 from onerow.incremental.batch_load import GUARDED_ROWS, BatchLoad, Counts
@@ -72,6 +73,7 @@ class _WindowReplacement:
         fresh, outdated = semi_join(newest, windows, same), semi_join(self._stored, windows, same)
         kept, inserted, replaced = map(engine.count, (newest, fresh, outdated))
         if replaced:
+            refuse_lost_rows(load, outdated, fresh)
             self._guard_each_window(outdated, fresh, replaced)
             load.guard_shrinking(replaced, inserted or 1)
             refuse_if_referenced(load)
@@ -123,6 +125,7 @@ class _WindowReplacement:
         day = window_value(table_source(target), target.schema.find(self._columns[0].name, "--window"))
         self._require_days(target.name, day)
         if replaced := self._engine.count(where(target.name, self._days.include(day))):
+            refuse_lost_rows(self._load, self._stored, self._source.rows())
             refuse_if_referenced(self._load)
             is_within = self._days.include(qualified(day, "t"))
             self._plan.changes.rows.append(Delete(target.name, is_within, expected=replaced))

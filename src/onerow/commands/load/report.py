@@ -19,6 +19,7 @@ def lines(result: LoadResult) -> Iterator[str]:
             "repeated within the batch": result.repeated,
             "deleted": result.deleted,
             "suppressed: the key was erased": result.suppressed,
+            "rejected" if result.dry_run else f"rejected: see {result.rejects}": result.rejected,
         }
     )
     if result.replaced:

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from onerow.commands.scan.command import ScanResult
 
 _HEADER = "# Written by `onerow scan`. Run every check with: onerow run --keep-going"
-_OPTIONS = ("key", "normalize", "blank_keys", "blank_values", "batch_col", "where", "types", "max_bytes")
+_OPTIONS = ("key", "normalize", "blank_keys", "blank_values", "batch_col", "where", "max_bytes")
+_READING = ("rename", "null_values", "types", "date_format", "decimal")
 
 
 class JobsFile:
@@ -47,7 +48,7 @@ class JobsFile:
             self._unsure.append(name)
             return
         known = examined.case.options | (source.keys[0].options if source.keys else {}) | dict(source.session.options)
-        settings = {option: known[option] for option in _OPTIONS if option in known}
+        settings = {option: known[option] for option in _OPTIONS + _READING if option in known}
         lines = [f"{option} = {_toml(value)}" for option, value in settings.items()]
         place = self._relative(location.address) if location.scheme == DELTA else self._table(location)
         basis = " ".join(reading.basis.split()) or "The key was found from the rows"

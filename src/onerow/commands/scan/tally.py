@@ -2,17 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlglot import exp
 
+from onerow.io.types.inference import why_not_numbers
 from onerow.profiling.explanation import Explanation
 from onerow.profiling.fields import ISO_DAY, Field
 from onerow.profiling.sample import columns_of, hash_of
-from onerow.profiling.traits import ACCOUNTING_NEGATIVE, signed
+from onerow.profiling.traits import Trait
 from onerow.rules.classify import KEPT, Rule, classify
-from onerow.rules.value_formats import Style, ValueFormat
+from onerow.rules.numbers import PLAIN, has_accounting_negatives
+from onerow.rules.value_formats import Style
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Kind
 from onerow.sqlgen.trees import FILE, Expr, alias, call, column, sql, union_all
 
@@ -59,6 +61,7 @@ class Tally:
 def tally_of(explanation: Explanation, rule: Rule, *, charts: bool) -> Tally:
     """With `charts`, also the rows of each day and the sizes of the groups."""
     source = explanation.sample.source
+    _warn_of_unread_numbers(explanation)
     sets = [[*_FLAGS, "batch"], *([["day", "kept"], ["size", "follows"]] if charts else [])]
     used = list(dict.fromkeys(name for names in sets for name in names))
     printed = {"batch": source.engine.dialect.text(column("batch"))}
@@ -85,6 +88,16 @@ def tally_of(explanation: Explanation, rule: Rule, *, charts: bool) -> Tally:
         elif not flags[_FLAGS.index("follows")]:
             tally.sizes[size] += rows
     return tally
+
+
+def _warn_of_unread_numbers(explanation: Explanation) -> None:
+    """In the words of `load`, for the measures that it would leave as text."""
+    for measure in explanation.sample.columns:
+        if not (measure.column and measure.column.untyped and measure.trait is Trait.MEASURE):
+            continue
+        is_read = measure.number_format and measure.numbers is not None
+        if not is_read and (why := why_not_numbers(measure.column, measure.values[:500], measure.marks)):
+            explanation.sample.source.session.warn(f"{measure.name} would load as text, because {why}")
 
 
 def _compared(explanation: Explanation, rule: Rule) -> Expr:
@@ -181,9 +194,9 @@ def _number(explanation: Explanation, measure: Field) -> Expr:
         return _finite(sql("CAST($value AS DOUBLE)", value=of.ref))
     if of.kind in NUMBERS:
         return _finite(of.ref) if of.native.startswith("numeric") else of.ref  # PostgreSQL's holds NaN
-    form, text = measure.number_format or ValueFormat(Style.FLOAT), dialect.scalar_text(of.ref, of)
-    if any(signed(value) != value for value in measure.values):
-        text = dialect.replaced(text, ACCOUNTING_NEGATIVE, r"-\1\2")
+    form, text = measure.number_format or PLAIN, dialect.scalar_text(of.ref, of)
+    if form == PLAIN and has_accounting_negatives(measure.values):
+        form = replace(form, accounting=True)
     number = form.sort_values(text, dialect)[0]
     return _finite(number) if form.style is Style.FLOAT else number
 

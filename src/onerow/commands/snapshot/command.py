@@ -110,7 +110,7 @@ def _load(
 
     stored_names = {old.name: batch.column(old).name for old in origin.schema.without(unstored)}
     columns = {
-        file.label: {stored_names[name] for name in origin.files.columns_of(index) & stored_names.keys()}
+        file.label: {stored_names[name] for name in origin.columns_of(index) & stored_names.keys()}
         for index, file in enumerate(origin.files.files if origin.files else ())
         if origin.files
     }

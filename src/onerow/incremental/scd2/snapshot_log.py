@@ -71,7 +71,7 @@ class SnapshotLog:
             if vanished:
                 raise InputError(
                     f"{self._label} as of {time}: it lacks {listed(vanished)}, which the snapshot before it has. "
-                    "Check each file of the export, or pass --allow-missing-columns to store NULL there."
+                    "If a header changed, pass --rename 'NEW=OLD'. Or pass --allow-missing-columns to store NULL there."
                 )
         return SnapshotRecord(rows, sorted(anywhere), sorted(anywhere - everywhere), files.folder if files else None)
 

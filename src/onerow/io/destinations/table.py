@@ -21,6 +21,7 @@ class TableOutput(Destination):
         self._location = location
         removed = table_location(options.get("removed"), connected="connection" in self.session.options)
         self._is_private = bool(source.table) and location == removed  # like a backup, it holds a table's dropped rows
+        self._is_private |= location == table_location(self.session.options.get("rejects"), connected=False)
         self._table = open_table(location, self.session, write=False)
         if self._table.is_same(source.table):
             raise InputError(f"{self.label}: this is the source. Write somewhere else, or use --in-place.")

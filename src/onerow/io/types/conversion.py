@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from onerow.backends.duckdb.dialect import bounds_of, holds, kind_of, with_replaced
 from onerow.core.errors import InputError, shown
 from onerow.io.sources import Source
-from onerow.io.types.errors import MisfitError
+from onerow.io.types.errors import MisfitError, Misfits, null_values_hint
 from onerow.rules.rounding import is_rounded
-from onerow.rules.value_formats import UNITS, Style
+from onerow.rules.value_formats import UNITS, Style, ValueFormat
 from onerow.sqlgen.json_numbers import INSIGNIFICANT, has_long_fraction
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Column, Kind
 from onerow.sqlgen.trees import Expr, alias, any_of, call, cast, sql
@@ -38,6 +38,7 @@ _MORE_THAN_A_NUMBER = rf" *-?0[0-9].*| *\+.*|.*[{UNITS}_xXbB].*"
 class Conversion:
     column: Column  # as it is after the conversion
     value: Expr | None = None  # None if the values stay as they are
+    money: ValueFormat | None = None  # how the values were written, if they had a currency sign
 
     @property
     def aliased(self) -> Expr:
@@ -125,6 +126,18 @@ def converted_exactly(source: Source, column: Column, native: str) -> Conversion
     return conversion
 
 
+def converted_money(source: Source, column: Column, native: str, form: ValueFormat) -> Conversion:
+    """Amounts with this currency sign, or with none, as a type of number."""
+    dialect, text = source.dialect, source.formats.text(column)
+    signed, unsigned = (each.sort_values(text, dialect)[0] for each in (form, replace(form, unit="")))
+    exact = call("coalesce", signed, unsigned)
+    value = dialect.parsed(dialect.text(exact) if kind_of(native) is Kind.FLOAT else exact, native)
+    back = dialect.parsed(dialect.text(value), "DECIMAL(38,18)")
+    lost = sql("$text IS NOT NULL AND NOT coalesce($back = $exact, FALSE)", text=text, back=back, exact=exact)
+    refuse_misfits(source, column, lost, native)
+    return Conversion(Column(column.name, kind_of(native), native), value, form)
+
+
 def refuse_misfits(
     source: Source,
     column: Column,
@@ -142,7 +155,8 @@ def refuse_misfits(
     for (value,) in misfits:
         evidence = f"{source.place_of(lost)}: {column.name} {shown(value)}"
         message = f"{evidence} does not fit {type_name} without loss. Correct the value, or {way_out}."
-        raise MisfitError(message, evidence, value, accepted_as)
+        every = Misfits(source, column, lost, f"does not fit {type_name.rstrip(',')}")
+        raise MisfitError(message + null_values_hint(value), evidence, value, accepted_as, every)
 
 
 def _parsed_text(source: Source, column: Column, target: Column) -> Expr | None:

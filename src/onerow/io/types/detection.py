@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from onerow.core.errors import InputError, shown
 from onerow.core.options import SourceOptions
-from onerow.io.types.errors import MisfitError
-from onerow.rules.value_formats import CLOCKS, DATE_FAMILIES, PATTERNS, TIMES, UNITS, Style, ValueFormat, with_clocks
+from onerow.io.types.errors import MisfitError, Misfits, null_values_hint
+from onerow.rules.numbers import Marks, has_accounting_negatives, number_format, readings, units_in
+from onerow.rules.value_formats import CLOCKS, DATE_FAMILIES, PATTERNS, TIMES, Style, ValueFormat, with_clocks
 from onerow.sqlgen.json_numbers import INSIGNIFICANT
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, sql
@@ -21,7 +22,6 @@ SAMPLE_ROWS = 500
 _UNTYPED_SAMPLE_ROWS = 200
 _POINT_OR_THOUSANDS = r" *[+-]?([0-9]+|[1-9][0-9]{0,2}\.[0-9]{3}) *"
 _COMMON = (ValueFormat(Style.INTEGER), ValueFormat(Style.ISO_TIME))
-_GROUPED_STYLES = (Style.DECIMAL_COMMA, Style.DECIMAL_POINT)
 _RANDOM_ID = r"(?i)(?=.*[a-f])(?=.*[0-9])([0-9a-f]{16,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 _PART_OF_A_DATE = (
     r"(?i)(\d+\w{0,2}\W*)?(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
@@ -65,7 +65,7 @@ class FormatDetector:
 
     def moment(self, column: Column, option: str) -> Expr | None:
         """A text column as timestamps, if it holds times."""
-        sample = self._sample(column)
+        sample = self.sample(column)
         if not sample and option == "--within":  # an empty export is no error
             return self._value(column, ValueFormat(Style.ISO_TIME))
         times = (value_format for value_format in self._candidates(sample) if value_format.meaning == "time")
@@ -75,13 +75,14 @@ class FormatDetector:
 
     def exact_numbers(self, column: Column, option: str) -> ValueFormat | None:
         """A text column's format, if it holds nothing but numbers that a decimal can hold."""
-        value_format = self.value_format(column, option) if self._sample(column) else ValueFormat(Style.INTEGER)
-        return value_format if value_format.meaning == "number" and value_format.style is not Style.FLOAT else None
+        value_format = self.value_format(column, option) if self.sample(column) else ValueFormat(Style.INTEGER)
+        is_exact = value_format.meaning == "number" and value_format.style is not Style.FLOAT
+        return value_format if is_exact and not value_format.accounting else None
 
     def holds_random_ids(self, column: Column) -> bool:
         if column.kind is not Kind.TEXT or column.literal:
             return column.kind is Kind.UUID
-        return any(re.fullmatch(_RANDOM_ID, value) for value in self._sample(column))
+        return any(re.fullmatch(_RANDOM_ID, value) for value in self.sample(column))
 
     def text(self, column: Column) -> Expr:
         return self._dialect.scalar_text(column.ref, column)
@@ -98,28 +99,24 @@ class FormatDetector:
         return {column: [row[at] for row in sample if row[at] is not None] for at, column in enumerate(columns)}
 
     @cached_property
-    def has_semicolons(self) -> bool:
-        """Whether the source is CSV with semicolons, as spreadsheets save it where decimals have commas."""
+    def marks(self) -> Marks:
         from onerow.io.files.csv.reader import CsvFiles
 
         files = self._source.files
-        return isinstance(files, CsvFiles) and all(layout.delimiter == ";" for _, layout in files.originals)
+        semicolons = isinstance(files, CsvFiles) and files.delimiter == ";"
+        return Marks.of(self.untyped_samples.values(), self._options.get("decimal"), semicolons=semicolons)
 
-    @staticmethod
-    def decimal_mark_in(sample: list[str]) -> str | None:
-        """The decimal mark, if these values are numbers with one mark and not with the other."""
-        with_comma, with_point = (all(map(ValueFormat(style).fits, sample)) for style in _GROUPED_STYLES)
-        return None if with_comma == with_point else "," if with_comma else "."
-
-    @cached_property
-    def _may_have_decimal_commas(self) -> bool:
-        marks = set(map(self.decimal_mark_in, self.untyped_samples.values()))
-        return "," in marks or (self.has_semicolons and "." not in marks)
+    def number_format(self, column: Column, sample: list[str], usual: str | None = None) -> ValueFormat | None:
+        """The format of a sample's numbers. If it does not show the decimal mark of money, later rows may."""
+        forms = readings(sample)
+        if len(forms) > 1 and forms["."].is_money:
+            for pattern in (r".*[.,][0-9]{3}.*", r".*[.,][0-9]{1,2}([^0-9].*)?"):
+                sample = sample + self._values(column, self._dialect.matches(self.text(column), pattern))
+        return number_format(sample, self.marks, usual)
 
     def doubtful_point(self, column: Column) -> str | None:
         """A value such as 1.500, if the rest of the file suggests that each point could separate thousands."""
-        mark = self._options.get("decimal")
-        if not (column.untyped and (mark == "," if mark else self._may_have_decimal_commas)):
+        if not (column.untyped and self.marks.may_be_comma):
             return None
         if self._values(column, sql("NOT $fits", fits=self._dialect.matches(self.text(column), _POINT_OR_THOUSANDS))):
             return None
@@ -129,7 +126,7 @@ class FormatDetector:
         if column.literal:
             return ValueFormat(Style.TEXT)
         if column.name not in self.known:
-            sample = self._sample(column)
+            sample = self.sample(column)
             if not sample:
                 return ValueFormat(Style.TEXT)
             if self._guessed is not None and "date_format" not in self._options:
@@ -172,8 +169,9 @@ class FormatDetector:
         unwanted = {",": (Style.DECIMAL, Style.FLOAT, Style.DECIMAL_POINT), ".": (Style.DECIMAL_COMMA,)}
         styles = [style for style in PATTERNS if style not in unwanted.get(mark or "", ())]
         yield from map(ValueFormat, styles)
-        for unit in (unit for unit in UNITS if any(unit in value for value in sample)):
-            yield from (ValueFormat(style, unit=unit) for style in styles if style not in TIMES)
+        for accounting in (False, True) if has_accounting_negatives(sample) else (False,):
+            for unit in ["", *units_in(sample)] if accounting else units_in(sample):
+                yield from (ValueFormat(style, (), unit, accounting) for style in styles if style not in TIMES)
         if not date_format and any(re.search(r"\d[-/.: ]|[ A-Za-z]\d{4}$| \d", value) for value in sample):
             yield from (_formatted(with_clocks(family), sample) for family in DATE_FAMILIES)
             yield _formatted(CLOCKS, sample)
@@ -182,7 +180,9 @@ class FormatDetector:
         self, column: Column, best: ValueFormat, others: Iterable[ValueFormat], sample: list[str]
     ) -> None:
         """Refuse a column that another format reads as well as `best`, but as different values."""
-        could_be_grouped = best.style is Style.DECIMAL and self.decimal_mark_in(sample) is None
+        if best.style is Style.DECIMAL_POINT and column.untyped and self.marks.is_point:
+            return
+        could_be_grouped = best.style is Style.DECIMAL and len(readings(sample)) != 1
         if best.style is Style.DECIMAL_POINT or (could_be_grouped and self.doubtful_point(column)):
             doubt = "could have a decimal mark or a thousands separator. Add --decimal ',' or --decimal '.'"
             others = (other for other in others if other.style is Style.DECIMAL_COMMA)
@@ -236,10 +236,20 @@ class FormatDetector:
     def _unreadable(self, column: Column, value: str, cause: str, expected: ValueFormat | None = None) -> MisfitError:
         evidence = self._evidence(column, value)
         may_be_time = expected is None or expected.style in (*TIMES, Style.FORMATTED_TIME)
+        misfits = None
+        if expected:
+            fails = sql(
+                "trim($text) <> '' AND $value IS NULL", text=self.text(column), value=self._value(column, expected)
+            )
+            misfits = Misfits(
+                self._source, column, fails, f"is not a {expected.meaning} like the column's other values"
+            )
         return MisfitError(
             f"{evidence} {cause}. Correct the value, {'describe it with --date-format, ' if may_be_time else ''}"
-            f"or pass --types '{column.name}=text' to treat the column as plain text.",
+            f"or pass --types '{column.name}=text' to treat the column as plain text.{null_values_hint(value)}",
             evidence,
+            value,
+            misfits=misfits,
         )
 
     def _evidence(self, column: Column, value: str) -> str:
@@ -252,7 +262,7 @@ class FormatDetector:
     def _misfits(self, column: Column, value_format: ValueFormat) -> list[str]:
         return self._values(column, sql("$value IS NULL", value=self._value(column, value_format)))
 
-    def _sample(self, column: Column) -> list[str]:
+    def sample(self, column: Column) -> list[str]:
         return self._values(column, sql("TRUE"))
 
     def _values(self, column: Column, condition: Expr) -> list[str]:

@@ -153,7 +153,10 @@ class _InPlaceRun:
     def _source(self) -> Source:
         source = open_source(self._place, self._table.session)
         if source.retyped:
-            raise InputError(f"{source.label}: --in-place compares values as they are stored. Drop --types.")
+            raise InputError(
+                f"{source.label}: --in-place compares values as they are stored. "
+                "Drop --types, --rename and --null-values."
+            )
         return source
 
     def _decide(self, table: Table, materialize: Materialize) -> tuple[Ranking, DedupeResult]:

@@ -29,7 +29,7 @@ class Layout:
     names: tuple[str, ...]
     above: int = 0  # lines above the header
     padded: bool = False  # a space follows each separator
-    trailing: int = 0  # separators that end every line, the header too
+    trailing: int = 0  # separators that end every line
     title: str | None = None  # the first words above the header, if onerow chose to skip them
     wrapped: bool = False  # the header holds a line break, which DuckDB would take for the file's kind of line end
     extra: frozenset[Row] = frozenset()  # rows that are not data
@@ -73,7 +73,12 @@ def read_layout(path: Path, label: str, default: str, session: Session) -> tuple
     below = [stripped(cells[:width]) for _, cells in rows[start + 1 :] if len(cells) >= width and _filled(cells)]
     detector = ExtraRows(stripped(header[:width]), below, label, session)
     units = detector.to_skip([detector.units] if detector.units else [])
-    return Layout(delimiter, names, above + line, padded, len(header) - width, title, wrapped, units), detector
+    # Some banks end every line but the header with a separator.
+    data = [cells for _, cells in rows[start + 1 :] if _filled(cells)]
+    is_closed = len(data) > 1 and all(cells[len(header) :] == [""] for cells in data)
+    return Layout(
+        delimiter, names, above + line, padded, len(header) - width + is_closed, title, wrapped, units
+    ), detector
 
 
 def records(path: Path, label: str, layout: Layout) -> Iterator[tuple[int, list[str]]]:

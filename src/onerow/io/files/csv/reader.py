@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -48,6 +49,12 @@ class CsvFiles(FileSet):
                 self._tidy(index)
         headers = dict.fromkeys(layout.names for layout in self.layouts)
         self.unite([Column(name, Kind.TEXT, "VARCHAR", untyped=True) for name in names] for names in headers)
+
+    @property
+    def delimiter(self) -> str | None:
+        """The separator of the files as they were saved, if they agree."""
+        first, *others = {layout.delimiter for _, layout in self.originals}
+        return None if others else first
 
     def scan(self, *, numbered: bool) -> Expr:
         rows = in_file_order(range(len(self.files)), self.layouts, self.size, self._scan_alike)
@@ -149,9 +156,12 @@ class CsvFiles(FileSet):
                 self._longest_line = max(self._longest_line, 4 * writer.writerow(cells))
 
     def place(self, file: int, row: int) -> str:
-        path, layout = self.originals[file]
-        line, _ = next(islice(records(path, self.files[file].label, layout), row, None))
-        return f"{self.files[file].label}, line {line}"
+        return f"{self.files[file].label}, line {self.lines(file, [row])[row]}"
+
+    def lines(self, file: int, rows: Collection[int]) -> dict[int, int]:
+        (path, layout), wanted = self.originals[file], set(rows)
+        first = islice(records(path, self.files[file].label, layout), max(rows) + 1)
+        return {row: line for row, (line, _) in enumerate(first) if row in wanted}
 
 
 def _has_overlong_line(path: Path) -> bool:

@@ -12,7 +12,9 @@ from sqlglot import exp
 from onerow.backends.duckdb.client import UnreadableFileError
 from onerow.backends.duckdb.dialect import kind_of
 from onerow.backends.session import Session
+from onerow.core import shell
 from onerow.core.errors import InputError, shown
+from onerow.core.options import words
 from onerow.io.files.file_set import DataFile, with_positions
 from onerow.io.files.json import numbers
 from onerow.io.files.json.inference import infer_types, typed_value
@@ -60,6 +62,9 @@ class JsonFiles(JsonRecords):
         cells = [cast(_field(index), "TEXT") for index in range(len(names))]
         if exact and self._has_long_numbers:
             record, cells = numbers.marked(record), [*map(numbers.unmarked, cells)]
+        if nulls := [json.dumps(text, ensure_ascii=False) for text in words(self.session.options.get("null_values"))]:
+            # Applied this early, it lets numbers with a few "n/a" among them be a column of numbers.
+            cells = [sql("CASE WHEN $cell NOT IN ($nulls) THEN $cell END", cell=cell, nulls=nulls) for cell in cells]
         return sql(
             "SELECT *, $cells FROM (SELECT *, $fields AS fields FROM $records AS r) AS r",
             cells=[alias(cell, _cell(index).name) for index, cell in enumerate(cells)],
@@ -143,8 +148,8 @@ class JsonFiles(JsonRecords):
             if records or all(name in dict(_record_lists(other)) for other in others):
                 holds = "its records" if records else "an empty list of records"
                 raise InputError(
-                    f"{label}: one object, with {holds} inside {name!r}. Save that list as the whole file, "
-                    f"or {as_one_row}."
+                    f"{label}: one object, with {holds} inside {name!r}. Pass {shell.option('records', name)} "
+                    f"to read that list, or {as_one_row}."
                 )
 
 

@@ -1,7 +1,7 @@
 """Excel workbooks as a relation. A column has its cells' kind, or is JSON if they are of several."""
 
 import json
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, time
 from pathlib import Path
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from onerow.backends.session import Session
 from onerow.core.errors import InputError, counted, shown
+from onerow.core.options import words
 from onerow.io.files.csv.layout import HEAD_LINES, header_row
 from onerow.io.files.extra_rows import PADDING, ExtraRows, Row, stripped
 from onerow.io.files.file_set import DataFile, FileSet, with_positions
@@ -41,7 +42,7 @@ class Workbooks(FileSet):
         self.tables = [table for table in sheets if table]
         names = dict.fromkeys(folded(name) for table in self.tables for name in table.columns)
         self._slots = {name: f"c{index}" for index, name in enumerate(names)}
-        values = {slot: _typed(self._cells(name)) for name, slot in self._slots.items()}
+        values = {slot: _typed(self._without_nulls(self._cells(name))) for name, slot in self._slots.items()}
         indexes = pa.chunked_array(pa.repeat(index, len(table.rows)) for index, table in enumerate(self.tables))
         view = session.local.view_of(pa.table(values | {"file_index": indexes}))
         self._rows = session.local.materialize(sql("SELECT * FROM $view", view=view))
@@ -66,7 +67,17 @@ class Workbooks(FileSet):
         """DuckDB never reads the files."""
 
     def place(self, file: int, row: int) -> str:
-        return f"{self.files[file].label}, row {self.tables[file].rows[row].as_py() + 1}"
+        return f"{self.files[file].label}, row {self.lines(file, [row])[row]}"
+
+    def lines(self, file: int, rows: Iterable[int]) -> dict[int, int]:
+        return {row: self.tables[file].rows[row].as_py() + 1 for row in rows}
+
+    def _without_nulls(self, cells: pa.StructArray) -> pa.StructArray:
+        """Applied this early, --null-values lets numbers with a few -- among them be a column of numbers."""
+        if not (nulls := words(self.session.options.get("null_values"))):
+            return cells
+        is_null = pc.is_in(pc.utf8_trim(cells.field("text"), " "), pa.array(nulls))
+        return pc.if_else(is_null, pa.scalar({}, CELL), cells)
 
     def _stored_names(self, file: int) -> list[str]:
         return list(self.tables[file].columns)
