@@ -18,11 +18,17 @@ _FORMATS: dict[str, FormatName] = {
     ".ndjson": "jsonl",
     ".json": "json",
     ".xlsx": "xlsx",
+    ".arrow": "arrow",
+    ".feather": "arrow",
+    ".ipc": "arrow",
+    ".arrows": "arrows",
+    ".orc": "orc",
+    ".avro": "avro",
 }
 COMPRESSIONS = (".gz", ".zst", ".bz2", ".xz")
-EXTENSIONS = ".csv, .tsv, .parquet, .jsonl, .json or .xlsx, perhaps with .gz, .zst, .bz2 or .xz"
+EXTENSIONS = ".csv, .tsv, .parquet, .jsonl, .json, .xlsx, .arrow, .orc or .avro, perhaps with .gz, .zst, .bz2 or .xz"
 DELIMITERS = {"csv": ",", "tsv": "\t"}
-_FAMILIES = {"tsv": "csv", "jsonl": "json"}
+_FAMILIES = {"tsv": "csv", "jsonl": "json", "arrows": "arrow"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,11 @@ class Format:
     def family(self) -> str:
         """Formats of one family can be read together."""
         return _FAMILIES.get(self.name, self.name)
+
+    @property
+    def package(self) -> str:
+        """The package of io/files that reads and writes it."""
+        return "arrow" if self.name in ("orc", "avro") else self.family
 
     def open(self, path: Path, mode: Literal["rb", "wb"]) -> AbstractContextManager[IO[bytes]]:
         """The file's uncompressed bytes."""

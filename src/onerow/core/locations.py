@@ -53,14 +53,14 @@ def table_location(place: object, *, connected: bool = False) -> TableLocation |
     """`connected` says that the caller gave a connection, on which a plain name is a table."""
     if not isinstance(place, str | os.PathLike):
         return place if isinstance(place, TableLocation) else None
-    text = os.fspath(place)
+    text = without_file_scheme(os.fspath(place))
     if "\0" in text:
         raise InputError(f"{redacted(text)!r} holds a NUL character, which no path or address can. Remove it.")
     if text.startswith("~") and os.path.expanduser(text) == text and not connected:
         raise InputError(f"{redacted(text)}: there is no such user's home. If ~ is part of the name, write ./ first.")
     if text.lower().startswith(f"{DELTA}://") or (_is_delta(text) and (not connected or set(text) & set("/\\"))):
         return TableLocation(DELTA, text, (DELTA_ROWS,))
-    if in_bucket(text):
+    if in_bucket(text) or on_web(text):
         return None
     address, name = _split(text)
     if url := re.match(r"([A-Za-z][A-Za-z0-9]+)(\+\w+)?://", address):
@@ -85,13 +85,30 @@ def table_location(place: object, *, connected: bool = False) -> TableLocation |
 
 
 def in_bucket(place: str) -> bool:
-    return place[:5].lower() in ("s3://", "gs://")
+    return place.lower().startswith(("s3://", "gs://", "az://", "abfs://", "abfss://"))
+
+
+def on_web(place: str) -> bool:
+    return place.lower().startswith(("http://", "https://"))
+
+
+def without_file_scheme(place: str) -> str:
+    """The path that a file:// URL names. Any other place is unchanged."""
+    if not place.lower().startswith("file://"):
+        return place
+    from urllib.request import url2pathname
+
+    if not (local := re.fullmatch(r"(?is)file://(?:localhost)?(/.*)", place)):
+        raise InputError(f"{redacted(place)}: this names a host. Write a local path as file:///data/orders.csv.")
+    return url2pathname(local[1])
 
 
 def bucket_parts(address: str) -> tuple[str, str, str]:
     """The scheme, the bucket and the key."""
-    scheme, (name, _, key) = address[:2].lower(), address[5:].partition("/")
-    if not re.fullmatch(r"[\w.-]+", name) or re.search(r"\?[\w-]+=", key):
+    scheme, _, rest = address.partition("://")
+    scheme, (name, _, key) = scheme.lower(), rest.partition("/")
+    account = "" if scheme in ("s3", "gs") else r"(@\w+\.(dfs|blob)\.core\.windows\.net)?"
+    if not re.fullmatch(rf"[\w.-]+{account}", name) or re.search(r"\?[\w-]+=", key):
         # Not quoted, since what is out of place may be a secret.
         raise InputError(
             f"Write the address as {scheme}://bucket/path, with no credentials or parameters in it and no "
@@ -117,6 +134,8 @@ def _require_no_mistyped_url(text: str) -> None:
 
 def redacted(text: str) -> str:
     """A location with no password in it."""
+    if on_web(text):  # any part of a query string may be a token
+        return re.sub(r"(?s)\?.*", "?***", re.sub(r"(?s)(?<=://)[^/]*@|#.*", "", text))
     text = re.sub(f"({SECRET_PARAMETER}|^password=)[^&; ]*?(?=[&; ]|::|$)", r"\1***", text)
     return re.sub(_PASSWORD, r"\1@", text)
 

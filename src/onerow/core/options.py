@@ -13,7 +13,7 @@ from onerow.core.errors import InputError, require_no_password, shown, suggestio
 
 Names: TypeAlias = str | Sequence[str]
 Place: TypeAlias = str | os.PathLike[str]
-FormatName: TypeAlias = Literal["csv", "tsv", "parquet", "jsonl", "json", "xlsx"]
+FormatName: TypeAlias = Literal["csv", "tsv", "parquet", "jsonl", "json", "xlsx", "arrow", "arrows", "orc", "avro"]
 
 
 class SourceOptions(TypedDict, total=False):

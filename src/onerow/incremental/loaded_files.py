@@ -15,7 +15,7 @@ from onerow.backends.session import Session
 from onerow.backends.state import LOADED_FILE, Document, State
 from onerow.core.errors import InputError, counted, listed, shown
 from onerow.core.formats import Format
-from onerow.core.locations import in_bucket, table_location
+from onerow.core.locations import table_location
 from onerow.core.options import flag
 from onerow.io.files.file_set import DataFile
 from onerow.io.files.listing import Listing, list_files
@@ -45,13 +45,13 @@ class LoadedFiles:
     def __init__(self, place: object, session: Session) -> None:
         self._session, options = session, session.options
         self.listing = Listing([])
-        is_for_cluster = "engine" in options and in_bucket(str(place))  # only the cluster may have the credentials
+        is_for_cluster = "engine" in options and "://" in str(place)  # only the cluster may have the credentials
         is_table = table_location(place, connected="connection" in options)
         if isinstance(place, str | os.PathLike) and not (is_table or is_for_cluster):
-            self.listing = list_files(os.fspath(place), options.get("input_format"))
+            self.listing = list_files(os.fspath(place), options.get("input_format"), session)
         self.files, self.is_folder = self.listing.files, self.listing.root is not None
         self._paths = {
-            file.label: self.path_of(file).as_posix() if not file.stored else file.label for file in self.files
+            file.label: file.label if "://" in file.label else self.path_of(file).as_posix() for file in self.files
         }
         session.inputs.paths.update(file.path for file in self.files if file.path and not file.stored)
         self._where, self._sheet = options.get("where"), options.get("sheet", "").casefold()
@@ -61,7 +61,7 @@ class LoadedFiles:
         self._is_from_scratch = False
 
     def path_of(self, file: DataFile) -> Path:
-        return Path(file.label) if file.stored else Path(file.label).resolve()
+        return Path(file.label) if "://" in file.label else Path(file.label).resolve()
 
     def loaded_paths(self, state: State) -> list[Path]:
         """Every file that the target has loaded, where it was last seen."""
@@ -153,7 +153,8 @@ class LoadedFiles:
             stat, packed = self._stat(file), Path(file.label).stem if file.format.compression else None
             clues = (packed, (Path(file.label).name, stat["size"]), (stat.get("modified", 0), stat["size"]))
             for path in sorted({path for clue in clues for path in left.get(clue, ()) if path in records}):
-                is_gone = path in listed_paths or not os.path.exists(path)
+                # The file itself, or the archive that it is in.
+                is_gone = path in listed_paths or not any(map(os.path.isfile, [Path(path), *Path(path).parents]))
                 if is_gone and all(self._has_moved(file, record) for record in records[path]):
                     self._matched[file.label] = records.pop(path)
                     self._contents(file)

@@ -1,4 +1,4 @@
-"""Stand-ins for S3 and Google Cloud Storage on the loopback address. No client is left with a default endpoint."""
+"""Stand-ins for S3, Google Cloud Storage and Azure on the loopback address. No client keeps its default endpoint."""
 
 import os
 import shutil
@@ -13,16 +13,20 @@ import pytest
 
 from tests.conftest import unavailable
 
+AZURITE = ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent"]
+AZURE_KEY = "ZHVtbXktczNjcmV0"
+
 
 @contextmanager
-def serving(folder, program, *arguments):
-    path = shutil.which(program, path=os.environ.get("ONEROW_TEST_SERVERS"))
+def serving(folder, program, *arguments, host_flag="-H", port_flag="--port"):
+    programs = os.environ.get("ONEROW_TEST_SERVERS", "")
+    path = shutil.which(program, path=os.pathsep.join([programs, os.path.join(programs, "../node_modules/.bin")]))
     if path is None:
         unavailable(f"{program} is not installed; run python3 tasks.py test --engine s3")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [path, *arguments, "-H", "127.0.0.1", "--port", str(port)]
+    command = [path, *arguments, host_flag, "127.0.0.1", port_flag, str(port)]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             while True:
@@ -39,12 +43,14 @@ def serving(folder, program, *arguments):
 @pytest.fixture(scope="session", autouse=True)
 def stand_ins(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stores")
+    os.environ["AZURITE_ACCOUNTS"] = f"lake:{AZURE_KEY}"
     with (
         serving(folder, "moto_server") as s3,
         serving(folder, "gcp-storage-emulator", "start", "--in-memory") as gs,
+        serving(folder, "azurite-blob", *AZURITE, host_flag="--blobHost", port_flag="--blobPort") as azure,
         pytest.MonkeyPatch.context() as patch,
     ):
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
+        for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_"))]:
             patch.delenv(name)
         settings = {
             "AWS_ENDPOINT_URL": s3,
@@ -53,6 +59,7 @@ def stand_ins(tmp_path_factory):
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             "AWS_EC2_METADATA_DISABLED": "true",
+            "AZURE_STORAGE_CONNECTION_STRING": f"AccountName=lake;AccountKey={AZURE_KEY};BlobEndpoint={azure}/lake",
             "STORAGE_EMULATOR_HOST": gs,
             "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",  # gRPC, which the emulator does not speak
             "NO_GCE_CHECK": "true",
@@ -97,6 +104,11 @@ def s3():
     return Bucket("s3")
 
 
-@pytest.fixture(params=["s3", "gs"])
+@pytest.fixture
+def azure():
+    return Bucket("az")
+
+
+@pytest.fixture(params=["s3", "gs", "az"])
 def bucket(request):
     return Bucket(request.param)

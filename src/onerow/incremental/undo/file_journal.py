@@ -19,7 +19,7 @@ from onerow.backends.state import Document, require_known_format
 from onerow.core import atomic
 from onerow.core.errors import EngineError, InputError
 from onerow.core.interrupts import uninterrupted
-from onerow.core.locations import is_glob
+from onerow.core.locations import is_glob, without_file_scheme
 from onerow.core.permissions import copy_permissions
 from onerow.core.terminal import inert
 from onerow.core.writers import has_writer, open_for_writing
@@ -43,7 +43,7 @@ class FileJournal:
     def __init__(self, place: str, *, write: bool) -> None:
         self.label, self._write = place, write
         self.statements: list[str] = []
-        target = Path(place).expanduser()
+        target = Path(without_file_scheme(place)).expanduser()
         while not target.exists() and is_glob(str(target)):
             target = target.parent
         if not target.exists():

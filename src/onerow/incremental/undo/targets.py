@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from onerow.backends.session import Session
 from onerow.backends.table import Table, open_table
 from onerow.core.errors import InputError
-from onerow.core.locations import in_bucket, table_location
+from onerow.core.locations import in_bucket, on_web, table_location
 from onerow.core.options import PlanOptions
 
 if TYPE_CHECKING:
@@ -42,8 +42,8 @@ def history_of(place: object, session: Session, *, write: bool) -> "TableHistory
         return TableHistory(table, write=write)
     if not isinstance(place, str | os.PathLike):
         raise InputError(f"A {type(place).__name__} has no runs. Name a table, a file or a folder.")
-    if in_bucket(os.fspath(place)):
-        raise InputError("Objects in a bucket are never changed in place, so they have no runs.")
+    if in_bucket(os.fspath(place)) or on_web(os.fspath(place)):
+        raise InputError("Files at a URL and objects in a bucket are never changed in place, so they have no runs.")
     from onerow.incremental.undo.file_journal import FileJournal
 
     return FileJournal(os.fspath(place), write=write)

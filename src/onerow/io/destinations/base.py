@@ -14,12 +14,12 @@ from onerow.backends.session import disk_error
 from onerow.core import atomic
 from onerow.core.errors import EngineError, InputError
 from onerow.core.formats import EXTENSIONS, Format
-from onerow.core.locations import bucket_parts, in_bucket, table_location
+from onerow.core.locations import bucket_parts, in_bucket, on_web, table_location, without_file_scheme
 from onerow.core.options import OutputOptions, Place
 from onerow.core.permissions import Readers
 from onerow.core.table_formats import require_plain_files
 from onerow.core.terminal import inert_block
-from onerow.io.files.listing import PIPE, would_list
+from onerow.io.files.listing import PIPE, read_only, would_list
 from onerow.io.files.write import write_file
 from onerow.io.rows import Rows
 from onerow.io.sources import Source
@@ -56,12 +56,14 @@ def write_all(outputs: Sequence[tuple[Destination, Rows]]) -> None:
 def open_destination(place: Place, source: Source, options: OutputOptions) -> Destination:
     """Check a destination before any work is done. Nothing is created yet."""
     location = table_location(place, connected="connection" in source.session.options)
-    label = os.fspath(place)
+    label = without_file_scheme(os.fspath(place))
+    if on_web(label):
+        raise read_only(label)
     path = Path(label).expanduser()
     if not (location or label == PIPE or "://" in label):
         require_plain_files(label, [path / "_"])
     if "engine" in source.session.options and label.endswith("/") and not (location and location.path):
-        folder: Destination = cluster().ClusterFolder(label, source, options)
+        folder: Destination = cluster().ClusterFolder(os.fspath(place), source, options)
         return folder
     if location:
         from onerow.io.destinations.table import TableOutput

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Protocol
 
 from sqlglot import exp
 
@@ -23,7 +23,6 @@ from onerow.sqlgen.schema import Column, Kind, Schema, folded
 from onerow.sqlgen.trees import FILE, POSITION, Expr, Part, alias, array, call, cast, column, sql
 
 if TYPE_CHECKING:
-    from onerow.io.files.object_store.buckets import StoredObject
     from onerow.io.mask import Mask
 
 
@@ -31,12 +30,33 @@ class EmptyFilesError(InputError):
     """Files that hold nothing, not even the names of their columns."""
 
 
+class Stored(Protocol):
+    """A file that has no path of its own: it is in a bucket, on the web or in an archive."""
+
+    @property
+    def url(self) -> str: ...
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def version(self) -> str:
+        """Changes with the contents."""
+
+    @property
+    def has_ranges(self) -> bool:
+        """Whether parts of it can be read without the rest."""
+
+    def open(self) -> IO[bytes]: ...
+
+
 @dataclass(frozen=True)
 class DataFile:
     path: Path | None  # None for standard input
     format: Format
     partitions: Mapping[str, str | None] = field(default_factory=dict)  # from Hive-style folder names
-    stored: "StoredObject | None" = None  # in a bucket; `path` then gives only its name
+    stored: Stored | None = None  # `path` then gives only its name
+    copy: Path | None = None  # a plain local file to read in its place
 
     @property
     def is_rereadable(self) -> bool:
@@ -46,7 +66,7 @@ class DataFile:
     @property
     def is_read_remotely(self) -> bool:
         """Whether only the needed parts are fetched, as for Parquet. Other objects are downloaded whole."""
-        return self.stored is not None and self.format == Format("parquet")
+        return self.stored is not None and self.stored.has_ranges and self.format == Format("parquet")
 
     @property
     def label(self) -> str:

@@ -9,23 +9,26 @@ from fnmatch import fnmatch
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from onerow.backends.session import Session
 from onerow.core.errors import InputError, counted, listed
 from onerow.core.formats import EXTENSIONS, Format
-from onerow.core.locations import in_bucket, is_glob
+from onerow.core.locations import in_bucket, is_glob, on_web, redacted, without_file_scheme
 from onerow.core.options import FormatName
-from onerow.core.table_formats import require_plain_files
-from onerow.io.files.file_set import DataFile, FileSet
-
-if TYPE_CHECKING:
-    from onerow.io.files.object_store.buckets import StoredObject
+from onerow.core.table_formats import require_plain_files, require_plain_objects
+from onerow.io.files.file_set import DataFile, FileSet, Stored
 
 PIPE = "-"
 UNFINISHED = ".onerow-unfinished"  # marks a folder while its files are being replaced
-_READERS = {"csv": "CsvFiles", "json": "JsonFiles", "parquet": "ParquetFiles", "xlsx": "Workbooks"}
+_READERS = {
+    "csv": "CsvFiles",
+    "json": "JsonFiles",
+    "parquet": "ParquetFiles",
+    "xlsx": "Workbooks",
+    "arrow": "ConvertedFiles",
+}
+_IN_ARCHIVE = re.compile(r"(?is)(.*?\.zip)(?:[/\\](.*))?")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _MARKER_FILE = re.compile(r"(?i)_(success|(common_)?metadata|manifest|schema|(committed|started)_\w+)(\.|$)")
 
@@ -47,16 +50,67 @@ class Listing:
 def open_files(place: str, session: Session, only: list[DataFile] | None = None) -> FileSet:
     """The files at a place, or `only` those of its listing, ready to be read as one relation."""
     if only is None:
-        listing = list_files(place, session.options.get("input_format"))
+        listing = list_files(place, session.options.get("input_format"), session)
         listing.warn_of_skipped(session)
         only = listing.files
-    family = only[0].format.family
-    reader: type[FileSet] = getattr(import_module(f"onerow.io.files.{family}.reader"), _READERS[family])
-    return reader("standard input" if place == PIPE else place, only, session)
+    package = only[0].format.package
+    reader: type[FileSet] = getattr(import_module(f"onerow.io.files.{package}.reader"), _READERS[package])
+    return reader(label_of(place), only, session)
 
 
-def list_files(place: str, stated: FormatName | None = None) -> Listing:
-    """`stated` is the format that --input-format names."""
+def label_of(place: str) -> str:
+    """A place as messages and records name it."""
+    return "standard input" if place == PIPE else redacted(place) if on_web(place) else without_file_scheme(place)
+
+
+def list_files(place: str, stated: FormatName | None = None, session: Session | None = None) -> Listing:
+    """`stated` is the format that --input-format names. A caller that means to write gives no `session`."""
+    place = without_file_scheme(place)
+    if on_web(place):
+        return _web_listing(place, stated, session)
+    if (parts := _IN_ARCHIVE.fullmatch(place)) and not Path(parts[1]).expanduser().is_dir():
+        archives = _plain_listing(parts[1], "csv")  # any format will do, to list them
+        if archives.root is None or is_glob(parts[1]):  # otherwise it is a bucket's folder with such a name
+            return _archive_listing(place, archives, parts[2] or "", stated)
+    return _plain_listing(place, stated)
+
+
+def _web_listing(place: str, stated: FormatName | None, session: Session | None) -> Listing:
+    from onerow.io.files.web import download
+
+    if session is None:
+        raise read_only(place)
+    fetched = download(place, session)
+    path, format = Path(fetched.url), Format.of(Path(fetched.name), stated)
+    if fetched.name.lower().endswith(".zip"):
+        return _archive_listing(fetched.url, Listing([DataFile(path, Format("csv"), stored=fetched)]), "", stated)
+    if format is None:
+        raise _unknown_format(fetched.url)
+    return Listing([DataFile(path, format, stored=fetched)])
+
+
+def read_only(url: str) -> InputError:
+    return InputError(f"{redacted(url)}: a URL can only be read. Write to a file, a bucket or a table with -o.")
+
+
+def _archive_listing(place: str, archives: Listing, pattern: str, stated: FormatName | None) -> Listing:
+    """Each archive is a folder, in which `pattern` picks files."""
+    from onerow.io.files.archive import members
+
+    every = [(name, member) for archive in archives.files for name, member in members(archive).items()]
+    wanted = PurePath(pattern).parts
+    files = {Path(member.url): member for name, member in every if name.parts == wanted or _matches(name.parts, wanted)}
+    if any(_is_columnar(path, stated) for path in files):
+        require_plain_objects(place, (member.url for _, member in every))
+    return _listing(place, archives.root or Path(archives.files[0].label), files, stated, files)
+
+
+def _is_columnar(path: Path, stated: FormatName | None) -> bool:
+    """Whether a table format may own a file. Text in a table's folder, such as its log, is harmless to read."""
+    return (format := Format.of(path, stated)) is not None and format.package in ("parquet", "arrow")
+
+
+def _plain_listing(place: str, stated: FormatName | None) -> Listing:
     path = Path(place).expanduser()
     if place == PIPE:
         return Listing([DataFile(None, Format(stated or "csv"))])
@@ -69,7 +123,7 @@ def list_files(place: str, stated: FormatName | None = None) -> Listing:
         format = Format.of(path, stated) or (None if path.is_file() else Format("csv"))
         if format is None:
             raise _unknown_format(place)
-        if format.family == "parquet":
+        if _is_columnar(path, stated):
             require_plain_files(place, [path])
         return Listing([DataFile(path, format)])
     elif is_glob(place):
@@ -79,8 +133,7 @@ def list_files(place: str, stated: FormatName | None = None) -> Listing:
             raise InputError(f"{place}: no file matches this pattern. Check the folder and the extension.")
     else:
         raise InputError(f"{place}: no such file or folder. Check the path.")
-    # Text in a table's folder, such as its log, is harmless to read.
-    require_plain_files(place, (file for file in paths if Format.of(file, stated) == Format("parquet")))
+    require_plain_files(place, (file for file in paths if _is_columnar(file, stated)))
     folders = {folder for parent in {file.parent for file in paths} for folder in (parent, *parent.parents)}
     _require_finished(place, [folder for folder in folders if os.path.exists(folder / UNFINISHED)])
     return _listing(place, root, paths, stated)
@@ -93,7 +146,7 @@ def _bucket_listing(place: str, stated: FormatName | None) -> Listing:
     if stored := bucket.object(bucket.key):
         if (format := Format.of(Path(place), stated)) is None:
             raise _unknown_format(place)
-        if format.family == "parquet":
+        if _is_columnar(Path(place), stated):
             bucket.require_plain_objects(bucket.key)
         return Listing([DataFile(Path(place), format, stored=stored)])
     start = re.split(r"[*?[]", bucket.key)[0] if is_glob(place) else bucket.prefix
@@ -106,7 +159,7 @@ def _bucket_listing(place: str, stated: FormatName | None) -> Listing:
     }
     if not objects:
         raise InputError(f"{place}: no object has this name or matches it. Check the bucket and the path.")
-    if any(Format.of(path, stated) == Format("parquet") for path in objects):
+    if any(_is_columnar(path, stated) for path in objects):
         bucket.require_plain_objects(start, under_start)
     marked = [item.url.removesuffix(UNFINISHED) for item in under_start if item.key.endswith(UNFINISHED)]
     _require_finished(place, [url for url in marked if any(item.url.startswith(url) for item in objects.values())])
@@ -175,7 +228,7 @@ def _listing(
     root: Path,
     paths: Iterable[Path],
     stated: FormatName | None,
-    objects: Mapping[Path, "StoredObject"] = {},
+    objects: Mapping[Path, Stored] = {},
 ) -> Listing:
     candidates, others = {}, []
     for path in sorted(paths, key=natural_order):

@@ -1,1 +1,1 @@
-"""S3 and Google Cloud Storage, through fsspec."""
+"""S3, Google Cloud Storage and Azure Blob Storage, through fsspec."""

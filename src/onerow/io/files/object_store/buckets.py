@@ -1,4 +1,4 @@
-"""Objects in S3 and Google Cloud Storage, through fsspec."""
+"""Objects in S3, Google Cloud Storage and Azure Blob Storage, through fsspec."""
 
 import io
 import os
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, ClassVar
 
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import bucket_parts, redacted
@@ -15,7 +15,11 @@ from onerow.core.optional import library
 from onerow.core.table_formats import MARKERS, require_plain_objects
 
 _DRIVERS = {"s3": ("s3fs", "S3FileSystem", "s3"), "gs": ("gcsfs", "GCSFileSystem", "gcs")}
-_SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_AZURE = ("adlfs", "AzureBlobFileSystem", "azure")
+_SECRET_VARIABLES = (
+    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    *(f"AZURE_STORAGE_{name}" for name in ("CONNECTION_STRING", "ACCOUNT_KEY", "SAS_TOKEN", "CLIENT_SECRET")),
+)
 
 
 class Bucket:
@@ -25,21 +29,34 @@ class Bucket:
         self.label = address
         self.scheme, self.name, self.key = bucket_parts(address)
         self.prefix = (self.key.rstrip("/") + "/").lstrip("/")  # the key, taken as a folder
-        module, driver, extra = _DRIVERS[self.scheme]
+        self.is_azure = self.scheme not in _DRIVERS
+        self._container, _, host = self.name.partition("@")
+        account = {"account_name": host.partition(".")[0]} if host else {}
+        module, driver, extra = _DRIVERS.get(self.scheme, _AZURE)
         os.environ.setdefault("GCSFS_NO_TELEMETRY", "true")  # or gcsfs probes a host that the user did not name
         with self.translated(address):
             # A cached listing would hide what has landed since.
-            self.store = getattr(library(module, extra, address), driver)(use_listings_cache=False)
+            self.store = getattr(library(module, extra, address), driver)(
+                use_listings_cache=False, skip_instance_cache=self.is_azure, **account
+            )
+        if account and self.store.service_client.account_name != account["account_name"]:
+            raise InputError(f"{address}: AZURE_STORAGE_CONNECTION_STRING is for another account. Change or unset it.")
 
     def url(self, key: str) -> str:
         return f"{self.scheme}://{self.name}/{key}"
+
+    def path(self, key: str) -> str:
+        """An object as the driver names it."""
+        if self.is_azure and "#" in key:  # it would silently take the name to end there
+            raise InputError(f"{self.url(key)}: the Azure driver cannot reach a name that holds #. Use another name.")
+        return f"az://{self._container}/{key}" if self.is_azure else self.url(key)
 
     def object(self, key: str) -> "StoredObject | None":
         if not key or key.endswith("/"):
             return None
         with self.translated(self.label):
             try:
-                details = self.store.info(self.url(key))
+                details = self.store.info(self.path(key))
             except FileNotFoundError:
                 return None
         return self._described(details) if details["type"] == "file" else None
@@ -48,18 +65,18 @@ class Bucket:
         """Those whose keys start with `prefix`, less the empty markers that stand for folders."""
         folder, _, start = prefix.rpartition("/")
         with self.translated(self.label):
-            listing = self.store.find(self.url(folder), prefix=start, detail=True)
+            listing = self.store.find(self.path(folder), prefix=start, detail=True)
         objects = (self._described(details) for details in listing.values() if details["type"] == "file")
         return [item for item in objects if item.key.startswith(prefix) and not item.key.endswith("/")]
 
     def upload(self, draft: Path, key: str) -> None:
         """The store shows an object only once all of it has arrived."""
         with self.translated(self.url(key)):
-            self.store.put_file(str(draft), self.url(key))
+            self.store.put_file(str(draft), self.path(key))
 
     def remove(self, key: str) -> None:
         with self.translated(self.url(key)):
-            self.store.rm_file(self.url(key))
+            self.store.rm_file(self.path(key))
 
     def require_plain_objects(self, start: str, below: Iterable["StoredObject"] = ()) -> None:
         """Refuse a Delta, Iceberg or Hudi table above the key `start`, or among the objects listed `below` it."""
@@ -70,8 +87,8 @@ class Bucket:
 
     def _urls_in(self, folder: str) -> list[str]:
         # Access is often granted to one prefix alone.
-        with self.translated(self.label), suppress(FileNotFoundError, PermissionError):
-            return [f"{self.scheme}://{name}" for name in self.store.ls(self.url(folder), detail=False)]
+        with suppress(InputError), self.translated(self.label):
+            return [self.url(name.partition("/")[2]) for name in self.store.ls(self.path(folder), detail=False)]
         return []
 
     def _described(self, details: Mapping[str, Any]) -> "StoredObject":
@@ -93,12 +110,13 @@ class StoredObject:
     key: str
     size: int
     version: str  # changes with the contents
+    has_ranges: ClassVar[bool] = True
 
     @property
     def url(self) -> str:
         return self.bucket.url(self.key)
 
-    def open(self) -> "ObjectReader":
+    def open(self) -> Any:
         return ObjectReader(self)
 
 
@@ -110,7 +128,7 @@ class ObjectReader(io.RawIOBase):
         with bucket.translated(stored.url):
             # s3fs pins an open file to its ETag by itself.
             pinned = {"generation": bucket.store.info(stored.url)["generation"]} if bucket.scheme == "gs" else {}
-            self._file = bucket.store.open(stored.url, "rb", cache_type="none", **pinned)
+            self._file = bucket.store.open(bucket.path(stored.key), "rb", cache_type="none", **pinned)
             if _version(self._file.details) != stored.version:
                 raise _replaced(stored.url)
 
@@ -124,12 +142,19 @@ class ObjectReader(io.RawIOBase):
         return int(self._file.seek(offset, whence))
 
     def read(self, size: int = -1) -> bytes:
-        with self._stored.bucket.translated(self._stored.url):
-            return bytes(self._file.read(size))
+        stored, bucket = self._stored, self._stored.bucket
+        with bucket.translated(stored.url):
+            try:
+                return bytes(self._file.read(size))
+            finally:  # adlfs cannot pin a version, so it is checked after each request
+                if bucket.is_azure and bucket.object(stored.key) != stored:
+                    raise _replaced(stored.url)
 
 
 def _version(details: Mapping[str, Any]) -> str:
-    return str(details.get("ETag") or details.get("md5Hash") or details["generation"]).strip('"')
+    if checksum := details.get("content_settings", {}).get("content_md5"):  # Azure's ETag changes with every copy
+        return str(checksum.hex())
+    return str(details.get("ETag") or details.get("etag") or details.get("md5Hash") or details["generation"]).strip('"')
 
 
 def _replaced(place: str) -> EngineError:
@@ -145,6 +170,8 @@ def _explained(error: Exception, place: str) -> OnerowError:
         return _replaced(place)
     if isinstance(error, FileNotFoundError):
         return InputError(f"{place}: no such bucket or object. Check the address.")
-    if isinstance(error, PermissionError) or re.search("Credential|Profile", kind):
+    is_denied = isinstance(error, PermissionError) or getattr(error, "status_code", None) in (401, 403)
+    # adlfs raises ValueError for settings that are missing or malformed.
+    if is_denied or re.search("Credential|Profile|Authentication|^ValueError", kind):
         return InputError(f"{place}: {cause}. Check the credentials in the environment, and what they may do.")
     return EngineError(f"{place}: {cause}. Check the endpoint and the network, and run again.")

@@ -25,7 +25,7 @@ def mount(objects: list[StoredObject], session: Session) -> None:
 class _Listed(AbstractFileSystem):  # type: ignore[misc]
     """The objects that a run has listed, so that DuckDB asks the store for nothing but their bytes."""
 
-    protocol = ("s3", "gs")
+    protocol = ("s3", "gs", "az", "abfs", "abfss")
     cachable = False
 
     def __init__(self, **_: object) -> None:  # fsspec passes the settings of the real S3 driver

@@ -28,9 +28,10 @@ class ParquetFiles(FileSet):
     def __init__(self, label: str, files: list[DataFile], session: Session) -> None:
         super().__init__(label, files, session)
         if remote := [file.stored for file in files if file.stored and file.is_read_remotely]:
+            from onerow.io.files.object_store.buckets import StoredObject
             from onerow.io.files.object_store.mount import mount
 
-            mount(remote, session)
+            mount([item for item in remote if isinstance(item, StoredObject)], session)
         self._settings: dict[str, Part] = {"can_have_nan": True}  # most writers leave NaN out of their statistics
         self._indexes: dict[int, tuple[str, int, int]] = {}  # by file: the name, start and step of a pandas range index
         self._durations: dict[str, str] = {}  # the unit of each, by folded name
