@@ -14,6 +14,7 @@ OPERATION, ARRIVAL = timeline.OPERATION, timeline.ARRIVAL
 PUT, DELETE, TRUNCATE, SKIP = timeline.PUT, timeline.DELETE, timeline.TRUNCATE, timeline.SKIP
 MOVED = "_onerow_moved"  # the row comes from the key that is deleted at the same log position
 EPOCH = "_onerow_position_0"  # how often the log's positions had restarted before the event
+WHOLE = "_onerow_whole"  # a column that the event lacks is NULL, even one that the log has yet to show
 SNAPSHOT = "_onerow_snapshot"  # the row belongs to a read of the whole source table
 
 # Two schemes of positions. A full load that has no positions fits whichever scheme its changes turn out to have.
@@ -48,6 +49,7 @@ class Changes:
     partial: Sequence[str]  # the columns that some put omits; `relation` has an `omitted` flag for each
     source_clock: bool  # whether TIME is when the source made the change, and so is the same in a replay
     time_type: str = "TIMESTAMP"
+    whole_rows: bool = False  # whether `relation` has WHOLE
     table: str | None = None  # the table that the log names
     uncompared: Sequence[Column] = ()  # columns whose change alone makes no version
     text_parts: Sequence[str] = ()  # the parts of a position that are text in which digits may be numbers

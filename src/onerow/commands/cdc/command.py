@@ -33,7 +33,7 @@ class CdcOptions(BackupOptions, PlanOptions, SourceOptions, total=False):
     key: Annotated[Names, "COLS", "the source table's primary key"]
     format: Annotated[Format, "", "what wrote the log"]
     history: Annotated[bool, "", "keep every version of each row, with _valid_from and _valid_to"]
-    table: Annotated[str, "NAME", "the table to take from a log of several: orders or sales.orders"]
+    table: Annotated[str, "NAME", "the table to take from a log of several: orders, sales.orders or 'orders_*'"]
     op_col: Annotated[str, "COL", "in a log of plain rows, the column that says I, U, D or T"]
     order_by: Annotated[Names, "COLS", "in a log of plain rows, the columns that hold an event's position"]
     restarted_at: Annotated[str | date, "TIME", "the log's positions began again at this time; it is remembered"]

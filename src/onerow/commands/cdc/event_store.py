@@ -7,7 +7,7 @@ from typing import Literal
 from sqlglot import exp
 
 from onerow.backends.plan import Plan
-from onerow.commands.cdc.changes import ARRIVAL, DELETE, MOVED, OPERATION, PUT, TRUNCATE, Changes, operation_is
+from onerow.commands.cdc.changes import ARRIVAL, DELETE, MOVED, OPERATION, PUT, TRUNCATE, WHOLE, Changes, operation_is
 from onerow.incremental.scd2.table import source_columns
 from onerow.incremental.settings import CHANGES, Settings
 from onerow.incremental.staging import Batch
@@ -23,6 +23,7 @@ from onerow.sqlgen.trees import Expr, Part, alias, all_of, any_of, call, cast, c
 
 MOVES = "moves"  # the role of the move log
 GIVEN = "_onerow_given"  # a 1 or a 0 for each of the log's columns, in the order that they first appeared
+_WHOLE_MARK = "+"  # ends GIVEN if the event is WHOLE
 ORIGIN = "_onerow_origin"
 ROW, STORED, NEW, TRUNCATED = range(4)  # an event's origin; a ROW of the target counts as its key's oldest event
 
@@ -42,6 +43,7 @@ class EventStore:
     def __init__(self, changes: Changes, plan: Plan, settings: Settings, *, history: bool) -> None:
         self.plan, self.engine, self.history = plan, plan.engine, history
         self.positions, self._revised = changes.positions, changes.revised
+        self._whole = [WHOLE] if changes.whole_rows else []
         self._facts, self._side_tables = settings.facts, settings.side_tables
         self.is_first = not plan.target.exists
         self.read_before = self._facts.get("events", 0)  # by earlier runs
@@ -65,7 +67,7 @@ class EventStore:
     def _staged(self, changes: Changes, settings: Settings) -> Batch:
         session, last = self.plan.target.session, self.positions[-1]
         arrival = sql("$arrival + $before + 1", arrival=column(ARRIVAL), before=self.read_before)
-        carried = [OPERATION, TIME, MOVED, *self.positions, *map(omitted, changes.partial)]
+        carried = [OPERATION, TIME, MOVED, *self.positions, *self._whole, *map(omitted, changes.partial)]
         helpers: dict[str, Expr] = {name: column(name) for name in carried}
         if not changes.scheme.startswith("order by"):
             helpers[last] = call("coalesce", column(last), arrival)
@@ -127,7 +129,7 @@ class EventStore:
     def names(self) -> list[str]:
         """All the columns of an event."""
         plain = [col.name for col in (*self.columns, *self.metadata) if col.name not in (GIVEN, MOVED)]
-        return [*plain, MOVED, DELETED, ORIGIN, *map(omitted, self.partial)]
+        return [*plain, MOVED, DELETED, ORIGIN, *self._whole, *map(omitted, self.partial)]
 
     # The order of events
 
@@ -169,14 +171,14 @@ class EventStore:
     def events(self, rows: Expr, origin: int, columns: Sequence[Column], values: Mapping[str, Part]) -> Expr:
         """Rows that have these `columns`, as events. Any other column that `values` does not give is NULL."""
         full: dict[str, Part] = {col.name: cast(None, col.native) for col in (*self.columns, *self.metadata)}
-        full |= {MOVED: False, ORIGIN: origin, **dict.fromkeys(map(omitted, self.partial), False)}
+        full |= {MOVED: False, WHOLE: False, ORIGIN: origin, **dict.fromkeys(map(omitted, self.partial), False)}
         full |= {**{col.name: col.ref for col in columns}, **values}
         full[DELETED] = sql("$operation <> $put", operation=full[OPERATION], put=PUT)
         return select({name: full[name] for name in self.names}, rows)
 
     @cached_property
     def incoming(self) -> Expr:
-        values: dict[str, Part] = {MOVED: column(MOVED)}
+        values: dict[str, Part] = {name: column(name) for name in (MOVED, *self._whole)}
         for name in self.partial:
             omits = column(omitted(name)) if name in self._flagged else name not in self._offered
             values[omitted(name)] = sql("$omits AND $is_put", omits=omits, is_put=operation_is(PUT))
@@ -206,10 +208,12 @@ class EventStore:
     def stored_events(self, rows: Expr, columns: Sequence[Column]) -> Expr:
         """Rows of a side table, with the values of these `columns`, as events."""
         values = {MOVED: is_new_key(), ORIGIN: first_of([(is_null(column(ARRIVAL)), ROW)], STORED)}
+        values[WHOLE] = sql("coalesce($given LIKE $mark, FALSE)", given=column(GIVEN), mark=f"%{_WHOLE_MARK}")
+        may_omit = all_of([operation_is(PUT), *(relations.negated(values[name]) for name in self._whole)])
         for name in self.partial:
-            template = "$is_put AND substring($given, $index, 1) <> '1'"
+            template = "$may_omit AND substring($given, $index, 1) <> '1'"
             index = self._logged.index(name) + 1
-            values[omitted(name)] = sql(template, is_put=operation_is(PUT), given=column(GIVEN), index=index)
+            values[omitted(name)] = sql(template, may_omit=may_omit, given=column(GIVEN), index=index)
         return self.events(rows, STORED, [*columns, *self.metadata], values)
 
     def earlier_events(self) -> Expr:
@@ -301,7 +305,8 @@ class EventStore:
         digits = [
             first_of([(column(omitted(name)), "0")], "1") if name in self.partial else "1" for name in self._logged
         ]
-        given = sql("concat($digits)", digits=digits) if self.partial else "1" * len(digits)
+        digits += [first_of([(column(name), _WHOLE_MARK)], "") for name in self._whole]
+        given = sql("concat($digits)", digits=digits) if self.partial or self._whole else "1" * len(digits)
         values = {col.name: given if col.name == GIVEN else col.ref for col in columns}
         self.plan.changes.rows += [Insert(table.name, list(values), select(values, rows)) for rows in events]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from onerow.backends.session import Session
 from onerow.backends.state import State
+from onerow.commands.cdc.captures import unwrapped
 from onerow.commands.cdc.changes import DELETE, PUT, Changes, operation_is
 from onerow.commands.cdc.formats.presets import is_full_load
 from onerow.commands.cdc.json_log.reader import ENVELOPES, JsonLog
@@ -15,7 +16,7 @@ from onerow.core.options import flag
 from onerow.incremental.loaded_files import LoadedFiles
 from onerow.incremental.settings import Settings
 from onerow.io.files.file_set import DataFile
-from onerow.io.files.listing import PIPE
+from onerow.io.files.listing import label_of
 from onerow.io.sources import open_source
 from onerow.rules.identity import TEXTUAL, Identity
 from onerow.rules.relations import where
@@ -78,21 +79,24 @@ class Log:
 
     def _read(self, only: list[DataFile] | None) -> Changes:
         session, request = self._session, self._request
+        files = only or self.loaded_files.files
         if not self._is_json:
+            if request.format == "airbyte" and files and files[0].format.family == "json":
+                self.loaded_files.listing.warn_of_skipped(session)
+                only = unwrapped(files, request, session)
             return read_rows(open_source(self._place, session, only=only), request)
         if not (self.loaded_files.files and isinstance(self._place, str | os.PathLike)):
             raise InputError(f"A {request.format} log is read from files of JSON, or from - for standard input.")
-        place = os.fspath(self._place)
         self.loaded_files.listing.warn_of_skipped(session)
         session.step("Reading")
-        label = "standard input" if place == PIPE else place
-        changes = JsonLog(label, only or self.loaded_files.files, request, session).read()
+        label = label_of(os.fspath(self._place))
+        changes = JsonLog(label, unwrapped(files, request, session), request, session).read()
         if unknown := [name for name in request.types if not changes.schema.get(name)]:
             session.warn(f"--types names {listed(unknown)}, which no event here has.")
         return changes
 
     def _require_rejects_apart(self, rejects: str | Path) -> None:
-        path = Path(rejects).expanduser().resolve()
+        path = Path(label_of(os.fspath(rejects))).expanduser().resolve()
         inputs = [file.path.resolve() for file in self.loaded_files.files if file.path]
-        if inputs and (path in inputs or path.is_relative_to(Path(str(self._place)).expanduser().resolve())):
+        if inputs and (path in inputs or path.is_relative_to(Path(label_of(str(self._place))).expanduser().resolve())):
             raise InputError(f"{rejects}: this is the log or a part of it. Write the rejects somewhere else.")

@@ -1,5 +1,6 @@
 """What the user asks of a log. The target remembers it, so that later runs can leave the options out."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -61,7 +62,17 @@ class Request:
     @property
     def names_origin(self) -> bool:
         """Whether --table names the table that the earlier events came from."""
-        return bool(self.origin and self.table) and f".{self.origin}".lower().endswith(f".{self.table}".lower())
+        return bool(self.origin and self.table and re.search(self.table_pattern, self.origin.lower()))
+
+    @property
+    def table_pattern(self) -> str:
+        """--table as a regular expression for the end of a full name in lower case. Its * stays within one part."""
+        return r"(^|\.)" + "[^.]*".join(map(re.escape, str(self.table).lower().split("*"))) + "$"
+
+    @property
+    def has_partitions(self) -> bool:
+        """Whether --table is a pattern, whose tables are taken as the partitions of one."""
+        return "*" in (self.table or "")
 
     def stored_columns(self, schema: Schema, metadata: Sequence[Column] = ()) -> Schema:
         """Less the `metadata` and the ignored columns, which one batch need not all have. The key is always kept."""

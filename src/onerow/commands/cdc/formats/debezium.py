@@ -15,6 +15,7 @@ from sqlglot import exp
 from onerow.commands.cdc.changes import BY_ARRIVAL, DELETE, PUT, SKIP, TRUNCATE
 from onerow.commands.cdc.formats.encodings import Encoding, decimal_type
 from onerow.commands.cdc.formats.envelope import ROW, Envelope, file_number, from_milliseconds, hexadecimal
+from onerow.commands.cdc.formats.mongodb import PARTIAL
 from onerow.commands.cdc.request import Request
 from onerow.sqlgen.trees import Expr, call, cast, name, sql
 
@@ -94,6 +95,8 @@ def _whole(events: list[dict[str, Any]], wrapped: bool, request: Request) -> Env
     is_snapshot = sql("$op = 'r' OR coalesce($flag, 'false') <> 'false'", op=part("op"), flag=source("snapshot"))
     event = {"op": "VARCHAR", "before": ROW, "after": ROW, "source": read, "ts_ms": "BIGINT"}
     event |= {"status": "VARCHAR", "ddl": "VARCHAR"}
+    is_mongodb = known.get("connector") == "mongodb"
+    event |= {PARTIAL: "BOOLEAN"} if is_mongodb else {}
     # Transaction markers, schema changes, heartbeats, and the empty record that follows a delete.
     is_no_change = sql(
         """$status IN ('BEGIN', 'END') OR $ddl IS NOT NULL OR CAST(json_extract(json, '/payload') AS TEXT) = 'null'
@@ -109,6 +112,8 @@ def _whole(events: list[dict[str, Any]], wrapped: bool, request: Request) -> Env
         time_hint="Keep source.ts_ms in the events",
         types=cast(sql("list_slice(m.schema.fields, 1, 2)") if wrapped else None, "JSON"),
         encodings=lambda images: _encodings([field for image in images for field in image.get("fields", ())]),
+        whole_rows=is_mongodb,
+        is_partial=part(PARTIAL) if is_mongodb else sql("FALSE"),
     )
 
 

@@ -8,6 +8,7 @@ from onerow.commands.cdc.formats.encodings import Encoding
 from onerow.sqlgen.trees import Expr, sql
 
 ROW = "JSON"  # an object as DuckDB writes it. A struct would hide omitted and new columns, and a map is slow
+FAULT = "_onerow_fault"  # in a record that `captures` could not unwrap: the reason
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Envelope:
     is_snapshot: Expr = field(default_factory=lambda: sql("FALSE"))  # such rows need no position
     is_incremental: Expr = field(default_factory=lambda: sql("FALSE"))  # a snapshot that is read in chunks
     is_new: Expr = field(default_factory=lambda: sql("FALSE"))  # an insert that may be half of a key change
+    is_partial: Expr = field(default_factory=lambda: sql("FALSE"))  # an exception to `whole_rows`
     types: Expr = field(default_factory=lambda: sql("CAST(NULL AS TEXT)"))  # JSON, for `encodings`
     encodings: Callable[[Any], Mapping[str, Encoding]] = lambda types: {}
     unchanged: Sequence[str] = ()  # JSON values that stand for an omitted one

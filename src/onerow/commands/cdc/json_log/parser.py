@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from onerow.commands.cdc.changes import DELETE, OPERATION, PUT, SKIP, operation_is, operation_of, position_names
-from onerow.commands.cdc.formats.envelope import Envelope
+from onerow.commands.cdc.formats.envelope import FAULT, Envelope
 from onerow.commands.cdc.request import Request
 from onerow.io.files.json import numbers
 from onerow.io.files.json.records import JsonRecords
@@ -20,7 +20,7 @@ from onerow.sqlgen.schema import Column, Kind, Schema, require_usable_names
 from onerow.sqlgen.trees import Expr, all_of, any_of, array, call, cast, column, sql, struct, total
 
 _SAMPLE = 500
-FLAGS = ("is_snapshot", "is_incremental", "is_new")
+FLAGS = ("is_snapshot", "is_incremental", "is_new", "is_partial")
 
 
 @dataclass(frozen=True)
@@ -82,24 +82,28 @@ class Parser:
         """One row for each event, with its new values as `cells` and its old ones as `old`."""
         envelope, record = self._envelope, column("json")
         rows = sql(
-            "SELECT *, $parsed AS m, 1 AS i FROM (SELECT $text AS json, file_index AS file FROM $records AS r) AS r",
+            """SELECT *, $parsed AS m, 1 AS i
+               FROM (SELECT $text AS json, file_index AS file, $fault AS refusal FROM $records AS r) AS r""",
+            fault=sql("CASE WHEN starts_with(json, $mark) THEN json END", mark=f'{{"{FAULT}"'),
             parsed=call("json_transform", record, json.dumps(envelope.structure)),
             text=numbers.marked(record) if self._marks_numbers else cast(record, "TEXT"),
             records=records,
         )
         if envelope.items is not None:
             # A record with no rows still gets one, so that records can be counted.
-            template = """SELECT json, file, head AS m, n, unnest(list_resize(items, greatest(n, 1))) AS x,
+            template = """SELECT json, file, refusal, head AS m, n, unnest(list_resize(items, greatest(n, 1))) AS x,
                                  unnest(generate_series(1, greatest(n, 1))) AS i
-                          FROM (SELECT left(json, 5) AS json, file, $head AS head, $items AS items, len($items) AS n
+                          FROM (SELECT left(json, 5) AS json, file, refusal, $head AS head, $items AS items,
+                                       len($items) AS n
                                 FROM $rows AS r) AS r"""
             head = struct({name: call("struct_extract", column("m"), name) for name in envelope.head})
             rows = sql(template, head=head, items=envelope.items, rows=rows)
-        template = "CASE WHEN json = 'null' THEN $skip WHEN json IS NOT NULL THEN $operation END"
+        template = "CASE WHEN json = 'null' THEN $skip WHEN json IS NOT NULL AND refusal IS NULL THEN $operation END"
         operation = sql(template, skip=SKIP, operation=operation_of(envelope.code, envelope.codes))
-        if wanted := self._request.table:
-            template = "$table = '' OR ends_with('.' || lower($table), $name)"
-            operation = first_of([(sql(template, table=envelope.table, name=f".{wanted.lower()}"), operation)], SKIP)
+        if self._request.table:
+            template = "$table = '' OR regexp_matches(lower($table), $pattern)"
+            is_wanted = sql(template, table=envelope.table, pattern=self._request.table_pattern)
+            operation = first_of([(is_wanted, operation)], SKIP)
         values = {
             "file": column("file"),
             "opens": sql("i = 1"),  # whether the event is the first of its record
@@ -108,6 +112,7 @@ class Parser:
             TIME: envelope.time,
             **dict(zip(self._positions, envelope.position, strict=True)),
             "code": sql("CASE WHEN $operation IS NULL THEN $code END", operation=operation, code=envelope.code),
+            "refusal": call("json_extract_string", column("refusal"), FAULT),
             "origin": envelope.table,
             "types": cast(envelope.types, "VARCHAR"),
             **{flag: call("coalesce", getattr(envelope, flag), False) for flag in FLAGS},
@@ -134,8 +139,8 @@ class Parser:
         rows = with_columns(with_columns(events, lists), items)
         rows = with_columns(rows, {f"has_{name}": self._gives(column(name)) for name in items} | {"names": own_names})
 
-        kept = ("file", "opens", "is_json", OPERATION, TIME, "code", "origin", "types", *FLAGS, *self._positions)
-        values: dict[str, Expr] = {name: column(name) for name in kept}
+        kept = ("file", "opens", "is_json", "refusal", OPERATION, TIME, "code", "origin", "types", *FLAGS)
+        values: dict[str, Expr] = {name: column(name) for name in (*kept, *self._positions)}
         for field in fields:
             cell, gives = self._cell(f"new_{field.index}"), column(f"has_new_{field.index}")
             if field.is_key:

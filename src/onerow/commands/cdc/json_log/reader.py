@@ -1,7 +1,8 @@
 """Reads a JSON log as a batch of changes."""
 
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import Any
@@ -79,16 +80,17 @@ class JsonLog:
 
         # If no event has a row, as when there is only a truncate, nothing shows the key's type.
         schema = Schema(types.columns or _as_text(Schema([], "").split(request.key)), self._label)
-        optional = [field for field in fields if not field.is_key]
+        omits = {field.name: negated(field.is_given) for field in fields if not field.is_key}
         if envelope.whole_rows:  # a column that every row here omits has become NULL
             gone = _as_text([name for name in request.columns if not schema.get(name)])
-            schema, optional = Schema([*schema, *gone], self._label), []
+            schema, is_partial = Schema([*schema, *gone], self._label), column("is_partial")
+            omits = {name: all_of([is_partial, omits.get(name)]) for name in (*omits, *(col.name for col in gone))}
         rows = where(with_columns(events, {"event": sql("rowid")}), sql("fault IS NULL"), negated(operation_is(SKIP)))
         is_streamed = sql("NOT is_snapshot")
         tests = [sql("TRUE"), column("moved"), is_streamed, all_of([is_streamed, self._has_position])]
-        tests += [all_of([operation_is(PUT), negated(field.is_given)]) for field in optional]
+        tests += [all_of([operation_is(PUT), is_omitted]) for is_omitted in omits.values()]
         usable, moves, streamed, positioned, *omissions = engine.one(count_each(rows, tests))
-        partial = [field for field, count in zip(optional, omissions, strict=True) if count]
+        partial = {name: omits[name] for name, count in zip(omits, omissions, strict=True) if count}
         if 0 < positioned < streamed:
             raise InputError(
                 f"{self._label}: some events have a log position ({envelope.scheme}) and some have none, "
@@ -104,8 +106,9 @@ class JsonLog:
             events=engine.count(events),
             usable=usable,
             rejected=rejected,
-            partial=[field.name for field in partial],
+            partial=list(partial),
             source_clock=envelope.source_clock,
+            whole_rows=envelope.whole_rows,
             table=table,
         )
 
@@ -114,6 +117,9 @@ class JsonLog:
         template = "SELECT origin, bool_or($is_change) FROM $rows WHERE origin <> '' GROUP BY 1 ORDER BY 1"
         tables = dict(self._engine.fetch(sql(template, is_change=operation_is(PUT, DELETE, TRUNCATE), rows=parsed)))
         changed, wanted = [name for name, has_changes in tables.items() if has_changes], self._request.table
+        if wanted and self._request.has_partitions:
+            pattern = self._request.table_pattern
+            changed = sorted({re.sub(pattern, lambda end: end[1] + wanted.lower(), name.lower()) for name in changed})
         if len(changed) > 1:
             raise InputError(
                 f"{self._label}: holds changes of several tables: {listed(changed)}. Pick one with --table."
@@ -140,9 +146,12 @@ class JsonLog:
         """When an event cannot be applied, and the reason to give. The first that holds counts."""
         format, has_row, is_unknown = self._request.format, operation_is(PUT, DELETE), is_null(column(OPERATION))
         yield sql("NOT is_json"), "not valid JSON in UTF-8"
+        yield sql("refusal IS NOT NULL"), column("refusal")
         yield all_of([is_unknown, sql("code IS NULL")]), f"not an event of the format {format}"
         yield is_unknown, sql("$format || ' has no operation ''' || left(code, 60) || ''''", format=format)
         yield operation_is(SKIP), None
+        if self._request.has_partitions:
+            yield operation_is(TRUNCATE), "it truncates one partition, and the target does not know that one's rows"
         yield all_of([has_row, sql("NOT has_cells")]), "the event holds no row"
         yield sql("names_twice"), "the event names a column twice"
         if types.broken:
@@ -175,7 +184,7 @@ class JsonLog:
         return rejected
 
     def _relation(
-        self, rows: Expr, schema: Schema, fields: Sequence[Field], partial: Sequence[Field], *, with_old_keys: bool
+        self, rows: Expr, schema: Schema, fields: Sequence[Field], partial: Mapping[str, Expr], *, with_old_keys: bool
     ) -> Expr:
         """The events, and the deletes of the keys that they moved from."""
         shared: dict[str, Part] = {col.name: cast(None, col.native) for col in schema}
@@ -184,11 +193,12 @@ class JsonLog:
             shared[name] = cast(first_of([(self._has_position, column(name))], lowest), "BIGINT")
         shared |= {TIME: column(TIME), changes.ARRIVAL: column("event")}
         shared[changes.SNAPSHOT] = sql("is_snapshot AND NOT is_incremental")
-        shared |= {omitted(field.name): negated(field.is_given) for field in partial}
+        shared |= {changes.WHOLE: sql("NOT is_partial")} if self._envelope.whole_rows else {}
+        shared |= {omitted(name): is_omitted for name, is_omitted in partial.items()}
 
         key = [field for field in fields if field.is_key]
         # No other insert omits a value than the second half of a key change.
-        omits = any_of(negated(field.is_given) for field in partial)
+        omits = any_of(partial.values())
         moved = sql("moved OR (is_new AND $is_half)", is_half=any_of([omits, self._follows_delete(rows, key)]))
         new = {field.name: typed(field.cell) for field in fields} | {OPERATION: column(OPERATION), changes.MOVED: moved}
         old = {part.name: typed(part.old_cell) for part in key}
