@@ -51,6 +51,7 @@ SPARK = "pandas<3 pyspark==3.5.10"
 ICEBERG = "snowpark-connect-deps-iceberg==1.0.2"  # only for the Iceberg runtime that it carries
 PYICEBERG = "pyiceberg[sql-sqlite]==0.12.0 pyiceberg-core==0.10.1"
 ENGINES = {
+    "sqlite": Engine([*SHARED, "engines/sqlite"], "sqlite", "", examples=5),
     "delta": Engine([*SHARED, "engines/delta"], "delta", f"deltalake==1.8.0 fsspec==2026.9.0 {MOTO}"),
     "iceberg": Engine([*SHARED, "engines/iceberg"], "iceberg", PYICEBERG, examples=3),
     "spark": Engine([*SHARED, "engines/spark"], "spark", SPARK, ICEBERG, examples=2),

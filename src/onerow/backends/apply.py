@@ -1,7 +1,7 @@
 """Applies a change set as SQL statements, and verifies each write before the commit."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
@@ -160,12 +160,15 @@ class SqlDatabase(Database):
                 self.write_rows(target, rows)
                 for check in changes.checks:
                     check()
-                for statement in statements_of(self, inside):
-                    self.engine.execute(statement)
+                self._alter(inside)
                 if not self.identifies_by_catalog:
                     self.write_rows(target, state.identity_changes())
-        for statement in statements_of(self, outside):
-            self.engine.execute(statement)
+        self._alter(outside)
+
+    def _alter(self, definitions: Sequence[SchemaChange]) -> None:
+        for change in definitions:  # one by one, since its statements may depend on what the last one left
+            for statement in statements_for(self, change):
+                self.engine.execute(statement)
 
     def write_rows(self, target: Table, rows: Sequence[RowChange]) -> None:
         """Make the changes in order, and raise if the engine did other than planned."""
@@ -186,6 +189,10 @@ class SqlDatabase(Database):
         schema = exp.Table(db=name(table.db), catalog=name(table.catalog) if table.catalog else None)
         return [] if self.has_schema(table) else [exp.Create(this=schema, kind="SCHEMA", exists=True)]
 
+    def retyping(self, change: changes.RetypeColumn) -> Iterable[Expr]:
+        """For an engine that needs its catalog to change a column's type."""
+        return self.engine.dialect.retyped(change.table, change.old, change.native)
+
     def catalog_id(self, table: exp.Table) -> str:
         """A value that differs for a table that was dropped and created again, or swapped with another."""
         raise self._unsupported("table_identity")
@@ -205,8 +212,7 @@ class SqlDatabase(Database):
             self.engine.execute(statement)
         for change in definitions:
             try:
-                for statement in statements_for(self, change):
-                    self.engine.execute(statement)
+                self._alter([change])
             except InputError as error:
                 if isinstance(change, changes.RetypeColumn) and not change.narrows:
                     raise InputError(
@@ -300,6 +306,8 @@ def statements_for(database: Database, change: RowChange | SchemaChange) -> list
             # Like its constraints, its ALTER still sees the rows that the transaction deleted.
             value = cast(change.old.ref, change.native, or_null=True)
             return [statements.retype_column(table, change.old.name, change.native, value)]
+        case changes.RetypeColumn() if isinstance(database, SqlDatabase):
+            return list(database.retyping(change))
         case changes.RetypeColumn():
             return dialect.retyped(table, change.old, change.native)
         case changes.CreateView():

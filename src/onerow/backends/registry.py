@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # A scheme, or the library of a caller's connection -> its backend, which is also the name of its extra.
 _BY_SCHEME = {
     "duckdb": "duckdb",
+    "sqlite": "sqlite",
     "postgresql": "postgres",
     "postgres": "postgres",
     "redshift": "redshift",
@@ -27,6 +28,7 @@ _BY_SCHEME = {
 }
 _BY_LIBRARY = {
     "duckdb": "duckdb",
+    "sqlite3": "sqlite",
     "psycopg": "postgres",
     "redshift_connector": "redshift",
     "google": "bigquery",
@@ -35,7 +37,9 @@ _BY_LIBRARY = {
     "pyiceberg": "iceberg",
 }
 # A backend -> the class of its SQL dialect.
-DIALECTS = {name.lower(): name for name in ("DuckDB", "Postgres", "BigQuery", "Snowflake", "Redshift", "Spark")}
+DIALECTS = {
+    name.lower(): name for name in ("DuckDB", "SQLite", "Postgres", "BigQuery", "Snowflake", "Redshift", "Spark")
+}
 
 
 def open_database(location: TableLocation, session: "Session", *, write: bool) -> "Database":

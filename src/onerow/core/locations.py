@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +15,8 @@ from onerow.core.passwords import SCHEME, SECRET_PARAMETER, USER
 if TYPE_CHECKING:
     from onerow.core.config.dbt import DbtProject
 
-DUCKDB_SUFFIXES = (".duckdb", ".ddb", ".db")
+# The ending of a database file -> its scheme. An existing .db file may be either engine's.
+_DATABASE_FILES = {".duckdb": "duckdb", ".ddb": "duckdb", ".db": "duckdb", ".sqlite": "sqlite", ".sqlite3": "sqlite"}
 CALLERS = "connection"  # the scheme of a table on the `connection` option
 DELTA, DELTA_LOG = "delta", "_delta_log"
 DELTA_ROWS = "rows"  # a Delta table's name in SQL, since it is known only by its address
@@ -36,6 +38,10 @@ class TableLocation:
     @property
     def database(self) -> str:
         return self.connection or redacted(self.address)
+
+    @property
+    def is_missing_file(self) -> bool:
+        return self.scheme in _DATABASE_FILES.values() and not Path(self.address).expanduser().exists()
 
     @property
     def label(self) -> str:
@@ -66,8 +72,8 @@ def table_location(place: object, *, connected: bool = False) -> TableLocation |
     if url := re.match(r"([A-Za-z][A-Za-z0-9]+)(\+\w+)?://", address):
         return TableLocation(url[1].lower(), address, _path(name, text))
     _require_no_mistyped_url(text)
-    if address.lower().endswith(DUCKDB_SUFFIXES) and not os.path.isdir(address):
-        return TableLocation("duckdb", address, _path(name, text))
+    if address.lower().endswith(tuple(_DATABASE_FILES)) and not os.path.isdir(address):
+        return TableLocation(_scheme_of_file(address), address, _path(name, text))
     if os.path.exists(text) and not connected:
         return None
     if name is not None or (isinstance(place, str) and not connected and not set(text) & set("./\\*") and text != "-"):
@@ -115,6 +121,19 @@ def bucket_parts(address: str) -> tuple[str, str, str]:
             "wildcard in the bucket's name. Credentials and the endpoint come from the environment."
         )
     return scheme, name, key
+
+
+def _scheme_of_file(address: str) -> str:
+    ending, path = "." + address.lower().rpartition(".")[2], Path(os.path.expanduser(address))
+    if ending == ".db" and os.path.isfile(path):
+        # Opening and closing the file ourselves would drop the locks of this process's SQLite connections.
+        import sqlite3
+
+        uri = f"{path.resolve().as_uri()}?immutable=1"
+        with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as file:
+            if file.execute("PRAGMA page_count").fetchone()[0]:
+                return "sqlite"
+    return _DATABASE_FILES[ending]
 
 
 def _is_delta(folder: str) -> bool:

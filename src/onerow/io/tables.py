@@ -1,6 +1,5 @@
 """A table, a view or a --query as a source."""
 
-from pathlib import Path
 
 import sqlglot
 from sqlglot import exp
@@ -24,7 +23,7 @@ def table_source(table: Table) -> Source:
 
 
 def require_database(location: TableLocation) -> None:
-    if location.scheme == "duckdb" and not Path(location.address).expanduser().exists():
+    if location.is_missing_file:
         way_out = "Run `dbt build` with a profile whose path is a file" if location.dbt else "Check the path"
         raise InputError(f"{location.database}: no such database. {way_out}.")
 

@@ -13,8 +13,8 @@ from onerow.backends.apply import RowWriter, SqlDatabase, inserted_rows
 from onerow.backends.base import ForeignKey, Stored, UniqueKey
 from onerow.backends.capabilities import Capabilities
 from onerow.backends.duckdb.client import DuckDBEngine
-from onerow.backends.duckdb.identity import before_changes, identify, recognises
 from onerow.backends.duckdb.rebuild import require_rebuildable, with_rebuild
+from onerow.backends.identity import before_changes, identify, recognises
 from onerow.backends.state import Document, State
 from onerow.backends.table import Table
 from onerow.core import permissions
@@ -171,7 +171,8 @@ class DuckDBDatabase(SqlDatabase):
         return identify(target.again(), previous)
 
     def is_same_table(self, target: Table, identity: Document) -> bool:
-        return recognises(target, identity)
+        names = {"catalog": target.name.catalog, "schema": target.name.db, "name": target.name.name}
+        return recognises(target, identity, sql(f"SELECT estimated_size FROM duckdb_tables() {_OF}", **names))
 
     def apply(self, target: Table, changes: ChangeSet, state: State) -> None:
         self._protect_write_ahead_log(target)

@@ -36,6 +36,11 @@ def plain_model(rule: Rule, schema: Schema, kept: Schema) -> Query:
         case "distinct on":
             template = "SELECT DISTINCT ON ($keys) $columns FROM $source ORDER BY $order"
             tree = sql(template, columns=columns, source=SOURCE, keys=keys, order=[*keys, *best])
+        case "subquery":  # which cannot leave its helper column out without naming the others
+            template = (
+                "SELECT $named FROM (SELECT *, $place AS _onerow_place FROM $source) AS r WHERE _onerow_place = 1"
+            )
+            tree = sql(template, named=kept.refs, **parts)
         case "struct":
             template = "SELECT kept.* FROM (SELECT $row AS kept, $place AS place FROM $source) AS r WHERE place = 1"
             tree = sql(template, row=call("struct", *columns), **parts)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onerow.backends.session import Session
@@ -21,8 +20,7 @@ def stored_table(place: object, session: Session, *, write: bool, or_its_runs: b
     location = table_location(place, connected="connection" in session.options)
     if location is None:
         return None
-    would_be_created = location.scheme == "duckdb" and not Path(location.address).expanduser().exists()
-    table = open_table(location, session, write=write and not would_be_created)
+    table = open_table(location, session, write=write and not location.is_missing_file)
     if not (or_its_runs and not table.exists and table.side("state").exists):
         table.require()
     return table

@@ -6,7 +6,6 @@ from typing import TypeAlias
 
 from onerow.core.errors import InputError
 from onerow.rules.fingerprint.documents import json_text
-from onerow.rules.fingerprint.floats import float_text
 from onerow.rules.fingerprint.primitives import Primitives, UnencodableError, chained, escaped
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.schema import Column, Kind, folded
@@ -73,8 +72,7 @@ class Encoder:
             case Kind.DECIMAL:
                 return primitives.decimal(value, of)
             case Kind.FLOAT:
-                is_wide = of.native.lower().startswith("double")
-                return float_text(value if is_wide else sql("CAST($value AS DOUBLE)", value=value), primitives)
+                return primitives.float(value, of)
             case Kind.DATE:
                 return primitives.date(value)
             case Kind.TIME:

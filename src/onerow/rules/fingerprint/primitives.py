@@ -64,6 +64,10 @@ class Primitives(ABC):
             "CASE WHEN $text LIKE '%.%' THEN $trimmed ELSE $text END", text=text, trimmed=floats.without_zeros(text)
         )
 
+    def float(self, value: Expr, of: Column) -> Expr:
+        is_wide = of.native.lower().startswith("double")
+        return floats.float_text(value if is_wide else sql("CAST($value AS DOUBLE)", value=value), self)
+
     def is_nan(self, number: Expr) -> Expr:
         return sql("$number = CAST('NaN' AS DOUBLE)", number=number)
 

@@ -1,4 +1,4 @@
-"""Recognises a DuckDB table by its rows, since its catalog gives it no id that outlasts a connection."""
+"""Recognises a table by its rows, on engines whose catalogs give it no id that outlasts a connection."""
 
 from collections.abc import Sequence
 from hashlib import sha256
@@ -35,8 +35,11 @@ def identify(table: Table, previous: Document) -> Document:
     return identity | {"sample": sample, "updated": _updated_rows(table, identity)}
 
 
-def recognises(table: Table, identity: Document) -> bool:
-    """Other programs may have edited the table, as long as they did not take it back to before the last run."""
+def recognises(table: Table, identity: Document, ids_used: Expr) -> bool:
+    """Other programs may have edited the table, as long as they did not take it back to before the last run.
+
+    `ids_used` is a query for how many row ids the table has taken, those of deleted rows too.
+    """
     if identity["empty"] or ("key" not in identity and samples.has_other_key_types(table, identity["sample"])):
         return True  # there is nothing to compare
     rows = table.engine.count(table.name)
@@ -48,22 +51,18 @@ def recognises(table: Table, identity: Document) -> bool:
         return False
     is_earlier_version = version in identity["versions"][:-1]
     if found.lost_keys or is_earlier_version or (found.has_only_older_rows and rows < identity["rows"]):
-        return _deleted_rows(table, rows, identity["rows"]) >= max(1, found.lost_keys, identity["rows"] - rows)
+        return _deleted_rows(table, rows, identity["rows"], ids_used) >= max(
+            1, found.lost_keys, identity["rows"] - rows
+        )
     return True
 
 
-def _deleted_rows(table: Table, rows: int, rows_after_run: int) -> int:
-    """DELETE leaves gaps among the row ids, until DuckDB compacts the table. A copy of the table has no such gaps."""
-    query = sql(
-        """SELECT estimated_size, (SELECT $first FROM $table) FROM duckdb_tables()
-           WHERE database_name = $catalog AND schema_name = $schema AND table_name = $name""",
-        first=sql("min(0)" if _hides_row_ids(table) else "min(rowid)"),
-        table=table.name,
-        catalog=table.name.catalog,
-        schema=table.name.db,
-        name=table.name.name,
+def _deleted_rows(table: Table, rows: int, rows_after_run: int, ids_used: Expr) -> int:
+    """DELETE leaves gaps among the row ids, until the table is compacted. A copy of the table has no such gaps."""
+    lowest = sql("min(0)" if _hides_row_ids(table) else "min(rowid)")
+    ids, first = table.engine.one(
+        sql("SELECT ($ids), $lowest FROM $table", ids=ids_used, lowest=lowest, table=table.name)
     )
-    ids, first = table.engine.one(query)
     # In a table that was emptied and refilled, all the gaps come before the first row.
     return int(ids - rows) if first < rows_after_run <= ids else 0
 
