@@ -36,6 +36,8 @@ def test_an_archive_is_a_folder(write):
     result = onerow.dedupe("a.zip")
     assert (result.data.to_pylist(), result.warnings) == ([{"n": "a", "day": 1}, {"n": "b", "day": 2}], [])
     assert rows("a.zip/**/b.csv") == rows("a.zip/out/day=2/b.csv") == [{"n": "b", "day": 2}]
+    with pytest.raises(onerow.InputError, match="nothing in the archive matches"):
+        rows("a.zip/c.csv")
     with pytest.raises(onerow.InputError, match="cannot be edited in place"):
         onerow.dedupe("a.zip", in_place=True)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from onerow.core.errors import InputError, counted
+from onerow.incremental.rejects import Rejected
 from onerow.rules import timeline
 from onerow.sqlgen.schema import Column, Schema
 from onerow.sqlgen.trees import Expr, cast, column, node, sql
@@ -19,14 +20,6 @@ SNAPSHOT = "_onerow_snapshot"  # the row belongs to a read of the whole source t
 
 # Two schemes of positions. A full load that has no positions fits whichever scheme its changes turn out to have.
 BY_ARRIVAL, UNDECIDED = "arrival", "order by "
-
-
-@dataclass(frozen=True)
-class Rejected:
-    file: str
-    line: int  # or the number of the record or the row, where there are no lines
-    reason: str
-    event: str
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from onerow.commands.cdc.changes import Changes
 from onerow.commands.cdc.event_store import EventStore
 from onerow.commands.cdc.log import Log
 from onerow.commands.cdc.merge import merge_into_history, merge_into_table
-from onerow.commands.cdc.rejects import write_rejects
 from onerow.commands.cdc.request import Request
 from onerow.core.errors import EngineError
 from onerow.core.options import Names, Place, PlanOptions, SourceOptions, validated, writes
 from onerow.core.results import Result
+from onerow.incremental.rejects import write_rejects
 from onerow.incremental.settings import CHANGES, BackupOptions, Settings
 from onerow.incremental.undo.backup import record_load
 from onerow.incremental.upsert import require_unique_keys
@@ -93,7 +93,7 @@ def cdc(source: object, target: object, /, **options: Unpack[CdcOptions]) -> Cdc
         counts = Counter(rows_in=changes.events, rejected=len(changes.rejected))
         counts["skipped"] = changes.events - changes.usable - counts["rejected"]
         if changes.rejected and writes(options):
-            write_rejects(changes.rejected, options["rejects"], session)
+            write_rejects(changes.rejected, options["rejects"], session, "event")
         if changes.usable:
             applied = log.to_remember(files or [], changes)
             log.loaded_files.hash(applied)  # before the target is locked

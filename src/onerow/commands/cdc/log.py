@@ -21,12 +21,14 @@ from onerow.io.sources import open_source
 from onerow.rules.identity import TEXTUAL, Identity
 from onerow.rules.relations import where
 
+_FOR_PLAIN_ROWS = ("where", "query", "op_col", "order_by", "rename", "null_values")
+
 
 class Log:
     def __init__(self, place: object, request: Request, session: Session, settings: Settings) -> None:
         self._place, self._request, self._session = place, request, session
         self._is_json = request.format in ENVELOPES
-        for option in ("where", "query", "op_col", "order_by") if self._is_json else ("table",):
+        for option in _FOR_PLAIN_ROWS if self._is_json else ("table",):
             if option in session.options:
                 raise InputError(f"{flag(option)} does not apply to --format {request.format}. Leave it out.")
         session.options.update(settings.options)  # how to read dates and numbers is remembered too

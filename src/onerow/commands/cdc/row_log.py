@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from onerow.commands.cdc import changes
-from onerow.commands.cdc.changes import BY_ARRIVAL, DELETE, OPERATION, PUT, SKIP, UNDECIDED, Changes, Rejected
+from onerow.commands.cdc.changes import BY_ARRIVAL, DELETE, OPERATION, PUT, SKIP, UNDECIDED, Changes
 from onerow.commands.cdc.formats.envelope import lsn_number
 from onerow.commands.cdc.formats.presets import PRESETS, Preset
 from onerow.commands.cdc.request import Request
 from onerow.core.errors import InputError
+from onerow.incremental.rejects import Rejected
 from onerow.incremental.staging import file_lacks
 from onerow.io.files.json.reader import RECORD, JsonFiles
 from onerow.io.sources import Source

@@ -106,7 +106,7 @@ class FileSet(ABC):
         as_given.paths = []
         for index, file in enumerate(self.files):
             is_readable = file.format.compression in (None, ".gz", ".zst") and self._is_as_given(index)
-            if file.path and file.is_rereadable and is_readable:
+            if file.path and file.is_rereadable and is_readable and (not file.stored or file.stored.has_ranges):
                 as_given.paths.append(file.path)
             else:
                 as_given.paths.append(self.paths[index])
@@ -133,6 +133,10 @@ class FileSet(ABC):
 
     def place(self, file: int, row: int) -> str:
         return f"{self.files[file].label}, row {row + 1:,}"
+
+    def lines(self, file: int, rows: Collection[int]) -> dict[int, int]:
+        """The line of each of these rows, which count from 0. In a format without lines, its number from 1."""
+        return {row: row + 1 for row in rows}
 
     def has_cells(self) -> Expr | None:
         """A condition that is false for a blank line, in formats where one is read as a row."""

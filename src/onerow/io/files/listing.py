@@ -100,6 +100,8 @@ def _archive_listing(place: str, archives: Listing, pattern: str, stated: Format
     every = [(name, member) for archive in archives.files for name, member in members(archive).items()]
     wanted = PurePath(pattern).parts
     files = {Path(member.url): member for name, member in every if name.parts == wanted or _matches(name.parts, wanted)}
+    if pattern and not files:
+        raise InputError(f"{place}: nothing in the archive matches. It has {listed((name for name, _ in every), 3)}.")
     if any(_is_columnar(path, stated) for path in files):
         require_plain_objects(place, (member.url for _, member in every))
     return _listing(place, archives.root or Path(archives.files[0].label), files, stated, files)

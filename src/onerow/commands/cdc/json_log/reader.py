@@ -9,12 +9,13 @@ from typing import Any
 
 from onerow.backends.session import Session
 from onerow.commands.cdc import changes
-from onerow.commands.cdc.changes import DELETE, OPERATION, PUT, SKIP, TRUNCATE, Changes, Rejected, operation_is
+from onerow.commands.cdc.changes import DELETE, OPERATION, PUT, SKIP, TRUNCATE, Changes, operation_is
 from onerow.commands.cdc.formats import binlog, debezium, wal2json
 from onerow.commands.cdc.json_log.column_types import ColumnTypes, typed
 from onerow.commands.cdc.json_log.parser import FLAGS, Field, Parser
 from onerow.commands.cdc.request import Request
 from onerow.core.errors import InputError, listed
+from onerow.incremental.rejects import Rejected
 from onerow.io.files.file_set import DataFile
 from onerow.io.files.json.records import JsonRecords
 from onerow.rules.relations import all_equal, count_each, first_of, is_null, negated, select, where, with_columns
