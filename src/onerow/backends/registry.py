@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
+from onerow.backends.connections import driver_connection, libraries_of
 from onerow.core.errors import InputError
 from onerow.core.locations import CALLERS, TableLocation
 from onerow.core.optional import library
@@ -30,6 +31,7 @@ _BY_LIBRARY = {
     "duckdb": "duckdb",
     "sqlite3": "sqlite",
     "psycopg": "postgres",
+    "psycopg2": "postgres",
     "redshift_connector": "redshift",
     "google": "bigquery",
     "snowflake": "snowflake",
@@ -54,7 +56,7 @@ def require_known_scheme(location: TableLocation) -> None:
     if location.scheme not in (*_BY_SCHEME, CALLERS):
         raise InputError(
             f"{location.label}: onerow knows no {location.scheme}://. It knows: {', '.join(_BY_SCHEME)}. "
-            "Files may be local, or at s3:// or gs://; pipe others in with -."
+            "Files may be local, or at s3://, gs://, az:// or https://; pipe others in with -."
         )
 
 
@@ -66,10 +68,13 @@ def dialect_of(name: str) -> "Dialect":
 def _open(location: TableLocation, session: "Session", write: bool) -> "Database":
     """Each backend's client.py has `connect(address, session, write)` and `borrow(connection, session)`."""
     if location.scheme == CALLERS:
-        connection = session.options["connection"]
-        driver = type(connection).__module__.partition(".")[0].lstrip("_")
+        connection = driver_connection(session.options["connection"], session)
+        libraries = libraries_of(connection)
+        driver = next((name for name in libraries if name in _BY_LIBRARY), libraries[0])
         if driver not in _BY_LIBRARY:
-            raise InputError(f"onerow cannot use a {driver} connection. It takes: {', '.join(_BY_LIBRARY)}.")
+            raise InputError(
+                f"onerow cannot use a {driver} connection. It takes SQLAlchemy and: {', '.join(_BY_LIBRARY)}."
+            )
         database = _client(_BY_LIBRARY[driver], location.label).borrow(connection, session)
     else:
         require_known_scheme(location)

@@ -38,6 +38,10 @@ _LEAST_WORK_MEMORY_KB = 128 * 1024
 _LOCK_TIMEOUT = "10s"  # other writers queue behind a statement that waits for a lock
 # SQLSTATE classes: data, constraints, authorisation, missing catalog or schema, syntax and access, limits.
 _USERS_FAULTS = ("0A", "22", "23", "28", "2B", "3D", "3F", "42", "54")
+_SESSION_STATE = """SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = pg_my_temp_schema()),
+    (SELECT array_agg(ARRAY[name, current_setting(name)]) FROM pg_settings
+     WHERE source = 'session' AND NOT starts_with(name, 'transaction_')),
+    session_user, current_setting('role')"""
 
 
 class PostgresEngine(Engine):
@@ -200,7 +204,48 @@ def borrow(connection: psycopg.Connection[Any], session: Session) -> Database:
     """Work inside the caller's transaction if one is open, and otherwise commit on success."""
     if connection.closed:
         raise InputError("The connection is closed. Pass an open one.")
+    if not isinstance(connection, psycopg.Connection):
+        connection = _beside(connection, session)
     return PostgresDatabase(PostgresEngine(connection, session, ""))
+
+
+def _beside(theirs: Any, session: Session) -> psycopg.Connection[Any]:
+    """A second connection like a caller's psycopg2 one, with its role and settings. psycopg cannot drive that one."""
+    import psycopg2
+
+    if not isinstance(theirs, psycopg2.extensions.connection):
+        raise InputError(f"onerow cannot use a {type(theirs).__name__}. Pass a connection that is not asynchronous.")
+    if theirs.info.transaction_status != psycopg2.extensions.TRANSACTION_STATUS_IDLE:
+        raise InputError(
+            "The psycopg2 connection has an open transaction, which onerow cannot join. "
+            "Commit or roll back first, or pass a psycopg 3 connection."
+        )
+    info = theirs.info
+    reached = {
+        "host": info.host,
+        "port": info.port,
+        "dbname": info.dbname,
+        "user": info.user,
+        "password": info.password,
+    }
+    try:
+        with theirs, theirs.cursor(cursor_factory=psycopg2.extensions.cursor) as cursor:
+            cursor.execute(_SESSION_STATE)
+            has_temporaries, *state = cursor.fetchone()
+        if has_temporaries:
+            raise InputError(
+                "The psycopg2 connection has temporary tables, which onerow cannot see and might mistake for others. "
+                "Drop them, or pass a psycopg 3 connection."
+            )
+        ours = psycopg.connect(theirs.dsn, autocommit=True, prepare_threshold=None, **reached)
+        session.cleanup.callback(ours.close)
+        settings, user, role = state
+        for setting in [*(settings or ()), ("session_authorization", user), ("role", role)]:
+            ours.execute("SELECT set_config(%s, %s, false)", setting)
+    except (psycopg.Error, psycopg2.Error) as error:
+        raise _explained(error, "", connecting=True) from None
+    ours.read_only = theirs.readonly
+    return ours
 
 
 def _set_autocommit(connection: psycopg.Connection[Any], value: bool) -> None:
