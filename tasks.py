@@ -9,6 +9,7 @@ import argparse
 import hashlib
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import venv
@@ -43,6 +44,7 @@ class Engine(NamedTuple):
     bare: str = ""  # installed without their dependencies
     servers: str = ""  # programs whose dependencies clash with ours, and so get a second environment
     examples: int = 8  # for each property test
+    npm: str = ""  # a server that runs on Node.js
 
 
 SHARED = ["behaviour", "scan/test_scan.py", "scan/test_keys.py"]
@@ -75,7 +77,11 @@ ENGINES = {
         [*SHARED, "engines/warehouse", "engines/redshift"], "redshift", f"redshift-connector==2.2.0 {MOTO}"
     ),
     "s3": Engine(
-        ["engines/s3"], None, "s3fs==2026.9.0 gcsfs==2026.12.0", servers=f"{MOTO} gcp-storage-emulator==2026.7.19"
+        ["engines/s3"],
+        None,
+        "s3fs==2026.9.0 gcsfs==2026.12.0 adlfs==2026.8.0",
+        servers=f"{MOTO} gcp-storage-emulator==2026.7.19",
+        npm="azurite@3.35.0",
     ),
     "dbt": Engine(["engines/dbt"], None, "dbt-core==1.11.17 dbt-duckdb==1.12.0 dbt-postgres==1.11.0"),
 }
@@ -104,6 +110,10 @@ def install_engine(name):
     servers = environment
     if engine.servers:
         install(servers := ROOT / f".venv-{name}-servers", "--no-compile", *engine.servers.split())
+    if engine.npm and (npm := shutil.which("npm")) and not (done := servers / f"installed-{engine.npm}").exists():
+        flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--silent"]
+        subprocess.run([npm, "install", "--prefix", servers, *flags, engine.npm], check=True)
+        done.touch()
     return environment, {"ONEROW_TEST_SERVERS": str(servers / PROGRAMS), "ONEROW_TEST_EXAMPLES": str(engine.examples)}
 
 

@@ -1,6 +1,5 @@
 """A table, a view or a --query as a source."""
 
-
 import sqlglot
 from sqlglot import exp
 
