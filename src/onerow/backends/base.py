@@ -32,6 +32,7 @@ class Engine(ABC):
     dialect: Dialect
     label: str  # names the place in errors; never holds a password
     is_cluster = False  # where rows cost most to move, and the plans differ
+    bills_reads = False  # by the bytes of the columns and partitions read, temporary tables too; the plans differ
 
     @abstractmethod
     def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
@@ -77,6 +78,14 @@ class Engine(ABC):
     def count(self, rows: Expr) -> int:
         return int(self.one(trees.sql("SELECT count(*) FROM $rows AS r", rows=rows))[0])
 
+    def some_rows(self, query: Expr, most: int) -> list[tuple[Any, ...]]:
+        """Any `most` rows of a SELECT that takes each row by itself, or all if it has fewer."""
+        return self.fetch(query.limit(most))  # type: ignore[attr-defined]
+
+    def hold_snapshot(self) -> None:
+        """An engine that cannot lock a table lets reads see one version of it, from now until the next write."""
+        return
+
     def uncached(self, rows: int) -> AbstractContextManager[None]:
         """A hint that the block joins this many narrow rows with a large table that is not worth caching."""
         return nullcontext()
@@ -86,7 +95,10 @@ class Engine(ABC):
         return nullcontext()
 
     def require_affordable(self, queries: Iterable[Expr]) -> None:
-        """An engine that charges by the byte refuses here if the queries together would exceed --max-bytes."""
+        """An engine that charges by the byte refuses here if the queries together would exceed --max-bytes.
+
+        They stand for all that the command reads of their tables.
+        """
         return
 
     def own_frame(self, query: Expr) -> Any:

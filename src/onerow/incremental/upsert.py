@@ -16,7 +16,7 @@ from onerow.incremental.unstable_key import warn_of_unstable_key
 from onerow.incremental.writes import ChangeWriter
 from onerow.io.sources import Source
 from onerow.ranking import evidence
-from onerow.rules import repeats
+from onerow.rules import partitions, repeats
 from onerow.rules.classify import Rule
 from onerow.rules.identity import Order, Term
 from onerow.rules.relations import count_each, named, negated, select, semi_join, where
@@ -24,15 +24,17 @@ from onerow.rules.timeline import Matcher
 from onerow.rules.upsert import HAS_TOMBSTONE, MATCHED, TIED, ChangeClassifier, ChangeOutcome, has_outcome, having
 from onerow.sqlgen.changes import Delete, Insert
 from onerow.sqlgen.schema import Kind, Schema
-from onerow.sqlgen.trees import Expr, alias, all_of, any_of, cast, column, qualified, sql, union_all
+from onerow.sqlgen.trees import Expr, alias, all_of, column, qualified, sql, union_all
 
 
 def upsert_rows(load: BatchLoad) -> Counts:
     plan, batch, source = load.plan, load.batch, load.source
-    if plan.target.exists and not load.settings.facts.get("unique"):
-        require_unique_keys(batch, Rule(load.identity, load.order))
     groups = load.duplicate_groups(load.partial)
     matcher, keys = groups.stats.matcher, groups.stats.rows - groups.dropped
+    is_billed = plan.engine.bills_reads and plan.target.exists
+    in_range = _partitions_of_keys(load, matcher) if is_billed else None
+    if plan.target.exists and not load.settings.facts.get("unique"):
+        require_unique_keys(batch, Rule(load.identity, load.order))
 
     tombstones = None
     if TOMBSTONES in load.settings.side_tables:
@@ -40,8 +42,10 @@ def upsert_rows(load: BatchLoad) -> Counts:
     by_position = ByPosition.of(load.settings.options)
     classifier = _classifier(load, matcher, by_position, tombstones)
     stored = batch.stored(plan.target, None, alias(True, MATCHED), *named(load.row_ids), near=matcher.exact)
-    if in_range := _partition_range(load, matcher):
-        stored = where(stored, in_range)
+    copy = None
+    if is_billed:  # the table is read once, for both the comparison and the backup
+        near = semi_join(where(stored, in_range), source.rows(), matcher.joins("b", "t"))
+        stored = copy = plan.materialize(near, "stored")
     source.session.step("Matching rows")
     matched = match(load, classifier, groups.kept(), stored, tombstones)
 
@@ -58,7 +62,7 @@ def upsert_rows(load: BatchLoad) -> Counts:
     if plan.target.exists and counts[ChangeOutcome.INSERTED] == keys > 0:
         warn_of_unstable_key(load, matched.rows)
 
-    _writer(load, matcher, matched.keys, in_range).write(matched.rows, counts, matched.keys)
+    replace(_writer(load, matcher, matched.keys, in_range), copy=copy).write(matched.rows, counts, matched.keys)
     if outdated:
         rows = where(matched.rows, is_outdated)
         plan.changes.rows.append(Delete(plan.target.side(TOMBSTONES).name, matcher.joins("b", "t"), rows, outdated))
@@ -115,19 +119,23 @@ def _stored_order(load: BatchLoad, names: Sequence[str], matcher: Matcher, tombs
     return Order.of(source, {"order_by": names, "keep": "last" if load.order.keep_last else "first"}).terms
 
 
-def _partition_range(load: BatchLoad, matcher: Matcher) -> Expr | None:
-    """Where the partition column is part of the key, a row can match stored rows only within the batch's range."""
-    target, source = load.target, load.source
-    name = target.database.partition_column(target.name) if target.exists else None
-    part = next((part for part in load.identity.key if part.name == name), None)
-    if part is None or (matcher.blanks and load.identity.blank_keys == "merge"):
-        return None
-    ends = [source.engine.dialect.text(sql(end, part=part.ref)) for end in ("min($part)", "max($part)")]
-    low, high = source.engine.one(select(ends, source.rows()))
-    template = "$part BETWEEN $low AND $high"
-    within = sql(template, part=part.ref, low=cast(low, part.native), high=cast(high, part.native))
-    has_null = matcher.nullable is None or part.name in matcher.nullable
-    return any_of([within, sql("$part IS NULL", part=part.ref) if has_null else None])
+def _partitions_of_keys(load: BatchLoad, matcher: Matcher) -> Expr | None:
+    """Where the batch's keys are stored. First refuses an upsert that could cost too much."""
+    target, engine, rows = load.target, load.engine, load.source.rows()
+    by, stored = load.batch.schema.get(target.database.partition_column(target.name) or ""), load.batch.stored(target)
+    key, in_range = load.identity.key, None
+    # If the partition column is part of the key, the batch tells without a look at the table.
+    if by and by.name in (part.name for part in key) and not (matcher.blanks and load.identity.blank_keys == "merge"):
+        in_range = partitions.within(by, engine.fetch(partitions.ranges(engine.dialect, by, rows)))
+    keys = select([col.ref for col in (*key, by) if col], stored)
+    key_reads = (0 if in_range else 2) + (0 if load.settings.facts.get("unique") else 2)
+    # DML bills the columns that it compares, and then the whole of each partition that it changes.
+    whole_reads = 3 if in_range or matcher.blanks else 2
+    engine.require_affordable(key_reads * [keys] + whole_reads * [where(stored, in_range)])
+    if by and not in_range:
+        matching = semi_join(stored, rows, matcher.joins("b", "t"))
+        in_range = partitions.within(by, engine.fetch(partitions.ranges(engine.dialect, by, matching)))
+    return in_range
 
 
 def _writer(load: BatchLoad, matcher: Matcher, keys: Expr, in_range: Expr | None) -> ChangeWriter:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from sqlglot import exp
+
 from onerow.backends.base import ForeignKey
 from onerow.backends.table import Table
 from onerow.incremental.staging import Batch
@@ -27,6 +29,7 @@ class ChangeWriter:
     values: Mapping[str, Expr]  # each column to write, as an expression over a classified change
     updated: Sequence[str] | None  # the columns that an UPDATE sets; None to delete and insert instead
     is_row: Expr  # whether `t` is the stored row of `b`, a classified change
+    copy: exp.Table | None = None  # of the stored rows that the changes may reach
 
     def write(self, classified: Expr, counts: Mapping[ChangeOutcome, int], keys: Expr | None = None) -> None:
         """`keys` has the same changes with at least the columns that `is_row` needs, and is quicker to read."""
@@ -83,7 +86,7 @@ class ChangeWriter:
         return _Changes(early, changes.count - count), _Changes(late, count)
 
     def _delete(self, changes: _Changes) -> list[RowChange]:
-        return [Delete(self._target.name, self.is_row, changes.rows, changes.count)] if changes.count else []
+        return [Delete(self._target.name, self.is_row, changes.rows, changes.count, self.copy)] if changes.count else []
 
     def _insert(self, changes: _Changes) -> list[RowChange]:
         if not changes.count:
@@ -94,7 +97,7 @@ class ChangeWriter:
         if not (changes.count and self.updated):
             return []
         values = {name: qualified(self.values[name], "b") for name in self.updated}
-        return [Update(self._target.name, values, self.is_row, changes.rows, changes.count)]
+        return [Update(self._target.name, values, self.is_row, changes.rows, changes.count, self.copy)]
 
 
 def _refers(key: ForeignKey, child: str, parent: str) -> Expr:

@@ -16,11 +16,13 @@ from onerow.profiling.declared import Declared
 from onerow.profiling.explanation import Explanation, blank_rows, names
 from onerow.profiling.features.evidence import Evidence
 from onerow.profiling.sample import Row, Sample, columns_of, hash_of
+from onerow.rules.relations import where
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import FILE, column, sql
 
 CLEAN = (0, False)  # the outcome in which no row repeats
 _ROUNDS = 4
+PASSES = 3  # over a large table: its first rows, a sample of whole keys, and the count
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ def infer(sample: Sample) -> Inference:
 def first_inference(source: Source, declared: Declared) -> Inference:
     """From all the rows of a small source, or from samples of a large one, each drawn by a likely key."""
     source.session.step("Sampling")
+    if source.engine.bills_reads and source.may_change:
+        source.engine.require_affordable(PASSES * [where(source.rows())])
     pilot = infer(sampling.head(source, declared.hints))
     if pilot.sample.whole:
         return pilot

@@ -4,15 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from sqlglot import exp
+
 from onerow.io.mask import MOST_ROWS
 from onerow.io.sources import Source
 from onerow.ranking import evidence
 from onerow.ranking.window import Masks
-from onerow.rules import candidates
+from onerow.rules import candidates, partitions
 from onerow.rules.classify import KEPT, Rule, classify, tally, with_outcome
 from onerow.rules.identity import Identity
+from onerow.rules.relations import named, select, where
 from onerow.rules.timeline import Matcher, completed
-from onerow.sqlgen.trees import POSITION, Expr, alias, any_of, column, count_if, sql, union_all
+from onerow.sqlgen.trees import POSITION, Expr, alias, any_of, call, column, count_if, sql, union_all
 
 Materialize = Callable[[Expr, str], Expr]
 
@@ -28,10 +31,14 @@ class KeyStats:
 
 
 def key_stats(source: Source, identity: Identity, rows: Expr) -> KeyStats:
-    counts = [count_if(identity.is_blank()), *(sql("count($part)", part=part.ref) for part in identity.columns)]
-    total, blanks, *filled = source.engine.one(
-        sql("SELECT count(*), $counts FROM $rows AS r", counts=counts, rows=rows)
-    )
+    return _key_stats(source, identity, *source.engine.one(select(_key_counts(identity), rows)))
+
+
+def _key_counts(identity: Identity) -> list[Expr]:
+    return [sql("count(*)"), count_if(identity.is_blank()), *(call("count", part.ref) for part in identity.columns)]
+
+
+def _key_stats(source: Source, identity: Identity, total: int, blanks: int, *filled: int) -> KeyStats:
     if blanks and identity.blank_keys == "error":
         evidence.count_blank_keys(source, identity)
     nullable = frozenset(part.name for part, count in zip(identity.columns, filled, strict=True) if count < total)
@@ -52,10 +59,17 @@ class DuplicateGroups:
     ) -> None:
         self._source, self._rule, self._rows, self._materialize = source, rule, rows, materialize
         self._marks, self._partial = marks, partial
+        self.partitions: Expr | None = None  # a condition in constants that all the candidates meet
+        self._near = rows  # less any partitions that have no candidate
+        if source.engine.bills_reads:
+            self._survey()
+            return
         by_sorting = self._repeated_by_sorting()
         self._repeated, stats = by_sorting or (materialize(candidates.repeated_hashes(rows, rule), "repeated"), None)
-        self.stats = stats or key_stats(source, rule.identity, rows)
-        repeating = source.engine.count(self._repeated)
+        counts = [] if stats else _key_counts(rule.identity)
+        repeats = sql("(SELECT count(*) FROM $repeated AS h)", repeated=self._repeated)
+        repeating, *counted = source.engine.one(select([repeats, *counts], rows) if counts else exp.select(repeats))
+        self.stats = stats or _key_stats(source, rule.identity, *counted)
         self.exists = repeating > 0
         self._is_crowded = by_sorting is not None and repeating > CROWDED * self.stats.rows
 
@@ -64,7 +78,7 @@ class DuplicateGroups:
         """Every row of each identity that repeats, and a few others."""
         if not self.exists:
             return sql("SELECT * FROM $rows AS r WHERE FALSE", rows=self._rows)
-        return candidates.with_repeated_hash(self._rows, self._rule, self._repeated, self._marks)
+        return candidates.with_repeated_hash(self._near, self._rule, self._repeated, self._marks)
 
     @cached_property
     def names(self) -> list[str]:
@@ -135,6 +149,35 @@ class DuplicateGroups:
         numbered = source.part(rows)
         masks = dedupe_by_hash(numbered, rule)
         return (numbered, masks) if masks else None
+
+    def _survey(self) -> None:
+        """Where reads are billed: one pass over the keys counts them, and finds the partitions in which any repeats."""
+        source, identity, table = self._source, self._rule.identity, self._source.table
+        is_stored = table and table.exists and not source.retyped
+        by = source.schema.get(table.database.partition_column(table.name) or "") if table and is_stored else None
+        counts = {f"n{index}": count for index, count in enumerate(_key_counts(identity))}
+        query = sql(
+            """SELECT repeats, $ends, $sums FROM (
+                 SELECT *, sum(n0) OVER (PARTITION BY hashed) > 1 AS repeats FROM (
+                   SELECT $hashed AS hashed, $range AS part, min($by) AS low, max($by) AS high, $counts
+                   FROM $rows AS r GROUP BY 1, 2) AS k) AS g
+               GROUP BY repeats, part""",
+            ends=partitions.ends(source.dialect, column("low"), column("high")),
+            sums=[call("sum", column(name)) for name in counts],
+            hashed=candidates.hashed(self._rule),
+            range=partitions.range_of(by) if by else True,
+            by=by.ref if by else 0,
+            counts=named(counts),
+            rows=self._rows,
+        )
+        found = source.engine.fetch(query)
+        self.stats = _key_stats(source, identity, *(sum(row[3 + at] for row in found) for at in range(len(counts))))
+        ranges = [(low, high) for repeats, low, high, *_ in found if repeats]
+        self.exists, self._is_crowded = bool(ranges), False
+        if by:
+            self.partitions = partitions.within(by, ranges)
+            self._near = where(self._rows, self.partitions)
+        self._repeated = candidates.repeated_hashes(self._near, self._rule)
 
     def _repeated_by_sorting(self) -> tuple[Expr, KeyStats | None] | None:
         """Where the rows are at hand, NumPy sorts their hashes in a third of the time that DuckDB groups them."""

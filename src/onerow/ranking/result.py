@@ -28,6 +28,7 @@ class Ranking:
     counts: Counts
     # A condition on a stored row's id, where a bit mask can answer without a join.
     is_dropped: Callable[[Sequence[Expr]], Expr | None] = lambda row_id: None
+    partitions: Expr | None = None  # a condition in constants that all the candidates meet
 
     @property
     def source(self) -> Source:

@@ -10,6 +10,7 @@ from onerow.ranking.result import Counts, Ranking
 from onerow.ranking.window import Masks, rank_in_sql
 from onerow.rules.classify import Rule, RuleOptions, classify, tally, with_outcome
 from onerow.rules.identity import TEXTUAL, directions
+from onerow.rules.relations import select, where
 from onerow.sqlgen.trees import Expr, sql
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def choose_strategy(source: Source, *, rows_needed: bool) -> Strategy:
     if source.ordered:
         return _by_hash if source.is_large else _by_window
     needs_copy = rows_needed and source.may_change
-    if source.engine.is_cluster and (source.is_frame or needs_copy):
+    if (source.engine.is_cluster or source.engine.bills_reads) and (source.is_frame or needs_copy):
         return _by_ranked_copy
     return _by_frozen_candidates if needs_copy else _by_live_candidates
 
@@ -60,12 +61,15 @@ def _by_hash(source: Source, options: RuleOptions) -> Ranking:
 
 
 def _by_ranked_copy(source: Source, options: RuleOptions) -> Ranking:
-    """On a cluster, rows that must be copied anyway are ranked on their way into the copy."""
+    """On a cluster or where reads are billed, rows that must be copied anyway are ranked on their way into the copy."""
+    ordering = (source.schema.get(name) for name, _ in directions(source.schema, options.get("order_by")))
+    learns_formats = "batch_col" in options or any(col and col.kind in TEXTUAL for col in ordering)
+    reads = 2 + learns_formats + len(options.keys() & {"removed", "map", "or_key"})
+    _require_affordable(source, options, whole_reads=reads)
     if "or_key" in options:
         source.read_from(source.engine.materialize(sql("SELECT * FROM $rows AS r", rows=source.rows())))
         return _by_frozen_candidates(source, options)
-    ordering = (source.schema.get(name) for name, _ in directions(source.schema, options.get("order_by")))
-    if "batch_col" in options or any(col and col.kind in TEXTUAL for col in ordering):
+    if learns_formats:
         source.freeze()  # building the rule reads these columns, to learn their format
     rule = _rule(source, options)
     source.session.step("Finding duplicates")
@@ -106,6 +110,11 @@ def by_candidates(
     """
     from onerow.ranking.groups import DuplicateGroups
 
+    # A DELETE bills the columns that it compares, and then the whole of each partition that it changes.
+    in_place = options.get("in_place")
+    _require_affordable(source, options, whole_reads=3 if in_place and not options.get("dry_run") else 1)
+    if in_place:
+        source.engine.hold_snapshot()
     rule, schema = _rule(source, options), source.schema
     source.session.progress.step("Finding duplicates")
     groups = DuplicateGroups(source, rule, linked(source, rule, rows), materialize, marks)
@@ -117,7 +126,16 @@ def by_candidates(
         groups.ranked,
         Counts(groups.stats.rows - groups.dropped, groups.dropped, groups.ties, groups.stats.blank_keys),
         groups.is_dropped,
+        groups.partitions,
     )
+
+
+def _require_affordable(source: Source, options: RuleOptions, *, whole_reads: int) -> None:
+    """At worst, every partition has a duplicate. One more read of the keys is for finding or counting those."""
+    if source.engine.bills_reads and source.may_change:
+        key = [col.ref for col in map(source.schema.get, source.schema.split(options.get("key", []))) if col]
+        keys = [select(key or [*source.schema.refs], source.rows())]
+        source.engine.require_affordable(keys + whole_reads * [where(source.rows())])
 
 
 def _rule(source: Source, options: RuleOptions) -> Rule:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from onerow.rules.classify import with_outcome
+from onerow.rules.classify import KEPT, with_outcome
 from onerow.rules.relations import all_equal, named, over, select, semi_join, with_columns
 from onerow.rules.survivorship import new_name
 from onerow.sqlgen.changes import Delete, Insert, RowChange, Update
 from onerow.sqlgen.dialect import Dialect
 from onerow.sqlgen.schema import Column, Schema
-from onerow.sqlgen.trees import Expr, alias, all_of, column, sql
+from onerow.sqlgen.trees import Expr, alias, all_of, column, sql, union_all
 
 
 def row_ids(dialect: Dialect, schema: Schema, table: str | None = None) -> dict[str, Expr]:
@@ -51,8 +51,10 @@ class Editor:
         """The table's rows with their `marks`."""
         return select([*self.schema.refs, *named(row_ids(self.dialect, self.schema))], self.table, selection)
 
-    def deletion(self, classified: Expr, count: int, selection: Expr | None) -> list[RowChange]:
-        """Remove the marked rows that are not KEPT."""
+    def deletion(
+        self, classified: Expr, count: int, selection: Expr | None, *, beside_others: bool = False
+    ) -> list[RowChange]:
+        """Remove the marked rows that are not KEPT. With `beside_others`, changes to any other rows do not matter."""
         if self.row_id():
             return [Delete(self.table, self.is_row(), with_outcome(classified, self.marks(), kept=False), count)]
         # Values cannot tell copies apart, so delete all copies of a dropped row and insert the kept ones again.
@@ -60,10 +62,19 @@ class Editor:
         has_dropped_copy = sql("EXISTS (SELECT 1 FROM $dropped AS b WHERE $same)", dropped=dropped, same=self.is_row())
         kept = with_outcome(classified, [*self.schema.refs], kept=True)
         kept_copies = select([col.ref for col in self.settable], semi_join(kept, dropped, self.is_row()))
+        conflicts = self._conflicts(classified, selection) if beside_others else None
         return [
-            Delete(self.table, all_of([selection, has_dropped_copy])),
+            Delete(self.table, all_of([selection, has_dropped_copy]), conflicts=conflicts),
             Insert(self.table, [col.name for col in self.settable], kept_copies),
         ]
+
+    def _conflicts(self, classified: Expr, selection: Expr | None) -> Expr:
+        """The classified rows that have since lost a copy, or gained one that `deletion` would take with it."""
+        values = {f"v{index}": self.dialect.comparable(col.ref, col) for index, col in enumerate(self.schema)}
+        stored = select(values | {"n": 1, "kept": True}, self.table, selection)
+        both = union_all([stored, select(values | {"n": -1, "kept": column(KEPT)}, classified)])
+        template = "SELECT 1 FROM $both AS c GROUP BY $values HAVING sum(n) < 0 OR (sum(n) > 0 AND NOT min(kept))"
+        return sql(template, both=both, values=[*map(column, values)])
 
     def update(self, rows: Expr, count: int, changed: Sequence[Column]) -> Update:
         """Give marked rows the new values that they carry."""

@@ -30,6 +30,7 @@ class Update:
     where: Expr
     using: Expr | None = None
     expected: int | None = None
+    copy: exp.Table | None = None  # has at least the rows that it reaches, and costs less to read than the table
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ class Delete:
     where: Expr | None = None  # None deletes every row
     using: Expr | None = None
     expected: int | None = None
+    copy: exp.Table | None = None
+    # Where nothing locks the table: a query with no rows if the change is still right after other writers' changes.
+    conflicts: Expr | None = None
 
 
 @dataclass(frozen=True)

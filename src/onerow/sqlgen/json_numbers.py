@@ -5,13 +5,13 @@ from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, cast, sql
 _MARK = HELPER_PREFIX + "number:"
 # Removing this from a number's text leaves its significant digits.
 INSIGNIFICANT = "^[^1-9]+|[0.,]*([eE].*)? *$|[^0-9]"
-_LONG = r"(^|[:,\[])\s*-?([0-9.]{16}|[0-9.]+[eE][-+]?[0-9]{3})"
+LONG = r"(^|[:,\[])\s*-?([0-9.]{16}|[0-9.]+[eE][-+]?[0-9]{3})"
 _TOKEN = r'"(?:\\.|[^"\\])*"|[0-9-][0-9.eE+-]*|[^"0-9-]+'
 
 
 def is_long(json: Expr) -> Expr:
     """Whether it may hold a number of over 15 digits, or one with a huge exponent."""
-    return call("regexp_matches", json, _LONG)
+    return call("regexp_matches", json, LONG)
 
 
 def fits_a_float(number: Expr) -> Expr:
@@ -23,6 +23,14 @@ def fits_a_float(number: Expr) -> Expr:
 def has_long_fraction(text: Expr) -> Expr:
     """Whether JSON, or text with JSON in it, has a number that a double would change."""
     template = "CASE WHEN $is_long THEN list_contains(list_transform($tokens, lambda token: $is_rounded), TRUE) END"
+    return sql(template, **_tokens(text))
+
+
+def has_wide_integer(text: Expr) -> Expr:
+    """Whether JSON has a whole number that 64 bits cannot hold."""
+    template = """CASE WHEN $is_long THEN list_contains(list_transform($tokens, lambda token:
+                    regexp_matches(token, '^-?[0-9]+$') AND TRY_CAST(token AS BIGINT) IS NULL
+                    AND TRY_CAST(token AS UBIGINT) IS NULL), TRUE) END"""
     return sql(template, **_tokens(text))
 
 

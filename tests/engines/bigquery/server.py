@@ -54,6 +54,7 @@ class Api:
         if inner[2:]:
             return {"rowAccessPolicies": table.about.get("rowAccessPolicies", [])}
         resource = {"tableReference": reference | {"tableId": inner[1]}, "schema": {"fields": table.fields}}
+        resource |= {"streamingBuffer": {"estimatedRows": str(len(table.streamed))}} if table.streamed else {}
         return resource | {"type": "TABLE", "location": LOCATION, "numRows": str(len(table.rows))} | table.about
 
     def _job(self, job, upload=None):
@@ -69,6 +70,7 @@ class Api:
         session = sessions[session_id] if session_id else Session()
         job["jobReference"].setdefault("location", LOCATION)
         job |= {"status": {"state": "DONE"}, "statistics": {"sessionInfo": {"sessionId": session_id}}}
+        self.warehouse.requests.append("dry run" if job["configuration"].get("dryRun") else kind)
         if job["configuration"].get("dryRun"):
             fields, size = self.warehouse.dry_run(config["query"], session)
             job["statistics"]["query"] = {"schema": {"fields": fields}, "totalBytesProcessed": str(size)}
@@ -79,9 +81,11 @@ class Api:
                 assert config["destinationTable"]["datasetId"] == "_SESSION"
                 session.temporary[config["destinationTable"]["tableId"],] = _loaded(upload, config["schema"]["fields"])
             else:
-                for statement in config["query"].split(";\n"):
-                    self.results[name] = self.warehouse.run(statement, session)
-                job["statistics"] |= self.results[name].about
+                script, limit = config["query"].split(";\n"), int(config.get("maximumBytesBilled", 0))
+                self.results[name], size = self.warehouse.run_script(script, session, limit)
+                job["statistics"]["query"] = {"totalBytesProcessed": str(size)}
+                if len(script) == 1:  # those of a script are on its child jobs
+                    job["statistics"] |= self.results[name].about
         except (RefusalError, zeta.ServerError) as error:
             detail = _refusal(error).detail
             job["status"] |= {"errorResult": detail, "errors": [detail]}

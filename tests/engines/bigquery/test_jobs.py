@@ -33,7 +33,8 @@ def test_changes_go_in_one_job_with_their_commit_and_run_once_if_its_answer_is_l
     monkeypatch.setattr(Api, "answer", losing)
     onerow.load(BATCH, target, mode="append")
     (script,) = scripts
-    assert script.split(";\n") == [text for text in warehouse.log if text.startswith(("UPDATE", "INSERT", "COMMIT"))]
+    changes = [text for text in warehouse.log if text.startswith(("UPDATE", "INSERT", "SELECT IF", "COMMIT"))]
+    assert script.split(";\n") == changes
     assert stored(db) == [(1, 2)]
 
 
@@ -63,7 +64,7 @@ def test_an_interrupted_run_ends_its_session(db, warehouse, monkeypatch):
         raise KeyboardInterrupt
 
     target = db.create("t", COLUMNS)
-    monkeypatch.setattr("onerow.backends.bigquery.jobs.Jobs.change", interrupt)
+    monkeypatch.setattr("onerow.backends.bigquery.jobs.Jobs.require", interrupt)
     with pytest.raises(KeyboardInterrupt):
         onerow.load(BATCH, target, mode="append")
     assert (stored(db), warehouse.sessions) == ([], {})

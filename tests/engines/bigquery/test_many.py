@@ -13,13 +13,13 @@ def test_the_whole_cost_is_refused_before_any_table_is_read(db, warehouse, capsy
     for name in "abc":
         db.create(name, COLUMNS, ROWS)
     warehouse.log.clear()
-    with pytest.raises(onerow.InputError, match="an estimated 27 kB read, over the limit of 20 kB"):
+    with pytest.raises(onerow.InputError, match="an estimated 27 kB, over the limit of 20 kB"):
         onerow.scan(db.at("*"), max_bytes="20kB")  # which is enough for any two
-    with pytest.raises(onerow.InputError, match="None was read"):
+    with pytest.raises(onerow.InputError, match="It has read 0 bytes"):
         onerow.check(db.at("*"), key="id", max_bytes="10kB")
     assert warehouse.log == []
     assert [table.error for table in onerow.scan(db.at("*"), max_bytes="27kB").tables] == [None] * 3
-    assert "an estimated 27 kB read for all the tables" in capsys.readouterr().err
+    assert "reads up to an estimated 27 kB" in capsys.readouterr().err
 
 
 def test_a_primary_key_is_not_taken_on_trust(db, warehouse):

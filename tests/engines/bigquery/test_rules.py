@@ -146,14 +146,14 @@ def test_scan_keys_and_check_run_there(db, cli):
 
 def test_bytes_are_estimated_first_and_limited(db, warehouse, cli):
     target = db.create("t", COLUMNS, ROWS)
-    assert "an estimated 4 kB read with the next step (limit 100 GB)" in cli("check", target).err
+    assert "up to an estimated 8 kB (limit 100 GB)" in cli("check", target).err
     warehouse.log.clear()
-    ran = cli("dedupe", target, "--in-place", "--max-bytes", "3kB")
+    ran = cli("dedupe", target, "--in-place", "--max-bytes", "15kB")  # which is enough for any three of its four reads
     assert (ran.code, warehouse.log) == (2, [])
-    assert "estimated 4 kB read, over the limit of 3 kB" in ran.err
+    assert "estimated 16 kB, over the limit of 15 kB. It has read 0 bytes" in ran.err
 
 
-@pytest.mark.parametrize("failing", ["INSERT INTO {t}", "COMMIT"])
+@pytest.mark.parametrize("failing", ["INSERT INTO {t}", "COMMIT", "DELETE FROM {t}"])
 def test_a_failure_changes_nothing_and_a_rerun_finishes(db, warehouse, failing):
     target = db.create("t", COLUMNS, ROWS)
     warehouse.refuse(failing.format(t=db.path("t")), RefusalError("Backend error", "backendError"))
@@ -164,12 +164,42 @@ def test_a_failure_changes_nothing_and_a_rerun_finishes(db, warehouse, failing):
     assert stored(db) == [(1, 2), (2, 1)]
 
 
-def test_a_write_by_another_client_stops_the_run(db, warehouse):
-    target = db.create("t", COLUMNS, ROWS)
-    warehouse.before = lambda statement: statement.startswith("BEGIN") and change(warehouse, db, rows=[(1, 1)])
+def test_a_write_by_another_client_stops_a_load(db, warehouse):
+    target = db.create("t", COLUMNS, [(1, 1), (2, 1)])
+    warehouse.before = lambda statement: statement.startswith("BEGIN") and change(warehouse, db, rows=[(1, 5)])
     with pytest.raises(onerow.EngineError, match="another writer changed it"):
-        onerow.dedupe(target, **CLEAN)
-    assert stored(db) == [(1, 1)]
+        onerow.load(pa.table({"id": [1], "n": [2]}), target, mode="upsert", key="id", order_by="n")
+    assert stored(db) == [(1, 5)]
+
+
+def test_a_statement_that_changes_other_rows_than_planned_is_rolled_back(db, warehouse):
+    def unnoticed(statement):
+        if statement.startswith("BEGIN"):  # as streamed rows, which do not move the modification time
+            warehouse.tables[path] = replace(warehouse.tables[path], rows=[(1, 1), (1, 7)])
+
+    target, path = db.create("t", COLUMNS, [(1, 1)]), (db.client.project, db.dataset, "t")
+    warehouse.before = unnoticed
+    with pytest.raises(onerow.EngineError, match=r"no longer as this run read them.*run again"):
+        onerow.load(pa.table({"id": [1], "n": [2]}), target, mode="upsert", key="id", order_by="n")
+    assert stored(db) == [(1, 1), (1, 7)]
+
+
+def test_json_keeps_ordinary_decimals_and_is_never_rounded(db):
+    document = '{"id":18446744073709551615,"lon":103.793844,"text":"123456789012345678901234567890"}'
+    onerow.load(pa.table({"v": pa.array([document], pa.json_())}), db.at("t"), mode="append")
+    assert [row["v"] for row in db.rows("t")] == [json.loads(document)]
+    for number in ("18446744073709551616", "0.12345678901234567890123"):
+        with pytest.raises(onerow.InputError, match="v has a number with more digits"):
+            onerow.load(pa.table({"v": pa.array([f"[{number}]"], pa.json_())}), db.at("t"), mode="append")
+
+
+def test_masked_values_are_noticed_although_a_script_would_not_tell_of_them(db, warehouse):
+    target = db.create("t", COLUMNS, ROWS)
+    tagged = [{"name": "id", "type": "INTEGER"}, {"name": "n", "type": "INTEGER", "policyTags": {"names": ["pii"]}}]
+    change(warehouse, db, fields=tagged, about={"masked": True})
+    with pytest.raises(onerow.InputError, match="sees masked values"):
+        onerow.dedupe(target, no_backup=True, **CLEAN)
+    assert stored(db) == ROWS
 
 
 def test_rows_are_not_set_aside_where_more_people_could_read_them(db, warehouse):
@@ -216,7 +246,7 @@ def test_a_callers_client_is_used_and_long_results_are_paged(db):
     ("status", "reason", "way_out"), [(401, "authError", "gcloud auth"), (403, "accessDenied", "Ask for that")]
 )
 def test_a_refused_request_is_one_line_with_the_way_out(db, warehouse, cli, status, reason, way_out):
-    warehouse.refuse("", RefusalError("Permission bigquery.tables.get denied\nand more", reason, status))
+    warehouse.refuse("", *[RefusalError("Permission bigquery.tables.get denied\nand more", reason, status)] * 20)
     ran = cli("check", db.at("t"))
     assert (ran.code, ran.err.count("\n"), way_out in ran.err) == (2, 1, True)
 
@@ -247,7 +277,7 @@ def test_the_statements_that_change_a_table(db, warehouse):
     rule = {"key": "day,id", "order_by": "n"}
     onerow.dedupe(target, in_place=True, **rule)
     onerow.load(pa.table({"day": [date(2026, 1, 1)], "id": [1], "n": [3]}), target, mode="upsert", **rule)
-    changes = [text for text in warehouse.log[2:] if not text.startswith(("SELECT", "CREATE TEMP"))]
+    changes = [text for text in warehouse.log[2:] if not text.startswith(("SELECT", "CREATE OR REPLACE TEMP"))]
     text = "".join(f"{change};\n" for change in changes if "__state`" not in change)
     golden, text = Path(__file__).with_name("golden.sql"), re.sub("_[0-9a-f]{8}(?=`)|[0-9a-f]{32}", "", text)
     if os.environ.get("ONEROW_TEST_RECORD"):

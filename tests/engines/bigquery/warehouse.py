@@ -1,6 +1,7 @@
 """The stand-in's tables, sessions and transactions. ZetaSQL analyses every statement and evaluates all but DDL."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -12,6 +13,8 @@ from tests.engines.bigquery.zeta import Table
 
 BYTES_PER_ROW = 1000
 _NAME = r"`[^`]+`(?:\.`[^`]+`)*"
+_TEMPORARY = "CREATE (OR REPLACE )?TEMP"
+_SAMPLE = r" TABLESAMPLE SYSTEM \(([\d.]+) PERCENT\)"
 _DML = ("INSERT", "UPDATE", "DELETE")
 _clock = count(1_700_000_000_000)
 
@@ -28,6 +31,7 @@ class Session:
     snapshot: dict | None = None  # the stored tables as the open transaction sees them
     began: dict = field(default_factory=dict)
     mutated: set = field(default_factory=set)
+    row_count: int | None = None  # of the script's last statement, if that was DML
 
 
 def path_of(text):
@@ -38,6 +42,9 @@ class Warehouse:
     def __init__(self):
         self.datasets, self.tables, self.sessions = set(), {}, {}
         self.log = []  # the statements that ran
+        self.requests = []  # the kind of each job
+        self.billed = 0
+        self.size_of = lambda statement, tables: sum(len(table.rows) for table in tables.values()) * BYTES_PER_ROW
         self.before = lambda statement: None  # lets a test fail a statement, or slip another in
 
     def refuse(self, start, *errors):
@@ -55,13 +62,32 @@ class Warehouse:
 
     def dry_run(self, statement, session):
         """The columns of a SELECT *, and any statement's bytes. The rest is analysed as it runs."""
+        if statement.startswith("CREATE"):
+            raise RefusalError("A dry run of DDL estimates nothing, and none of a temporary table is supported")
         tables = self._named(statement, session)
-        fields = zeta.columns_of(statement, tables) if statement.startswith("SELECT * FROM") else []
-        return _labelled(fields), sum(len(table.rows) for table in tables.values()) * BYTES_PER_ROW
+        if missing := {*re.findall(r"(?:FROM|JOIN) `(_onerow_\w+)`", statement)} - {path[-1] for path in tables}:
+            raise RefusalError(f"Not found: Table {missing.pop()}", "notFound", 404)
+        is_described = statement.startswith("SELECT * FROM") and "TABLESAMPLE" not in statement
+        return _labelled(zeta.columns_of(statement, tables) if is_described else []), self.size_of(statement, tables)
+
+    def run_script(self, statements, session, limit):
+        """The last statement's result, and the bytes of all. One that would pass the limit fails unbilled."""
+        total, session.row_count = 0, None
+        for statement in statements:
+            is_billed = re.match(r"SELECT|WITH|INSERT|UPDATE|DELETE|CREATE (OR REPLACE )?TEMP", statement)
+            size = self.size_of(statement, self._named(statement, session)) if is_billed else 0
+            if limit and total + size > limit:
+                raise RefusalError(f"Query exceeded limit for bytes billed: {limit}", "bytesBilledLimitExceeded")
+            result = self.run(statement, session)
+            total, self.billed = total + size, self.billed + size
+        return result, total
 
     def run(self, statement, session):
         self.before(statement)
         self.log.append(statement)
+        changed, session.row_count = session.row_count, None
+        if statement.startswith("SELECT IF(@@row_count"):
+            statement = statement.replace("@@row_count", "NULL" if changed is None else str(changed))
         verb = statement.split()[0]
         if verb == "CALL":
             del self.sessions[re.fullmatch(r"CALL BQ.ABORT_SESSION\('(\w+)'\)", statement)[1]]
@@ -73,14 +99,19 @@ class Warehouse:
         if verb in _DML:
             self._modify(statement, tables, session)
         elif verb in ("CREATE", "ALTER", "DROP"):
-            if session.snapshot is not None and not statement.startswith("CREATE TEMP"):
+            if session.snapshot is not None and not re.match(_TEMPORARY, statement):
                 raise RefusalError("DDL statements that affect permanent entities are not supported in a transaction")
             zeta.analyse(statement, tables)
             getattr(self, f"_{verb.lower()}")(statement, path_of(re.search(_NAME, statement)[0]), session)
         else:
+            if sample := re.search(_SAMPLE, statement):
+                zeta.analyse(statement, tables)
+                statement = statement.replace(sample[0], "")
             result = zeta.query(statement, tables)
             guarded = any(table.about.get("rowAccessPolicies") for table in tables.values())
             statistics = {"rowLevelSecurityStatistics": {"rowLevelSecurityApplied": True}} if guarded else {}
+            if any(table.about.get("masked") for table in tables.values()):
+                statistics["dataMaskingStatistics"] = {"dataMaskingApplied": True}
             return Table(_labelled(result.fields), result.rows, statistics)
         return Table([])
 
@@ -88,6 +119,8 @@ class Warehouse:
         known = (self.tables if session.snapshot is None else session.snapshot) | session.temporary
         tables = {path: known[path] for path in map(path_of, re.findall(_NAME, statement)) if path in known}
         for path, table in tables.items():
+            if sample := re.search(_SAMPLE, statement):
+                tables[path] = _sampled(table, float(sample[1]), statement.count(f"`{path[-1]}`"))
             if table.about.get("requirePartitionFilter"):
                 _require_filter(statement, path, table.about["timePartitioning"]["field"])
             if view := table.about.get("view"):
@@ -96,7 +129,12 @@ class Warehouse:
 
     def _modify(self, statement, tables, session):
         target = path_of(re.search(_NAME, statement)[0])
-        table = replace(tables[target], rows=zeta.modified(statement, tables, target))
+        rows, changed = zeta.modified(statement, tables, target)
+        table = replace(tables[target], rows=rows)
+        before, after = (Counter(map(repr, rows)) for rows in (tables[target].rows, table.rows))
+        if any(after[repr(row)] < before[repr(row)] for row in table.streamed):
+            raise RefusalError("UPDATE or DELETE statement would affect rows in the streaming buffer")
+        session.row_count = changed
         if session.snapshot is None:
             self.store(target, table)
         else:
@@ -116,7 +154,9 @@ class Warehouse:
 
     def _commit(self, session):
         snapshot, session.snapshot = session.snapshot, None
-        if any(self.tables[path] is not session.began[path] for path in session.mutated):
+        # Appends may run beside a transaction: https://cloud.google.com/bigquery/docs/transactions
+        rows = {path: (self.tables[path].rows, session.began[path].rows) for path in session.mutated}
+        if any(repr(now[: len(then)]) != repr(then) for now, then in rows.values()):
             raise RefusalError("Transaction is aborted due to concurrent update against table")
         for path, table in snapshot.items():
             if table is not session.began[path]:  # inserts never conflict
@@ -132,7 +172,7 @@ class Warehouse:
                 raise RefusalError(f"Already Exists: Table {'.'.join(path)}", "duplicate", 409)
         elif query:
             made = zeta.query("SELECT" + query, self._named(statement, session))
-            if head.startswith("CREATE TEMP"):
+            if re.match(_TEMPORARY, head):
                 session.temporary[path] = made
             else:
                 about = {"type": "VIEW", "view": {"query": "SELECT" + query}} if " VIEW " in head else {}
@@ -154,6 +194,13 @@ class Warehouse:
             del columns[name]
         rows = [tuple(map(dict(zip(names, row, strict=True)).get, columns)) for row in table.rows]
         self.store(path, replace(table, fields=list(columns.values()), rows=rows))
+
+
+def _sampled(table, percent, mentions):
+    """https://cloud.google.com/bigquery/docs/table-sampling#limitations"""
+    if mentions > 1 or table.about.get("view") or table.about.get("rowAccessPolicies"):
+        raise RefusalError("Sampling is not supported on a view, under row-level security or for a table named twice")
+    return replace(table, rows=table.rows[: max(int(len(table.rows) * percent / 100), 1)])
 
 
 def _labelled(fields):

@@ -23,7 +23,7 @@ FEATURES = """ANALYTIC_FUNCTIONS DML_UPDATE_WITH_JOIN CREATE_TABLE_PARTITION_BY
     DATE_TIME_CONSTRUCTORS DATE_ARITHMETICS ADDITIONAL_STRING_FUNCTIONS EXTENDED_DATE_TIME_SIGNATURES
     ANNOTATION_FRAMEWORK COLLATION_SUPPORT IS_DISTINCT QUALIFY GROUPING_BUILTIN GROUPING_SETS GROUP_BY_ROLLUP
     NULL_HANDLING_MODIFIER_IN_ANALYTIC NULL_HANDLING_MODIFIER_IN_AGGREGATE
-    DECIMAL_ALIAS OMIT_INSERT_COLUMN_LIST""".split()  # noqa: SIM905
+    DECIMAL_ALIAS TABLESAMPLE OMIT_INSERT_COLUMN_LIST""".split()  # noqa: SIM905
 _KINDS = {"INTEGER": "INT64", "FLOAT": "DOUBLE", "BOOLEAN": "BOOL", "RECORD": "STRUCT"}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 _SCALES = {"NUMERIC": 9, "BIGNUMERIC": 38}
@@ -37,6 +37,7 @@ class Table:
     fields: list  # as in BigQuery's REST API
     rows: list = field(default_factory=list)  # tuples; a struct is a tuple too, and JSON is text
     about: dict = field(default_factory=dict)  # more of the table's resource in that API, or its query's statistics
+    streamed: tuple = ()  # those of the rows that are still in the streaming buffer
 
 
 class _Client(wasm_client.WasmClient):
@@ -126,7 +127,7 @@ def _evaluate(method, statement, tables):
 
 
 def modified(statement, tables, target):
-    """The target's rows after an INSERT, an UPDATE or a DELETE."""
+    """The target's rows after an INSERT, an UPDATE or a DELETE, and how many it changed."""
     table = tables[target]
     if statement.startswith("INSERT"):
         response = _evaluate("EvaluateModify", statement, tables)
@@ -138,7 +139,7 @@ def modified(statement, tables, target):
     for change in response.content:
         number = change.old_primary_key[0].int64_value if change.old_primary_key else len(rows)
         rows[number] = None if change.operation == change.DELETE else tuple(map(_value, change.cell, table.fields))
-    return [row for row in rows.values() if row is not None]
+    return [row for row in rows.values() if row is not None], len(response.content)
 
 
 def query(statement, tables):

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from google.api_core import exceptions
 from google.cloud import bigquery
 from sqlglot import exp
 
-from onerow.backends.apply import SqlDatabase
+from onerow.backends.apply import RowWriter, SqlDatabase
 from onerow.backends.base import Stored
 from onerow.backends.bigquery import types
 from onerow.backends.bigquery.dialect import BigQuery
-from onerow.backends.bigquery.jobs import BRIEFLY, Jobs, applied
+from onerow.backends.bigquery.jobs import BEGIN, BRIEFLY, Jobs, applied
 from onerow.backends.capabilities import Capabilities
+from onerow.backends.state import State
+from onerow.backends.table import Table
 from onerow.core.errors import EngineError, InputError
+from onerow.sqlgen.changes import ChangeSet, Delete, Insert, RowChange
 from onerow.sqlgen.dialect import Layout
 from onerow.sqlgen.schema import Column
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, sql, table
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
     from onerow.backends.bigquery.client import BigQueryEngine
 
 _LEGACY_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
+_CLOCKS = (exp.CurrentDate, exp.CurrentDatetime, exp.CurrentTimestamp)  # by which --where may pick other rows now
+_BLOCK_BYTES = 10**9  # about the least that a sample reads
 
 
 def column_of(field: bigquery.SchemaField) -> Column:
@@ -40,8 +45,11 @@ class Catalog:
     def __init__(self, jobs: Jobs, dialect: BigQuery, warn: Callable[[str], None]) -> None:
         self._jobs, self._client, self._dialect, self._warn = jobs, jobs.client, dialect, warn
         self._first_seen: dict[tuple[str, ...], bigquery.Table] = {}
+        self.temporaries: dict[str, dict[str, Column | None] | None] = {}  # their `known_columns`, by name
+        self.has_masks = False  # whether any table that was looked up may show masked values
 
     def metadata(self, name: exp.Table) -> bigquery.Table | None:
+        self._jobs.wait_for([name.name])
         reference = bigquery.DatasetReference(name.catalog, name.db).table(name.name)
         with self._jobs.translated(), suppress(exceptions.NotFound):
             return self._client.get_table(reference, retry=BRIEFLY)
@@ -51,17 +59,43 @@ class Catalog:
         """Its metadata, which is remembered so that `require_as_read` can notice other writers."""
         if (stored := self.metadata(name)) is None:
             return None
-        self._first_seen.setdefault(_path(name), stored)
+        self._first_seen.setdefault(path_of(name), stored)
+        self.has_masks |= has_column_policies(stored.schema)
         if stored.require_partition_filter:
-            by = self._dialect.partition_filters[_path(name)] = partition_column(stored) or _INGESTION_TIME
+            by = self._dialect.partition_filters[path_of(name)] = partition_column(stored) or _INGESTION_TIME
             self._warn(f"{_label(name)} requires a filter on {by.name}; onerow's own allows every partition.")
         return stored
 
     def of(self, name: exp.Table) -> bigquery.Table:
-        stored = self._first_seen.get(_path(name)) or self.look_up(name)
+        stored = self._first_seen.get(path_of(name)) or self.look_up(name)
         if stored is None:
             raise EngineError(f"{_label(name)}: the table was dropped during this run. Run again.")
         return stored
+
+    def known_columns(self, query: Expr) -> dict[str, Column | None] | None:
+        """Where a query only passes columns on, they are known without a dry run. None is for what is not."""
+        if isinstance(query, exp.Subquery):
+            return self.known_columns(query.this)
+        if isinstance(query, exp.Table) and not query.db:
+            return self.temporaries.get(query.name)
+        if isinstance(query, exp.Table):
+            stored = self.look_up(query)  # a view's metadata keeps the columns that it was created with
+            return {f.name: column_of(f) for f in stored.schema} if stored and stored.table_type == "TABLE" else None
+        if not isinstance(query, exp.Select) or query.args.get("joins") or not query.args.get("from_"):
+            return None
+        inner = self.known_columns(query.args["from_"].this)
+        if query.expressions == [exp.Star()]:
+            return inner
+        if any(value.is_star for value in query.expressions):
+            return None
+        return {value.alias_or_name: _passed_on(value, inner or {}) for value in query.expressions}
+
+    def sample_percent(self, name: exp.Table) -> float | None:
+        """The share of a table that makes one block, if it has several. A view cannot be sampled."""
+        stored = self._first_seen.get(path_of(name))
+        if stored is None or stored.table_type != "TABLE" or (stored.num_bytes or 0) < 2 * _BLOCK_BYTES:
+            return None
+        return max(round(100 * _BLOCK_BYTES / int(stored.num_bytes), 3), 0.001)
 
     def dataset(self, project: str, name: str) -> bigquery.Dataset | None:
         with self._jobs.translated(), suppress(exceptions.NotFound):
@@ -81,14 +115,17 @@ class Catalog:
             return list(request("GET", f"{self.of(name).path}/rowAccessPolicies").get("rowAccessPolicies", ()))
         return None
 
-    def require_as_read(self, name: exp.Table) -> None:
+    def require_as_read(self, name: exp.Table, conflicts: Expr | None = None) -> None:
         """Nothing locks a table, so rows that were classified before the transaction may be out of date."""
-        before = self._first_seen.get(_path(name))
+        before = self._first_seen.get(path_of(name))
         if before is None or name.name.startswith(HELPER_PREFIX):
             return
+        self._jobs.wait_for([BEGIN])  # from then on, BigQuery itself notices a conflict
         now = self.look_up(name)
-        if now is None or now.modified != before.modified:
+        if now is None or (now.modified != before.modified and not (conflicts and now.schema == before.schema)):
             raise EngineError(f"{_label(name)}: another writer changed it meanwhile. No row was written; run again.")
+        if conflicts and (now.modified != before.modified or now.streaming_buffer or conflicts.find(*_CLOCKS)):
+            self._jobs.require(self._dialect.render(sql("NOT EXISTS ($conflicts)", conflicts=conflicts)))
         if self._jobs.saw_masked_values and has_column_policies(now.schema):
             raise InputError(
                 f"{_label(name)}: this account sees masked values, which would be compared and written as real ones. "
@@ -97,10 +134,16 @@ class Catalog:
 
     def forget(self, name: exp.Table) -> None:
         """After a change of our own."""
-        self._first_seen.pop(_path(name), None)
+        self._first_seen.pop(path_of(name), None)
 
 
 _INGESTION_TIME = types.column_of("_PARTITIONTIME", "TIMESTAMP")
+
+
+def _passed_on(value: Expr, columns: dict[str, Column | None]) -> Column | None:
+    """A query's result loses the length or the scale of a type."""
+    origin = columns.get(value.unalias().name) if isinstance(value.unalias(), exp.Column) else None
+    return types.column_of(value.alias_or_name, origin.native) if origin and "(" not in origin.native else None
 
 
 def partition_column(stored: bigquery.Table) -> Column | None:
@@ -118,7 +161,21 @@ def has_column_policies(fields: Iterable[bigquery.SchemaField]) -> bool:
     )
 
 
+class _Writer(RowWriter):
+    def execute(self, change: RowChange) -> None:
+        """The statement waits for the COMMIT, so it is the script that checks how many rows it changed."""
+        engine = cast("BigQueryEngine", self.engine)
+        if not isinstance(change, Insert):
+            engine.catalog.require_as_read(change.table, change.conflicts if isinstance(change, Delete) else None)
+            engine.catalog.forget(change.table)
+        super().execute(change)
+        if change.expected is not None and not (isinstance(change, Insert) and isinstance(change.rows, exp.Values)):
+            # https://cloud.google.com/bigquery/docs/reference/system-variables
+            engine.jobs.require(f"@@row_count = {change.expected:d}")
+
+
 class BigQueryDatabase(SqlDatabase):
+    row_writer = _Writer
     capabilities = Capabilities(
         views=True,
         multi_table_transactions=True,
@@ -134,6 +191,12 @@ class BigQueryDatabase(SqlDatabase):
 
     def __init__(self, engine: "BigQueryEngine") -> None:
         self.engine, self._catalog = engine, engine.catalog
+
+    def apply(self, target: Table, changes: ChangeSet, state: State) -> None:
+        super().apply(target, changes, state)
+        self.engine.jobs.wait_for([change.table.name for change in changes.before + changes.after])
+        for change in changes.rows:
+            self._catalog.forget(change.table)
 
     def find(self, path: Sequence[str]) -> Stored:
         jobs = self.engine.jobs
@@ -230,7 +293,7 @@ class BigQueryDatabase(SqlDatabase):
         return not dataset or stored.encryption_configuration != dataset.default_encryption_configuration
 
 
-def _path(name: exp.Table) -> tuple[str, ...]:
+def path_of(name: exp.Table) -> tuple[str, ...]:
     return tuple(part.name for part in name.parts)
 
 

@@ -1,7 +1,7 @@
 """BigQuery, through Google's client."""
 
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from onerow.backends.base import Database, Engine
 from onerow.backends.bigquery import types
-from onerow.backends.bigquery.catalog import BigQueryDatabase, Catalog, column_of
+from onerow.backends.bigquery.catalog import BigQueryDatabase, Catalog, column_of, path_of
 from onerow.backends.bigquery.dialect import BigQuery
 from onerow.backends.bigquery.jobs import Jobs, translated
 from onerow.backends.session import Session
@@ -21,6 +21,7 @@ from onerow.core.errors import InputError
 from onerow.core.locations import redacted
 from onerow.core.options import byte_size
 from onerow.sqlgen.schema import Column
+from onerow.sqlgen.statements import create_table
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, sql
 
 if TYPE_CHECKING:
@@ -29,56 +30,103 @@ if TYPE_CHECKING:
 
 class BigQueryEngine(Engine):
     dialect: BigQuery
+    bills_reads = True
 
     def __init__(self, client: bigquery.Client, session: Session, label: str) -> None:
         self.session, self.label, self.dialect = session, label, BigQuery()
         self.jobs = Jobs(client, label, byte_size(session.options.get("max_bytes", "100GB"), "--max-bytes"))
         self.catalog = Catalog(self.jobs, self.dialect, session.warn)
         self.fast_reader: Callable[[], Any] | None = None  # opens a client of the Storage Read API
+        self._afforded: set[tuple[str, ...]] = set()  # the tables whose every read is in the run's estimate
+        self._looked_up: dict[Expr, list[tuple[Any, ...]]] = {}
         session.cleanup.callback(self.jobs.close)
 
-    def run(self, statement: Expr) -> bigquery.QueryJob:
-        return self.jobs.run(self._estimated(statement))
+    def run(self, statement: Expr, *, alone: bool = True) -> bigquery.QueryJob:
+        return self.jobs.run(self._estimated(statement), alone=alone or self.catalog.has_masks)
 
     def _estimated(self, statement: Expr) -> str:
-        """Its text, once its bytes are found to be within the limit."""
-        text = self.dialect.render(statement)
+        """Its text, once its bytes are found to be within the limit. onerow's own tables are not worth a dry run."""
         # A dry run of DDL gives no bytes, so it is the query inside that is estimated.
-        costly = statement.expression if isinstance(statement, exp.Create) and statement.kind == "TABLE" else statement
+        is_inside = isinstance(statement, exp.Insert) or (
+            isinstance(statement, exp.Create) and statement.kind == "TABLE"
+        )
+        costly = statement.expression if is_inside else statement
         if isinstance(costly, exp.Query | exp.DML):
-            own = all(table.db and table.name.startswith(HELPER_PREFIX) for table in costly.find_all(exp.Table))
-            read = text if costly is statement else self.dialect.render(costly)
-            self.jobs.estimate(read, announce=not own or bool(costly.find(exp.Var)))
-        return text
+            users = {path for path in _tables(costly) - self._afforded if not path[-1].startswith(HELPER_PREFIX)}
+            if users or any(isinstance(text.parent, exp.Subquery) for text in costly.find_all(exp.Var)):
+                self.jobs.reserve([self._for_dry_run(costly)])
+        return self.dialect.render(statement)
+
+    def _for_dry_run(self, statement: Expr) -> str:
+        self.jobs.wait_for({path[-1] for path in _tables(statement)})
+        return self.dialect.render(statement)
 
     def require_affordable(self, queries: Iterable[Expr]) -> None:
-        self.jobs.require_affordable(map(self.dialect.render, queries))
+        queries = [query for query in queries if not (tables := _tables(query)) or tables - self._afforded]
+        self.jobs.reserve(map(self._for_dry_run, queries))
+        self._afforded.update(*map(_tables, queries))
+
+    def hold_snapshot(self) -> None:
+        self.jobs.hold_snapshot()
 
     def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
-        job = self.run(query)
+        job = self.run(query, alone=False)
         with self.jobs.translated():
             return [row.values() for row in job.result()]
 
+    def look_up(self, query: Expr) -> list[tuple[Any, ...]]:
+        if query not in self._looked_up:
+            self._looked_up[query] = self.fetch(query)
+        return self._looked_up[query]
+
+    def some_rows(self, query: Expr, most: int) -> list[tuple[Any, ...]]:
+        """LIMIT bills the whole table: https://cloud.google.com/bigquery/docs/table-sampling"""
+        sampled = query.copy()
+        table, *others = sampled.find_all(exp.Table)
+        if not others and (percent := self.catalog.sample_percent(table)):
+            table.set("sample", exp.TableSample(method=exp.var("SYSTEM"), percent=exp.convert(percent)))
+            with suppress(InputError):  # a table with row access policies cannot be sampled, which only a dry run shows
+                self.jobs.dry_run(self.dialect.render(sampled))
+                if len(rows := super().some_rows(sampled, most)) == most:
+                    return rows
+        return super().some_rows(query, most)
+
+    def fill(self, temporary: exp.Table, query: Expr) -> None:
+        self.catalog.temporaries[temporary.name] = self.catalog.known_columns(query)
+        create = create_table(temporary, query, temporary=True)
+        create.set("replace", True)
+        if self.catalog.has_masks:
+            self.run(create)
+        else:
+            self.jobs.defer(self._estimated(create), temporary.name)
+
     def execute(self, statement: Expr) -> None:
-        if isinstance(statement, exp.Delete | exp.Update | exp.Alter):
+        self._looked_up.clear()
+        if isinstance(statement, exp.DML):
+            self.jobs.defer(self._estimated(statement))
+            return
+        self.jobs.release_snapshot()
+        if isinstance(statement, exp.Alter):
             self.catalog.require_as_read(statement.this)
-        send = self.jobs.change if isinstance(statement, exp.DML) else self.jobs.run
-        send(self._estimated(_repeatable(statement)))
-        if isinstance(statement, exp.DML | exp.Alter):
-            self.catalog.forget(statement.this.find(exp.Table))
+        table = statement.find(exp.Table)
+        if isinstance(statement, exp.Create) and table and table.db and table.name.startswith(HELPER_PREFIX):
+            self.jobs.defer(self._estimated(_repeatable(statement)), table.name)
+        else:
+            self.jobs.run(self._estimated(statement))
         if isinstance(statement, exp.Alter):  # the transaction that follows must notice other writers too
+            self.catalog.forget(statement.this)
             self.catalog.look_up(statement.this)
 
     def describe(self, query: Expr) -> list[Column]:
-        inner = _unwrapped(query)
-        stored = self.catalog.look_up(inner) if isinstance(inner, exp.Table) and inner.db else None
-        if stored and stored.table_type == "TABLE":  # a view's metadata keeps the columns that it was created with
-            return [*map(column_of, stored.schema)]
+        known = self.catalog.known_columns(query)
+        if known and all(known.values()):
+            return [*filter(None, known.values())]
         # A dry run leaves out the scale of NUMERIC(9,2), which decides what a column can hold.
+        inner = _unwrapped(query)
         values = inner.expressions if isinstance(inner, exp.Select) else []
         casts = {value.alias: value.this.to.args.get("kind") for value in values if isinstance(value.this, exp.Cast)}
         sized = {name: native for name, native in casts.items() if native and types.scale_of(native) is not None}
-        columns = map(column_of, self.jobs.dry_run(self.dialect.render(sql("SELECT * FROM $q", q=query))).schema)
+        columns = map(column_of, self.jobs.dry_run(self._for_dry_run(sql("SELECT * FROM $q", q=query))).schema)
         return [types.column_of(col.name, sized.get(col.name, col.native)) for col in columns]
 
     def batches(self, query: Expr) -> AbstractContextManager["pa.RecordBatchReader"]:
@@ -92,7 +140,12 @@ class BigQueryEngine(Engine):
         return load(self, rows)
 
     def transaction(self) -> AbstractContextManager[None]:
+        self._looked_up.clear()
         return self.jobs.transaction()
+
+
+def _tables(statement: Expr) -> set[tuple[str, ...]]:
+    return {path_of(table) for table in statement.find_all(exp.Table)}
 
 
 def _unwrapped(query: Expr) -> Expr:
@@ -106,9 +159,6 @@ def _unwrapped(query: Expr) -> Expr:
 
 def _repeatable(statement: Expr) -> Expr:
     """A side table may be left, empty, by a run that failed. It must not inherit a case-blind collation."""
-    table = statement.find(exp.Table)
-    if not (isinstance(statement, exp.Create) and table and table.db and table.name.startswith(HELPER_PREFIX)):
-        return statement
     statement, others = statement.copy(), statement.args.get("properties")
     exact = exp.CollateProperty(this=exp.Literal.string(""), default=True)
     statement.set("properties", exp.Properties(expressions=[exact, *(others.copy().expressions if others else ())]))

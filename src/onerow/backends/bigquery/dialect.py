@@ -8,6 +8,7 @@ from sqlglot import exp
 from onerow.backends.bigquery import rewrites, types
 from onerow.core.errors import InputError
 from onerow.sqlgen.dialect import Dialect, Layout
+from onerow.sqlgen.json_numbers import LONG
 from onerow.sqlgen.schema import MOMENTS, Column, Kind
 from onerow.sqlgen.statements import qualify_view
 from onerow.sqlgen.trees import Expr, call, cast, native_type, sql
@@ -133,7 +134,12 @@ class BigQuery(Dialect):
     def parsed(self, text: Expr, native: str) -> Expr:
         kind, own = types.kind_of(self.native(native)), self.native(native)
         if kind is Kind.JSON:
-            return call("SAFE.PARSE_JSON", text)
+            template = "CASE WHEN $is_long THEN $exact ELSE $rounded END"
+            is_long, rounded = (
+                call("REGEXP_CONTAINS", self.exact_text(text), LONG),
+                parsed_json("SAFE.PARSE_JSON", text),
+            )
+            return sql(template, is_long=is_long, exact=call("SAFE.PARSE_JSON", text), rounded=rounded)
         if kind in (Kind.TIMESTAMP, Kind.INSTANT):
             # A cast needs the seconds, and takes no Z or UTC after a time with no zone.
             whole = self.replaced(call("TRIM", self.text(text)), r"([T ]\d+:\d+)($|[^:\d])", r"\1:00\2")
@@ -152,6 +158,14 @@ class BigQuery(Dialect):
 
     def in_utc(self, instant: Expr) -> Expr:
         return call("DATETIME", instant, "UTC")
+
+
+def parsed_json(function: str, text: Expr) -> Expr:
+    """For text whose numbers are known to fit. The default, exact mode fails on some that do, such as 103.793844.
+
+    https://cloud.google.com/bigquery/docs/reference/standard-sql/json_functions#parse_json
+    """
+    return call(function, text, exp.Kwarg(this=exp.var("wide_number_mode"), expression=exp.Literal.string("round")))
 
 
 def json_text(value: Expr) -> Expr:

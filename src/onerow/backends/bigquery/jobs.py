@@ -1,15 +1,18 @@
-"""BigQuery's jobs: all in one session, each estimated before it runs, and their failures in users' words.
+"""BigQuery's jobs: all in one session and within one limit of bytes, and their failures in users' words.
 
 A session owns its temporary tables, which only its user can read, and lets a transaction span several jobs.
 https://cloud.google.com/bigquery/docs/sessions-intro
+
+A job takes a second or so, so a statement that gives no rows waits, and goes in one script with the next that does.
+https://cloud.google.com/bigquery/docs/multi-statement-queries
 """
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.api_core import exceptions
 from google.auth.exceptions import GoogleAuthError, TransportError
@@ -22,6 +25,10 @@ from onerow.core.logs import logged
 _SIGN_IN = "Run `gcloud auth application-default login`, or point GOOGLE_APPLICATION_CREDENTIALS at a valid key."
 _RERUN = "The target is as before or as after this run; run again to finish."
 _GOODBYE_SECONDS = 30
+# A project can set another default zone, in which text would be read as a different instant.
+_IN_UTC = "SET @@time_zone = 'UTC'"
+BEGIN, _COMMIT = "BEGIN TRANSACTION", "COMMIT TRANSACTION"
+_NOT_AS_READ = "The rows are no longer as this run read them"
 BRIEFLY = bigquery.DEFAULT_RETRY.with_timeout(60)  # or an unreachable host is tried for ten minutes
 # A table takes five changes of its metadata in ten seconds, and each new column is one.
 _AGAIN = DEFAULT_JOB_RETRY.with_timeout(120)
@@ -35,15 +42,20 @@ _WAYS_OUT = {
 }
 
 
+class _Waiting(NamedTuple):
+    text: str
+    makes: str | None  # the name of a table, or BEGIN; None for what must go with the COMMIT
+
+
 class Jobs:
     def __init__(self, client: bigquery.Client, label: str, max_bytes: int) -> None:
         self.client, self.label = client, label
         self.location: str | None = client.location  # a session stays where it starts
         self.saw_masked_values = False
         self._session_id: str | None = None
-        self._in_transaction = False
-        self._changes: list[str] = []
-        self._max_bytes, self._estimated, self._announced = max_bytes, 0, -1
+        self._is_in_utc = self._in_transaction = self._holds_snapshot = False
+        self._waiting: list[_Waiting] = []
+        self._max_bytes, self._estimated, self._read, self._announced = max_bytes, 0, 0, -1
 
     def dry_run(self, statement: str) -> bigquery.QueryJob:
         """It is free, and knows the statement's columns and bytes."""
@@ -52,78 +64,104 @@ class Jobs:
         self.location = self.location or job.location
         return job
 
-    def estimate(self, statement: str, *, announce: bool) -> None:
-        """Add a statement's bytes to the run's, and say the total whenever it has doubled."""
-        self._estimated += self.dry_run(statement).total_bytes_processed or 0  # row policies hide the number
-        total, limit = size_text(self._estimated), size_text(self._max_bytes)
-        if self._estimated > self._max_bytes:
-            raise InputError(
-                f"{self.label}: the next step would bring this run to an estimated {total} read, over the limit of "
-                f"{limit}. Narrow it with --where on the partition column, or raise --max-bytes."
-            )
-        if announce and self._estimated > 2 * self._announced:
-            print(f"{self.label}: an estimated {total} read with the next step (limit {limit}).", file=sys.stderr)
-            self._announced = self._estimated
-
-    def require_affordable(self, statements: Iterable[str]) -> None:
-        """Estimate a whole run. Its statements are still counted as they run, since a scan may need more of them."""
-        size = self._estimated
+    def reserve(self, statements: Iterable[str]) -> None:
+        """Add their bytes to the run's, and say the total whenever it has doubled."""
+        size = max(self._estimated, self._read)
         for statement, times in Counter(statements).items():
             with suppress(InputError):  # it will fail again when it is run, at no cost
-                size += times * (self.dry_run(statement).total_bytes_processed or 0)
-        total, limit = size_text(size), size_text(self._max_bytes)
+                size += times * (self.dry_run(statement).total_bytes_processed or 0)  # row policies hide the number
+        estimate = f"{self.label}: this run reads up to an estimated {size_text(size)}"
         if size > self._max_bytes:
             raise InputError(
-                f"{self.label}: these tables come to an estimated {total} read, over the limit of {limit}. None was "
-                "read. Name fewer, as in ::sales.*, or raise --max-bytes."
+                f"{estimate}, over the limit of {size_text(self._max_bytes)}. It has read {size_text(self._read)}. "
+                "Narrow it with --where on the partition column, name fewer tables, or raise --max-bytes."
             )
-        print(f"{self.label}: an estimated {total} read for all the tables (limit {limit}).", file=sys.stderr)
-        self._announced = size
+        if size > 2 * self._announced:
+            print(f"{estimate} (limit {size_text(self._max_bytes)}).", file=sys.stderr)
+            self._announced = size
+        self._estimated = size
 
-    def run(self, statement: str) -> bigquery.QueryJob:
-        """Returns the finished job."""
-        script, self._changes = ";\n".join([*self._changes, statement]), []
-        # A failed job can end its transaction, and would then commit by itself if the client sent it again.
-        request = {} if self._in_transaction else {"job_retry": _AGAIN}
-        with logged(self.label, script), self.translated():
-            self._open_session()
-            job = self._submit(script, request, maximum_bytes_billed=self._max_bytes)
-            self._finished(job)
-        self.saw_masked_values |= applied(job, "dataMasking")
-        return job
+    def run(self, statement: str, *, alone: bool = False) -> bigquery.QueryJob:
+        """Returns the finished job. Only one that runs `alone` tells which policies applied, and where its rows are."""
+        if alone and (self._waiting or not self._is_in_utc):
+            self._send(len(self._waiting))
+        self.defer(statement)
+        return self._send(len(self._waiting))
 
-    def change(self, statement: str) -> None:
-        """In a transaction, DML waits to go in one job with the COMMIT.
+    def defer(self, statement: str, makes: str | None = None) -> None:
+        """Outside a transaction it may be run twice, with a script that is tried again."""
+        self._waiting.append(_Waiting(statement, makes))
 
-        It locks its table until the session ends, which would be a day after a run that was killed between the two.
-        """
-        if self._in_transaction:
-            self._changes.append(statement)
-        else:
-            self.run(statement)
+    def wait_for(self, names: Collection[str]) -> None:
+        """Run what makes any of them. DML still waits if it can, since it locks its table until the session ends."""
+        made = [waiting.makes for waiting in self._waiting]
+        if needed := [place + 1 for place, name in enumerate(made) if name in names]:
+            self._send(max(needed[-1], [*made, None].index(None)))
+
+    def require(self, condition: str) -> None:
+        """Fail the transaction unless it holds here. ASSERT is not among the statements listed for transactions."""
+        self.defer(f"SELECT IF({condition}, NULL, ERROR('{_NOT_AS_READ}'))")
+
+    def hold_snapshot(self) -> None:
+        """Until `release_snapshot`, reads see the tables as they are now. Reading locks nothing."""
+        if not (self._holds_snapshot or self._in_transaction):
+            self.defer(BEGIN, BEGIN)
+            self._holds_snapshot = True
+
+    def release_snapshot(self) -> None:
+        if self._holds_snapshot:
+            self.defer(_COMMIT, BEGIN)
+            self._holds_snapshot = False
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """It may hold no DDL on stored tables: https://cloud.google.com/bigquery/docs/transactions"""
+        self.release_snapshot()
+        self.defer(BEGIN, BEGIN)
         self._in_transaction = True
         try:
-            self.run("BEGIN TRANSACTION")
             yield
-            self.run("COMMIT TRANSACTION")
+            self.run(_COMMIT)
         except BaseException:
-            self._changes = []
+            self._waiting = []
             with suppress(OnerowError):
                 self.run("ROLLBACK TRANSACTION")
             raise
         finally:
             self._in_transaction = False
 
+    def _send(self, count: int) -> bigquery.QueryJob:
+        sent, self._waiting = self._waiting[:count], self._waiting[count:]
+        script = ";\n".join(([] if self._is_in_utc else [_IN_UTC]) + [waiting.text for waiting in sent])
+        # A failed job can end its transaction, and would then commit by itself if the client sent it again.
+        once = self._in_transaction or self._holds_snapshot or any(waiting.makes == BEGIN for waiting in sent)
+        # What no estimate foresaw stops here, unbilled. Zero would mean no limit.
+        # https://cloud.google.com/bigquery/docs/best-practices-costs#restrict-bytes-billed
+        settings = {
+            "maximum_bytes_billed": max(self._max_bytes - self._read, 1),
+            "create_session": not self._session_id,
+        }
+        with logged(self.label, script), self.translated():
+            job = self._submit(script, {} if once else {"job_retry": _AGAIN}, **settings)
+            try:
+                self._finished(job)
+            finally:
+                if job.session_info:
+                    self._session_id, self.location = job.session_info.session_id, job.location
+        self._is_in_utc = True
+        self._read += job.total_bytes_processed or 0
+        self.saw_masked_values |= applied(job, "dataMasking")
+        return job
+
     def load(self, parquet: Path, name: str, schema: list[bigquery.SchemaField]) -> None:
         """Into a new temporary table."""
         options = bigquery.ParquetOptions()
         options.enable_list_inference = True
+        self.release_snapshot()
+        self.wait_for([BEGIN])
+        if self._session_id is None:
+            self._send(len(self._waiting))
         with self.translated(), parquet.open("rb") as file:
-            self._open_session()
             config = bigquery.LoadJobConfig(
                 source_format="PARQUET",
                 schema=schema,
@@ -146,13 +184,6 @@ class Jobs:
     @property
     def _in_session(self) -> list[bigquery.ConnectionProperty]:
         return [bigquery.ConnectionProperty("session_id", self._session_id)] if self._session_id else []
-
-    def _open_session(self) -> None:
-        if self._session_id is None:
-            # A project can set another default zone, in which text would be read as a different instant.
-            job = self._submit("SET @@time_zone = 'UTC'", create_session=True)
-            self._finished(job)
-            self._session_id, self.location = job.session_info.session_id, job.location
 
     def _submit(self, statement: str, request: dict[str, Any] | None = None, **settings: Any) -> bigquery.QueryJob:
         config = bigquery.QueryJobConfig(connection_properties=self._in_session, labels={"tool": "onerow"}, **settings)
@@ -194,10 +225,12 @@ def _explained(error: exceptions.GoogleAPICallError, label: str) -> OnerowError:
     if reason in _WAYS_OUT:
         kind = InputError if reason == "bytesBilledLimitExceeded" else EngineError
         return kind(f"{message} {_WAYS_OUT[reason]}")
-    if "concurrent update" in cause or reason == "duplicate":
+    if "concurrent update" in cause or _NOT_AS_READ in cause or reason == "duplicate":
         return EngineError(f"{message} Another writer came first, and no row was changed; run again.")
-    if "streaming buffer" in cause:
-        return InputError(f"{message} Leave the newest rows out with --where, or wait until they are stored.")
+    if "streaming buffer" in cause or "recently streamed" in cause:
+        return InputError(
+            f"{message} Leave the newest rows out with --where, or wait 30 minutes until they are stored."
+        )
     if isinstance(error, exceptions.Forbidden) and reason in (None, "accessDenied"):
         return InputError(f"{message} Ask for that permission, or sign in as an account that has it.")
     if isinstance(error, exceptions.NotFound):

@@ -11,10 +11,11 @@ from google.cloud import bigquery
 from sqlglot import exp
 
 from onerow.backends.bigquery import types
-from onerow.backends.bigquery.dialect import json_text
+from onerow.backends.bigquery.dialect import json_text, parsed_json
 from onerow.backends.transfer import as_text, cast_or_refused, converter, refused_if, refusing_nanoseconds
+from onerow.sqlgen.json_numbers import has_long_fraction, has_wide_integer
 from onerow.sqlgen.schema import Column, Kind
-from onerow.sqlgen.trees import Expr, alias, call, cast, sql
+from onerow.sqlgen.trees import Expr, alias, any_of, call, cast, sql
 
 if TYPE_CHECKING:
     from onerow.backends.bigquery.client import BigQueryEngine
@@ -33,10 +34,11 @@ def load(engine: "BigQueryEngine", rows: pa.RecordBatchReader) -> exp.Table:
             duckdb.connection.sql(duckdb.dialect.render(query)).write_parquet(str(path), compression="zstd")
     table = engine.temporary("staged")
     engine.jobs.load(path, table.name, [*map(_field, stored)])
+    engine.catalog.temporaries[table.name] = {col.name: None if col.kind is Kind.JSON else col for col in stored}
     path.unlink()
     if all(col.kind is not Kind.JSON for col in stored):
         return table
-    parsed = [alias(call("PARSE_JSON", c.ref), c.name) if c.kind is Kind.JSON else c.ref for c in stored]
+    parsed = [alias(parsed_json("PARSE_JSON", c.ref), c.name) if c.kind is Kind.JSON else c.ref for c in stored]
     return engine.materialize(sql("SELECT $parsed FROM $table", parsed=parsed, table=table), "staged")
 
 
@@ -97,7 +99,9 @@ def _written(col: Column) -> Expr:
     """A DuckDB value in the Parquet type that a load job reads as the stored type."""
     stored = types.column_of(col.name, types.from_duckdb(col.native))
     if stored.kind is Kind.JSON:
-        return as_text(col)
+        text = as_text(col)
+        is_rounded = any_of([has_long_fraction(text), has_wide_integer(text)])
+        return refused_if(is_rounded, col, "has a number with more digits than BigQuery's JSON can hold", text)
     if stored.kind is Kind.DECIMAL:
         return col.ref if col.kind is Kind.DECIMAL else cast_or_refused(col, "DECIMAL(38,0)", "BigQuery")
     value = cast_or_refused(col, types.to_duckdb(stored) or col.native, "BigQuery")

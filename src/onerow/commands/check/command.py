@@ -18,6 +18,7 @@ from onerow.ranking.groups import DuplicateGroups
 from onerow.ranking.strategy import linked
 from onerow.rules import repeats
 from onerow.rules.classify import Rule
+from onerow.rules.relations import select
 from onerow.sqlgen.trees import Expr, sql
 
 if TYPE_CHECKING:
@@ -110,6 +111,9 @@ def check_source(source: Source) -> CheckResult:
         raise InputError("--or-key needs --key. Add that, or drop --or-key.")
     if options.keys() & {"batch_col", "or_key", "within"} or not options.get("key"):
         source.materialize()
+    if source.engine.bills_reads and source.may_change:  # once to count, and once more for the samples
+        parts = source.schema.pick(options.get("key"), "--key") or source.schema.columns
+        source.engine.require_affordable(2 * [select([part.ref for part in parts], source.rows())])
     rule = Rule.of(source, options)
     linked(source, rule, source.rows())
     session.step("Counting")

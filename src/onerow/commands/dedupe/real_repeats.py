@@ -61,9 +61,8 @@ def _fan_out(source: Source, identity: Identity) -> str | None:
 
 def _first_rows(source: Source, values: list[Expr]) -> list[tuple[Any, ...]]:
     query = sql(
-        "SELECT $texts FROM $rows AS r LIMIT $most",
+        "SELECT $texts FROM $rows AS r",
         texts=[source.engine.dialect.text(value) for value in values],
         rows=source.rows(numbered=False),
-        most=max(_CELLS // len(values), 100),
     )
-    return source.engine.fetch(query)
+    return source.engine.some_rows(query, max(_CELLS // len(values), 100))

@@ -13,9 +13,8 @@ from onerow.commands.scan.jobs import JobsFile
 from onerow.commands.scan.joins.catalog import relations_read
 from onerow.commands.scan.lineage import Lineage, TableScan
 from onerow.io.many.members import NOT_BUILT, Member, TableSet
+from onerow.profiling.infer import PASSES
 from onerow.sqlgen.trees import Expr, sql
-
-_PASSES = 3  # over a large table: its first rows, a sample of whole keys, and the count
 
 
 @dataclass(kw_only=True)
@@ -74,7 +73,7 @@ def scan_tables(tables: TableSet, session: Session, page: Path | None, jobs: Job
 def _reads(member: Member, session: Session) -> list[Expr]:
     """A model's joins read its parents too."""
     whole = sql("SELECT * FROM $table AS r", table=member.table(session).name)
-    return _PASSES * [whole] + ([exp.var(member.sql)] if member.sql else [])
+    return PASSES * [whole] + ([exp.var(member.sql)] if member.sql else [])
 
 
 def _verdict(scans: list[TableScan]) -> str:

@@ -5,7 +5,7 @@ whole, and for each row that the run inserted only its key and a hash. docs/stor
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from sqlglot import exp
@@ -245,5 +245,5 @@ class _TableBackup:
         values |= {name: column(name, "t") for name in self._schema.names}
         if isinstance(change, Update):
             values[HASH] = row_hash(dialect, {col: change.values.get(col.name, values[col.name]) for col in hashed})
-        reached = self.table.database.narrowed(change)
+        reached = replace(change, table=change.copy) if change.copy else self.table.database.narrowed(change)
         return joined_rows(reached, [alias(value, name) for name, value in values.items()])
