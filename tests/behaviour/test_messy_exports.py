@@ -49,12 +49,22 @@ def test_a_later_load_reads_money_with_the_remembered_decimal_mark(duck, file):
     assert amounts(duck) == {1: Decimal("1200.5"), 2: 1300, 3: Decimal("-0.125")}
 
 
+def test_a_decimal_mark_that_no_load_has_shown_is_not_guessed(duck, file):
+    onerow.load(file("a.csv", "id,spend", "1,5 €"), duck.at("t"), mode="append")
+    later = file("b.csv", "id,spend", "2,1.300 €")
+    with pytest.raises(onerow.InputError, match=r"line 2: .* --decimal"):
+        onerow.load(later, duck.at("t"))
+    onerow.load(later, duck.at("t"), decimal=",")
+    assert amounts(duck) == {1: 5, 2: 1300}
+
+
 def test_money_that_is_stored_as_text_stays_text(db, file):
     target = db.create("t", {"id": "bigint", "spend": "text"})
     assert onerow.load(file("a.csv", "id,spend", "1,$5.00"), target, mode="append").money_columns == {}
     assert amounts(db) == {1: "$5.00"}
 
 
+@pytest.mark.slow
 def test_null_values_and_renames_are_remembered_added_to_and_undone(db, file):
     first = file("a.csv", "id,Amount spent", "1,2.50", "2, --")
     onerow.load(first, db.at("t"), mode="upsert", key="id", null_values="--", rename="Amount spent=spend")
@@ -99,6 +109,7 @@ def test_rejects_take_only_what_no_wider_type_holds(duck, file, tmp_path):
 
 
 @pytest.mark.only_on("duckdb", "postgres", reason="it names a type with a length")
+@pytest.mark.slow
 def test_rejects_from_a_table_go_to_a_table(db, file):
     onerow.load(file("a.csv", "id,spend", "1,5", "2,oops", "2,oops"), db.at("raw"), mode="append")
     target = db.create("t", {"id": "bigint", "spend": "bigint"})
@@ -108,6 +119,7 @@ def test_rejects_from_a_table_go_to_a_table(db, file):
 
 
 @pytest.mark.parametrize("options", [{"mode": "replace"}, {"mode": "replace-window", "window": "day"}])
+@pytest.mark.slow
 def test_a_rejected_row_does_not_cost_its_stored_version(db, file, tmp_path, options):
     options = options | {"rejects": tmp_path / "r.csv"}
     onerow.load(file("a.csv", "id,day,spend", "1,2026-01-01,1", "2,2026-01-01,2"), db.at("t"), **options)

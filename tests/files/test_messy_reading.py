@@ -76,6 +76,31 @@ def test_a_bank_statement_with_a_summary_or_closing_separators(duck, file):
         ]
 
 
+def test_a_google_ads_report(duck, file):
+    source = file(
+        "a.csv",
+        "Campaign report",
+        '"March 1, 2026 - March 31, 2026"',
+        "Campaign,Currency code,Impr.,Cost,CTR",
+        'Brand,EUR,"21,400","1,310.25",2.10%',
+        "Shoes,EUR,90, --, --",
+        'Total: Account,EUR,"21,490","1,310.25",2.09%',
+    )
+    with pytest.raises(onerow.InputError, match="row of totals"):
+        onerow.load(source, duck.at("t"), mode="append")
+    onerow.load(source, duck.at("t"), mode="append", extra_rows="skip", null_values="--")
+    assert sorted(tuple(row.values()) for row in duck.rows("t")) == [
+        ("Brand", "EUR", 21400, Decimal("1310.25"), "2.10%"),
+        ("Shoes", "EUR", 90, None, None),
+    ]
+
+
+@pytest.mark.parametrize("stray", ["NaN", "\uff11\uff12.50"])
+def test_scan_says_what_a_sum_leaves_out(file, stray):
+    source = file("a.csv", "id,spend", f"1,{stray}", "2,1.50", "3,2.50", "4,3.50", "4,3.50")
+    assert stray in " ".join(onerow.scan(source, key="id").warnings)
+
+
 def test_a_rename_unites_a_folder_whose_header_changed(duck, file, tmp_path):
     (tmp_path / "in").mkdir()
     file("in/1.csv", "id,spend", "1,5", ",")

@@ -15,7 +15,6 @@ from onerow.io.tables import table_source
 from onerow.io.types.conversion import Conversion, converted, refuse_misfits
 from onerow.io.types.inference import infer_types, merged_values
 from onerow.rules.identity import Identity, directions
-from onerow.rules.numbers import STYLES, number_format, readings
 from onerow.rules.relations import negated, select, where
 from onerow.rules.rounding import is_rounded
 from onerow.rules.timeline import omitted
@@ -192,7 +191,8 @@ class Batch:
                 inferred.add(name)
             if conversion.money:
                 self.money[name] = conversion.money.unit
-                facts["money"] = known = known | {name: [conversion.money.unit, conversion.money.mark]}
+                mark = conversion.money.mark if origin.formats.has_marks(old) else ""
+                facts["money"] = known = known | {name: [conversion.money.unit, mark]}
             native = self._native(conversion.column)
             if old.name in stored and old.name not in all_null and native != stored[old.name].native:
                 self.retyped[name] = native
@@ -209,12 +209,7 @@ class Batch:
                 f"{origin.label}: {old.name} is in {declared.unit}, but in {self._target.label} it is in {sign}. "
                 "Convert the amounts, or give them a column of their own with --rename."
             )
-        if old.kind is not Kind.TEXT or old.literal:
-            return None
-        numbers = [bare for value in origin.formats.sample(old) if readings([bare := value.replace(sign, "")])]
-        form = number_format(numbers, origin.formats.marks, usual_mark)
-        mark = origin.formats.marks.stated or (form.mark if form and numbers else usual_mark)
-        return ValueFormat(STYLES[mark], unit=sign, accounting=True)
+        return origin.formats.money_format(old, sign, usual_mark) if old.kind is Kind.TEXT and not old.literal else None
 
     def _keep_rows_apart(self, conversions: dict[str, Conversion], new: Sequence[Column], inferred: set[str]) -> None:
         """Where whole rows are compared, an inferred type must not make duplicates of rows such as 1.1 and 1.10."""

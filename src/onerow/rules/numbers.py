@@ -74,7 +74,7 @@ def number_format(values: Sequence[str], marks: Marks, usual: str | None = None)
     if marks.stated or not forms:
         return forms.get(marks.stated or "")
     unit = next(iter(forms.values())).unit
-    if usual in forms:
+    if usual in forms and not (len(forms) == 2 and marks.shown - {usual}):
         return forms[usual]
     if len(forms) == 2:  # 1,200 or 1.200
         if marks.is_point or ("." not in text and unit in _COMMA_GROUPED_UNITS and not marks.may_be_comma):

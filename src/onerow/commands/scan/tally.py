@@ -95,9 +95,12 @@ def _warn_of_unread_numbers(explanation: Explanation) -> None:
     for measure in explanation.sample.columns:
         if not (measure.column and measure.column.untyped and measure.trait is Trait.MEASURE):
             continue
-        is_read = measure.number_format and measure.numbers is not None
-        if not is_read and (why := why_not_numbers(measure.column, measure.values[:500], measure.marks)):
-            explanation.sample.source.session.warn(f"{measure.name} would load as text, because {why}")
+        values, form = measure.values[:500], measure.number_format
+        if not (form and all(map(form.fits, values))) and (
+            why := why_not_numbers(measure.column, values, measure.marks)
+        ):
+            effect = "is summed only in part" if measure in explanation.measures else "is not summed"
+            explanation.sample.source.session.warn(f"{measure.name} {effect} and would load as text, because {why}")
 
 
 def _compared(explanation: Explanation, rule: Rule) -> Expr:

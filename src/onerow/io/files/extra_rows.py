@@ -13,12 +13,12 @@ PADDING = ' \t\ufeff"-'  # around a label, or alone in a cell that a report leav
 _AMOUNT = r"[-+($€£¥₹ ]*\d[\d.,'\s]*([eE][-+]?\d+)?[)%$€£¥₹ ]*"
 _TOTAL = (
     r"(grand |overall |sub[- ]?)?(totals?|totale|totaal|sum|summe|suma|gesamt(summe|ergebnis)?)"
-    r"( general| général)?(:.*)?"
+    r"( general| général)?( ?:.*)?"
 )
 _UNIT = (
     r"\(\D{1,20}\)|\[\D{1,20}\]|(in )?([$€£¥₹%]|USD|EUR|GBP|JPY|CHF|CAD|AUD|INR|CNY)|°[CF]?|deg ?[CF]|"
     r"([kcm]?m|[km]?g|m?[lL]|lbs?|oz|ft|mi|m?s|sec|min|h|hrs?|[kM]?Wh?|[hkM]?Pa|[kMG]?Hz|[kKMGT]B|ppm)[23²³]?(/\w{1,3})?|"
-    r"pcs|units|days|hours|years|percent|(?i:(yy|mm|dd|hh)[ymdhs:/. -]+)"
+    r"-|pcs|units|days|hours|years|percent|(?i:(yy|mm|dd|hh)[ymdhs:/. -]+)"
 )
 _MOST_NAMES = 100  # in a pattern
 
@@ -96,7 +96,7 @@ def _quoted(row: Row) -> str:
 
 
 def _label(row: Row) -> tuple[int, str]:
-    return next((index, cell) for index, cell in enumerate(row) if cell.strip("-"))
+    return next(((index, cell) for index, cell in enumerate(row) if cell.strip("-")), (0, ""))
 
 
 def _is_units(row: Row, below: Sequence[Row]) -> bool:
@@ -109,6 +109,8 @@ def _is_units(row: Row, below: Sequence[Row]) -> bool:
 
 
 def _is_totals(row: Row) -> bool:
-    label, *amounts = [cell for cell in row if cell.strip("-")] or [""]
-    is_labelled = amounts and re.fullmatch(_TOTAL, label, re.IGNORECASE)
-    return bool(is_labelled) and all(re.fullmatch(_AMOUNT, amount) for amount in amounts)
+    label, *others = [cell for cell in row if cell.strip("-")] or [""]
+    if not (others and re.fullmatch(_TOTAL, label, re.IGNORECASE)):
+        return False
+    # Google Ads names each total after a colon, and fills in cells such as the currency too.
+    return (any if re.search(r":\s*\w", label) else all)(re.fullmatch(_AMOUNT, cell) for cell in others)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from onerow.core.errors import InputError, shown
 from onerow.core.options import SourceOptions
 from onerow.io.types.errors import MisfitError, Misfits, null_values_hint
-from onerow.rules.numbers import Marks, has_accounting_negatives, number_format, readings, units_in
+from onerow.rules.numbers import STYLES, Marks, has_accounting_negatives, mark_in, number_format, readings, units_in
 from onerow.rules.value_formats import CLOCKS, DATE_FAMILIES, PATTERNS, TIMES, Style, ValueFormat, with_clocks
 from onerow.sqlgen.json_numbers import INSIGNIFICANT
 from onerow.sqlgen.schema import Column, Kind
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 SAMPLE_ROWS = 500
 _UNTYPED_SAMPLE_ROWS = 200
 _POINT_OR_THOUSANDS = r" *[+-]?([0-9]+|[1-9][0-9]{0,2}\.[0-9]{3}) *"
+_THREE_PLACES = r"[^.,]*[.,][0-9]{3}[^0-9.,]*"
+_MARK_IN_DOUBT = "could have a decimal mark or a thousands separator. Add --decimal ',' or --decimal '.'"
 _COMMON = (ValueFormat(Style.INTEGER), ValueFormat(Style.ISO_TIME))
 _RANDOM_ID = r"(?i)(?=.*[a-f])(?=.*[0-9])([0-9a-f]{16,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 _PART_OF_A_DATE = (
@@ -114,6 +116,21 @@ class FormatDetector:
                 sample = sample + self._values(column, self._dialect.matches(self.text(column), pattern))
         return number_format(sample, self.marks, usual)
 
+    def money_format(self, column: Column, sign: str, usual: str) -> ValueFormat:
+        """The format of amounts for a stored column of money. `usual` is its decimal mark, if a load has shown it."""
+        numbers = [value for value in self.sample(column) if readings([value])]
+        amounts = [value for value in numbers if units_in([value]) == [sign]]
+        amounts = amounts or [value for value in numbers if not units_in([value])]
+        form = self.number_format(column, amounts, usual) if amounts else None
+        mark = self.marks.stated or (form.mark if form else None if self.marks.shown - {usual} else usual)
+        for value in () if mark else self._values(column, self._dialect.matches(self.text(column), _THREE_PLACES)):
+            raise InputError(f"{self._evidence(column, value)} {_MARK_IN_DOUBT}.")
+        mark = mark or next(filter(None, (mark_in([value]) for value in amounts)), ".")
+        return ValueFormat(STYLES[mark], unit=sign, accounting=True)
+
+    def has_marks(self, column: Column) -> bool:
+        return bool(self._values(column, self._dialect.matches(self.text(column), ".*[.,].*")))
+
     def doubtful_point(self, column: Column) -> str | None:
         """A value such as 1.500, if the rest of the file suggests that each point could separate thousands."""
         if not (column.untyped and self.marks.may_be_comma):
@@ -184,7 +201,7 @@ class FormatDetector:
             return
         could_be_grouped = best.style is Style.DECIMAL and len(readings(sample)) != 1
         if best.style is Style.DECIMAL_POINT or (could_be_grouped and self.doubtful_point(column)):
-            doubt = "could have a decimal mark or a thousands separator. Add --decimal ',' or --decimal '.'"
+            doubt = _MARK_IN_DOUBT
             others = (other for other in others if other.style is Style.DECIMAL_COMMA)
         elif best.style is Style.FORMATTED_TIME and "date_format" not in self._options:
             doubt = "does not show which number is the day and which the month. Add {}"

@@ -76,17 +76,22 @@ def infer_types(
 
 def why_not_numbers(column: Column, sample: list[str], marks: Marks) -> str | None:
     """The cause and the way out, if text that is not read as numbers looks like them."""
-    gaps = sorted({value.strip() for value in sample if is_placeholder(value)})
-    values = [value for value in sample if not is_placeholder(value)]
+    values, strays = [[value for value in sample if bool(readings([value])) is kind] for kind in (True, False)]
     forms, units = readings(values), units_in(values)
-    if len(units) > 1 and "%" not in units and all(readings([value]) for value in values):
-        return f"it has both {units[0]} and {units[1]}."
-    if not forms or "%" in units:
+    if "%" in units:
         return None
-    if gaps:
-        return (
-            f"it has {shown(gaps[0])} among its numbers. If that means no value, pass --null-values '{','.join(gaps)}'."
-        )
+    if len(units) > 1 and not strays:
+        return f"it has both {units[0]} and {units[1]}."
+    if not forms:
+        return None
+    if strays:
+        among = f"it has {shown(strays[0])} among its numbers."
+        if all(map(is_placeholder, strays)):
+            return (
+                f"{among} If that means no value, pass --null-values '{','.join(sorted({*map(str.strip, strays)}))}'."
+            )
+        are_amounts = len(values) > 2 * len(strays) and (units or mark_in(values))  # rather than codes, such as 12a
+        return f"{among} Correct it, or name it in --null-values." if are_amounts else None
     marked = [value for value in values if "," in value or (marks.stated == "," and "." in value)]
     marked = marked or [value for value in values if re.fullmatch(r"[^.]+\.\d{3}\D*", value)]
     if marked and marks.stated and marks.stated not in forms:
@@ -158,6 +163,8 @@ def _candidates(
     for native, pattern in _PATTERNS.items():
         if native not in _NUMBER_TYPES and all(re.fullmatch(pattern, value) for value in sample):
             yield native, column.ref
+    if sample and all(re.fullmatch(_SECONDS + " [+-][0-9]{4}", value) for value in sample):  # as Shopify writes them
+        yield "TIMESTAMPTZ", source.dialect.replaced(column.ref, " ([+-])", r"\1")
 
 
 def _plain_number(dialect: Dialect, column: Column, form: ValueFormat, gaps: bool) -> Expr:

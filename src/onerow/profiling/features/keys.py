@@ -52,7 +52,7 @@ class KeyEvidence:
             "skipped columns": log1p(len(skipped)),
             "skips an id": any(field.is_id for field in skipped),
             "unlikely by chance": min(log1p(groups**2 / 2 * prod(field.chance for field in key)), 8) / 4,
-            "blank rows": float(blank_rows(key).mean()),
+            "blank rows": float(blank_rows(key).mean()) if groups else 0.0,
         }
         if len(key) == 1:
             return under("part", dict(parts)) | under("single key", {**parts, **shape})
@@ -121,7 +121,7 @@ class KeyEvidence:
                 "is the last column": field in self.columns[-1:],
                 "place": log1p(rank),
                 "search cost": field.cost or 5,
-                "has blanks": field.blank.mean() > 0.01,
+                "has blanks": field.blank.sum() > 0.01 * len(field.blank),
                 "distinct share": min(field.distinct / rows, 1),
                 "is stored in runs": field.is_in_runs and field.distinct < rows / 2,
                 "counts without gaps": len(numbers) > 0 and np.nanmax(numbers) - np.nanmin(numbers) < field.distinct,
