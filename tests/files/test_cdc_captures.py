@@ -100,6 +100,14 @@ def test_mongodb_documents_updates_and_deletes_in_any_order(run):
         assert [set(row) for row in stored] == [set(expected[0])]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("history", [False, True])
+def test_a_late_document_does_not_bring_back_a_dropped_field(run, duck, history):
+    for one in mongo("u", 2, {"a": 2}), mongo("u", 3, updatedFields='{"a": 3}'), mongo("c", 1, {"a": 1, "b": "x"}):
+        run(one, key="_id", history=history)
+    assert onerow.read(duck.at("t")).data.to_pylist() == [{"_id": OID, "a": 3, "b": None}]
+
+
 def test_mongodb_events_that_lack_what_is_needed(run):
     with pytest.raises(onerow.InputError, match="line 1: the update changes part of a field"):
         run(mongo("u", 1, updatedFields='{"address.city": "Bath"}'), key="_id")

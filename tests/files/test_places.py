@@ -158,6 +158,7 @@ def test_a_token_is_sent_but_never_shown_or_stored(site, cli, caplog, tmp_path):
         (2, "dedupe", url, "-o", url),
         (2, "load", url, url, "--mode", "append"),
         (2, "undo", url),
+        (2, "check", "a.csv", url),
         (2, "enforce", url, "--key", "id"),
         (2, "erase", url, "--where", "id = 1"),
         (2, "check", f"{site.url}/gone.csv{TOKEN}"),

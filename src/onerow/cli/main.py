@@ -70,7 +70,7 @@ def _fail(error: OnerowError, arguments: list[str]) -> int:
 
     message = str(error)
     for argument in arguments:  # a whole argument shows where its password ends, which a message may not
-        if "@" in argument or "password=" in argument:
+        if "@" in argument or "password=" in argument or "://" in argument:
             message = message.replace(argument, redacted(argument))
     partial = getattr(error, "result", None)  # of `onerow run`, whose earlier jobs stay done
     if "--json" in arguments:

@@ -43,7 +43,7 @@ class EventStore:
     def __init__(self, changes: Changes, plan: Plan, settings: Settings, *, history: bool) -> None:
         self.plan, self.engine, self.history = plan, plan.engine, history
         self.positions, self._revised = changes.positions, changes.revised
-        self._whole = [WHOLE] if changes.whole_rows else []
+        self.whole = [WHOLE] if changes.whole_rows else []  # the flag's name, if events have it
         self._facts, self._side_tables = settings.facts, settings.side_tables
         self.is_first = not plan.target.exists
         self.read_before = self._facts.get("events", 0)  # by earlier runs
@@ -67,7 +67,7 @@ class EventStore:
     def _staged(self, changes: Changes, settings: Settings) -> Batch:
         session, last = self.plan.target.session, self.positions[-1]
         arrival = sql("$arrival + $before + 1", arrival=column(ARRIVAL), before=self.read_before)
-        carried = [OPERATION, TIME, MOVED, *self.positions, *self._whole, *map(omitted, changes.partial)]
+        carried = [OPERATION, TIME, MOVED, *self.positions, *self.whole, *map(omitted, changes.partial)]
         helpers: dict[str, Expr] = {name: column(name) for name in carried}
         if not changes.scheme.startswith("order by"):
             helpers[last] = call("coalesce", column(last), arrival)
@@ -129,7 +129,7 @@ class EventStore:
     def names(self) -> list[str]:
         """All the columns of an event."""
         plain = [col.name for col in (*self.columns, *self.metadata) if col.name not in (GIVEN, MOVED)]
-        return [*plain, MOVED, DELETED, ORIGIN, *self._whole, *map(omitted, self.partial)]
+        return [*plain, MOVED, DELETED, ORIGIN, *self.whole, *map(omitted, self.partial)]
 
     # The order of events
 
@@ -178,7 +178,7 @@ class EventStore:
 
     @cached_property
     def incoming(self) -> Expr:
-        values: dict[str, Part] = {name: column(name) for name in (MOVED, *self._whole)}
+        values: dict[str, Part] = {name: column(name) for name in (MOVED, *self.whole)}
         for name in self.partial:
             omits = column(omitted(name)) if name in self._flagged else name not in self._offered
             values[omitted(name)] = sql("$omits AND $is_put", omits=omits, is_put=operation_is(PUT))
@@ -209,7 +209,7 @@ class EventStore:
         """Rows of a side table, with the values of these `columns`, as events."""
         values = {MOVED: is_new_key(), ORIGIN: first_of([(is_null(column(ARRIVAL)), ROW)], STORED)}
         values[WHOLE] = sql("coalesce($given LIKE $mark, FALSE)", given=column(GIVEN), mark=f"%{_WHOLE_MARK}")
-        may_omit = all_of([operation_is(PUT), *(relations.negated(values[name]) for name in self._whole)])
+        may_omit = all_of([operation_is(PUT), *(relations.negated(values[name]) for name in self.whole)])
         for name in self.partial:
             template = "$may_omit AND substring($given, $index, 1) <> '1'"
             index = self._logged.index(name) + 1
@@ -305,8 +305,8 @@ class EventStore:
         digits = [
             first_of([(column(omitted(name)), "0")], "1") if name in self.partial else "1" for name in self._logged
         ]
-        digits += [first_of([(column(name), _WHOLE_MARK)], "") for name in self._whole]
-        given = sql("concat($digits)", digits=digits) if self.partial or self._whole else "1" * len(digits)
+        digits += [first_of([(column(name), _WHOLE_MARK)], "") for name in self.whole]
+        given = sql("concat($digits)", digits=digits) if self.partial or self.whole else "1" * len(digits)
         values = {col.name: given if col.name == GIVEN else col.ref for col in columns}
         self.plan.changes.rows += [Insert(table.name, list(values), select(values, rows)) for rows in events]
 

@@ -23,7 +23,8 @@ def merge_into_table(store: EventStore) -> Counter[str]:
         earlier.append(store.events(rows, ROW, store.columns, {OPERATION: PUT}))
     events = with_moved_values(store.with_truncates(with_move_log(earlier, store)), store)
     needed = plan.materialize(_needed(events, store), "needed")
-    classified = _classified(store.newest(store.completed(needed)) if store.partial else needed, rows, store)
+    newest = store.newest(store.completed(needed)) if store.partial or store.whole else needed
+    classified = _classified(newest, rows, store)
     if store.partial or not store.is_first:  # otherwise it only reads `needed`
         classified = plan.materialize(classified, "classified")
     counts, outcomes = _counts(classified, store)
@@ -60,13 +61,14 @@ def merge_into_history(store: EventStore) -> Counter[str]:
 def _needed(events: Expr, store: EventStore) -> Expr:
     """Each key's newest event, and for each column that it omits the newest that gives it.
 
-    The newest put of a key change is needed too, since the delete of its old key may be yet to come.
+    The newest put of a key change is needed too, since the delete of its old key may be yet to come. So is the
+    newest whole document, which gives the columns that the log has yet to show.
     """
-    if not store.partial:
+    if not (store.partial or store.whole):
         return store.newest(events)
     template = """$gives AND count(CASE WHEN $gives THEN 1 END)
                   OVER (PARTITION BY $parts ORDER BY $order ROWS UNBOUNDED PRECEDING) = 1"""
-    givers = [sql("TRUE"), *(negated(column(omitted(name))) for name in store.partial)]
+    givers = [sql("TRUE"), *map(column, store.whole), *(negated(column(omitted(name))) for name in store.partial)]
     if store.moves_values:
         givers.append(is_new_key())
     parts, order = store.matcher.parts(), store.order(newest_first=True)
