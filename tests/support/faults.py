@@ -41,6 +41,8 @@ def watch(engine):
         if changed:
             step()
     engine.execute, engine.transaction = stepped, committed
+    if together := getattr(engine, "changed", None):  # Snowflake sends a commit's changes as one
+        engine.changed = lambda self, statements: (changed.append(step()), together(self, statements))[1]
 
 def on_event(event, arguments):
     if event in ("os.rename", "os.link", "os.remove"):

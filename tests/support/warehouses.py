@@ -31,6 +31,9 @@ class Warehouse(Database):
     def escaped(self, text):
         return text
 
+    def end_lost_sessions(self):
+        """Wait until the transactions of killed runs are rolled back."""
+
     def with_settings(self, settings):
         return f"{self.address}{'&' if urlsplit(self.address).query else '?'}{settings}"
 

@@ -15,7 +15,7 @@ from onerow.core.locations import TableLocation, redacted, table_location
 from onerow.sqlgen.schema import Schema
 from onerow.sqlgen.trees import HELPER_PREFIX, sql
 
-_NAME_BYTES = 30  # of a table's name within the names of its side tables
+NAME_BYTES = 30  # of a table's name within the names of its side tables
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Table:
     def side_name(self, role: str) -> str:
         """What onerow calls something that it keeps for this table. This is part of the stored format."""
         whole = self.name.name
-        short = whole.encode()[:_NAME_BYTES].decode(errors="ignore")
+        short = whole.encode()[:NAME_BYTES].decode(errors="ignore")
         # Names that differ only in case, or only past the cut, must not share their side tables.
         mark = "" if short == whole == whole.lower() else "_" + sha256(whole.encode()).hexdigest()[:8]
         return f"{HELPER_PREFIX}{short}{mark}__{role}"

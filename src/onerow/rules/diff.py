@@ -131,7 +131,7 @@ def marked(pairs: Sequence[Pair]) -> dict[str, Expr]:
 
 def _output_values(pair: Pair, names: tuple[str | None, str | None], dialect: Dialect) -> list[Expr]:
     each = zip("on", (pair.old, pair.new), names, strict=True)
-    sides = [(column(name, side), col) for side, col, name in each if col and name]
+    sides = [(col.typed(column(name, side)), col) for side, col, name in each if col and name]
     if pair.role != "key":
         return [value for value, _ in sides]
     (before, was), (after, now) = sides

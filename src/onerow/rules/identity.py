@@ -83,7 +83,8 @@ class Identity:
 
     def has_no_value(self, of: Column, table: str | None = None) -> Expr:
         """Whether one column is blank. Never NULL."""
-        value, dialect, how = column(of.name, table), self.dialect, normalizations_of(of.name, self.normalize)
+        value, dialect = of.typed(column(of.name, table)), self.dialect
+        how = normalizations_of(of.name, self.normalize)
         textual = of.kind in TEXTUAL
         text = dialect.scalar_text(value, of) if textual else dialect.text(value)
         tests = [sql("$value IS NULL", value=text if textual else value)]

@@ -2,6 +2,7 @@
 
 from onerow.rules.classify import Rule
 from onerow.rules.relations import running
+from onerow.sqlgen.schema import Kind
 from onerow.sqlgen.trees import Expr, alias, column, count_if, sorted_by, sql
 
 
@@ -37,6 +38,9 @@ def largest(sizes: Expr, rule: Rule, most: int) -> Expr:
     """The size and then the key, as text, of the identities with the most rows."""
     dialect = rule.identity.dialect
     key = [column(f"p{index}") for index in range(len(rule.window or rule.identity.columns))]
+    for part, of in zip(key, () if rule.window else rule.identity.columns, strict=False):
+        if of.kind in (Kind.BOOLEAN, Kind.BINARY):  # which are compared as they are
+            of.typed(part)
     return sql(
         "SELECT size, $texts FROM $sizes AS s WHERE extra > 0 ORDER BY size DESC, $order LIMIT $most",
         texts=[dialect.text(part) for part in key],

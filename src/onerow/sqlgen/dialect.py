@@ -45,6 +45,7 @@ class Dialect:
     longest_name = 10_000  # bytes in the name of a table or a column
     transactional_ddl = True  # whether CREATE and ALTER roll back with the rest of a transaction
     retypes_columns = True  # whether `retyped` can give a column any type
+    extends_views = True  # whether a view can gain columns by being replaced, which keeps its grants
     groups_by_sorting = False  # whether sorting is the quicker way to group values that seldom repeat
     has_lasting_hash = False  # whether `hashed` gives the same values after an upgrade of the engine
     has_at_time_zone = True  # whether AT TIME ZONE turns a timestamp into an instant

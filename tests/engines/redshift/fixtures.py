@@ -11,7 +11,7 @@ from tests.support import postgres_server
 from tests.support.selection import unavailable
 from tests.support.warehouses import Warehouse
 
-REAL = os.environ.get("ONEROW_TEST_REDSHIFT")  # redshift://user:password@host:5439/dev, for a user with CREATEDB
+REAL = os.environ.get("ONEROW_TEST_REDSHIFT")  # redshift://user:password@host:5439/dev
 STAND_IN = None if REAL else "redshift on postgres"
 
 
@@ -24,12 +24,21 @@ class Redshift(Warehouse):
         ("JSON", "SUPER"),
     )
 
+    def __init__(self, address, schema=None):
+        super().__init__(address)
+        self.schema = schema
+
+    def at(self, table):
+        return super().at(f"{self.schema}.{table}" if self.schema else table)
+
     def driver(self):
         ours = ("keep_case", "staging", "iam_role")
         settings = {name: value for name, value in self.url.settings.items() if name not in ours}
         connection = redshift_connector.connect(host=self.url.host, database=self.url.path[0], **settings)
         connection.autocommit = True
         connection.cursor().execute("SET enable_case_sensitive_identifier TO true")
+        if self.schema:
+            connection.cursor().execute(f"SET search_path TO {self.schema}, shims")
         return connection
 
     def rows(self, table):
@@ -61,13 +70,24 @@ def cluster():
 
 @pytest.fixture
 def folding(cluster):
-    """An empty database, in which new names fold to lower case."""
+    """An empty database, or on a real cluster an empty schema, in which new names fold to lower case."""
     name = f"onerow_{uuid4().hex[:8]}"
-    cluster.run(f"CREATE DATABASE {name}" + ("" if REAL else " TEMPLATE shimmed"))
+    if REAL:
+        cluster.run(f"CREATE SCHEMA {name}")
+        yield Redshift(REAL, name)
+        cluster.run(f"DROP SCHEMA {name} CASCADE")
+        return
+    cluster.run(f"CREATE DATABASE {name} TEMPLATE shimmed")
     yield Redshift(urlsplit(cluster.address)._replace(path=f"/{name}").geturl())
-    cluster.run(f"DROP DATABASE {name}" + ("" if REAL else " WITH (FORCE)"))
+    cluster.run(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture
 def db(folding):
-    return Redshift(folding.with_settings("keep_case=true"))
+    return Redshift(folding.with_settings("keep_case=true"), folding.schema)
+
+
+def pytest_collection_modifyitems(items):
+    """The other tests make users and grants, or name tables outside the scratch schema."""
+    if REAL:
+        items[:] = [item for item in items if item.path.parent.name == "warehouse"]

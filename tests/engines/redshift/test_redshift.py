@@ -9,11 +9,10 @@ import pytest
 import redshift_connector
 
 import onerow
-from tests.engines.redshift.fixtures import REAL, Redshift
+from tests.engines.redshift.fixtures import Redshift
 from tests.engines.warehouse.test_warehouse import COLUMNS, ROWS
 
 PASSWORD = "Other-pw-1"
-on_the_stand_in = pytest.mark.skipif(bool(REAL), reason="needs the stand-ins")
 
 
 def signed_in(db, user, password):
@@ -110,6 +109,32 @@ def test_the_callers_transaction_decides(db):
     assert (len(db.rows("t")), db.tables()) == (len(ROWS), ["t"])
 
 
+def test_a_second_read_on_a_callers_connection_has_its_own_types(db):
+    db.create("numbers", {"v": "bigint"}, [(1,)])
+    db.create("words", {"v": "text"}, [("abcdefgh",)])
+    with db.driver() as connection:
+        assert onerow.read("numbers", connection=connection).data.to_pylist() == [{"v": 1}]
+        assert onerow.read("words", connection=connection).data.to_pylist() == [{"v": "abcdefgh"}]
+        db.run("ALTER TABLE numbers ADD COLUMN w date")
+        assert onerow.read("numbers", connection=connection).data.to_pylist() == [{"v": 1, "w": None}]
+
+
+def test_a_cluster_of_one_node_is_read_in_smaller_pages(db):
+    db.run(f"CREATE USER one_node SUPERUSER PASSWORD '{PASSWORD}'")
+    db.run("CREATE TABLE t AS SELECT generate_series(1, 2500) AS n")
+    assert sorted(onerow.read(signed_in(db, "one_node", PASSWORD).at("t")).data["n"].to_pylist()) == [*range(1, 2501)]
+
+
+def test_an_external_table_is_read_and_not_written(db):
+    db.run("CREATE SCHEMA lake")
+    db.run("CREATE TABLE lake.t AS SELECT 1 AS n UNION ALL SELECT 1")
+    db.run("CREATE VIEW shims.pg_class AS SELECT * FROM pg_catalog.pg_class WHERE relname <> 't'")
+    db.run("INSERT INTO svv_external_tables VALUES ('lake', 't')")
+    assert onerow.scan(db.at("lake.t")).rows == 2
+    with pytest.raises(onerow.InputError, match="this is a view"):
+        onerow.dedupe(db.at("lake.t"), in_place=True)
+
+
 @pytest.mark.slow
 def test_an_interrupted_statement_is_not_waited_for_and_nothing_is_written(db, monkeypatch):
     table, execute = db.create("t", COLUMNS, ROWS), redshift_connector.Cursor.execute
@@ -154,7 +179,6 @@ def grant_unseen(db, user):
     db.run("CREATE EVENT TRIGGER granting ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION granting()")
 
 
-@on_the_stand_in
 @pytest.mark.parametrize("default", ["false", pytest.param("true", marks=pytest.mark.slow)])
 def test_a_policy_is_found_by_a_user_who_cannot_see_it(db, owner, default):
     protect(db)
@@ -172,7 +196,6 @@ def test_a_policy_is_found_by_a_user_who_cannot_see_it(db, owner, default):
     assert onerow.load(row, allowed, mode="append").inserted == 1
 
 
-@on_the_stand_in
 @pytest.mark.slow
 def test_a_name_that_would_fold_beside_a_policy_is_refused(db, owner):
     protect(db)
@@ -181,7 +204,6 @@ def test_a_name_that_would_fold_beside_a_policy_is_refused(db, owner):
         onerow.check(owner.at("t"))
 
 
-@on_the_stand_in
 def test_no_row_is_set_aside_where_a_hidden_grant_would_show_it(db, owner, reader):
     grant_unseen(db, reader)
     with owner.driver() as connection:  # whose transaction outlasts the refusal
@@ -198,7 +220,14 @@ def test_no_row_is_set_aside_where_a_hidden_grant_would_show_it(db, owner, reade
     assert onerow.dedupe(owner.at("t"), in_place=True).removed == 2
 
 
-@on_the_stand_in
+def test_a_load_goes_on_without_a_backup_that_a_hidden_grant_would_show(db, owner, reader):
+    grant_unseen(db, reader)
+    result = onerow.load(pa.table({"id": [9]}), owner.at("t"), mode="append")
+    assert "none was made" in result.warnings[0]
+    assert (len(db.rows("t")), db.tables()) == (len(ROWS) + 1, ["_onerow_t__state", "t"])
+    assert [run.status for run in onerow.runs(owner.at("t")).runs] == ["no backup"]
+
+
 @pytest.mark.slow
 def test_no_row_is_set_aside_where_the_other_users_are_hidden(db, owner):
     db.run("CREATE VIEW shims.pg_user AS SELECT * FROM pg_catalog.pg_user WHERE usename = current_user")
@@ -207,9 +236,9 @@ def test_no_row_is_set_aside_where_the_other_users_are_hidden(db, owner):
         onerow.dedupe(owner.at("t"), in_place=True)
     assert db.tables() == ["t"]
     assert onerow.dedupe(owner.at("t"), in_place=True, no_backup=True).removed == 2
+    assert onerow.load(pa.table({"id": [9]}), owner.at("t"), mode="append").inserted == 1
 
 
-@on_the_stand_in
 @pytest.mark.slow
 def test_a_masked_table_is_cleaned_only_with_leave(db):
     table = db.create("t", COLUMNS, ROWS)
@@ -219,7 +248,6 @@ def test_a_masked_table_is_cleaned_only_with_leave(db):
     assert onerow.dedupe(f"{db.with_settings('allow_masked=true')}::t", in_place=True).removed == 2
 
 
-@on_the_stand_in
 def test_staged_rows_are_removed_after_a_failed_copy(db, bucket, capsys):
     with pytest.raises(onerow.InputError, match="IAM_ROLE"):  # which PostgreSQL does not know
         onerow.load(pa.table({"id": [1]}), f"{db.with_settings('staging=s3://bucket')}::t", mode="append")

@@ -26,9 +26,16 @@ class Snowflake(Warehouse):
             database=self.url.path[0],
             session_parameters={"TIMEZONE": "UTC", "CLIENT_TELEMETRY_ENABLED": False},
             platform_detection_timeout_seconds=0.0,
+            enable_server_session_keep_alive_auto_detection=False,
             arrow_number_to_decimal=True,
             **settings,
         )
+
+    def end_lost_sessions(self):
+        if REAL:
+            pytest.skip("Snowflake rolls back a killed run only after minutes")
+        with self.driver() as connection:
+            connection.cursor().execute("SELECT 'minutes pass'")
 
     def tables(self):
         with self.driver() as connection:
@@ -45,7 +52,7 @@ def account():
         unavailable("fakesnow is not installed; run python3 tasks.py test --engine snowflake")
     script = Path(__file__).with_name("stand_in.py")
     with serving(sys.executable, script, env=os.environ | {"PYTHONPATH": str(folder)}) as port:
-        yield f"snowflake://tester:{PASSWORD}@stand-in:{port}/DB?host=127.0.0.1&protocol=http&network_timeout=60"
+        yield f"snowflake://tester:{PASSWORD}@stand-in:{port}/DB?host=127.0.0.1&protocol=http"
 
 
 @pytest.fixture
@@ -61,3 +68,9 @@ def folding(account):
 @pytest.fixture
 def db(folding):
     return Snowflake(folding.with_settings("keep_case=true"))
+
+
+def pytest_collection_modifyitems(items):
+    """Some other tests name tables outside the scratch schema."""
+    if REAL:
+        items[:] = [item for item in items if item.path.parent.name == "warehouse"]

@@ -11,6 +11,7 @@ from snowflake.connector.cursor import ResultMetadata
 import onerow
 from onerow.backends.plan import Plan
 from onerow.backends.snowflake.client import SnowflakeEngine, _column
+from onerow.backends.snowflake.dialect import Snowflake
 from onerow.sqlgen.schema import Column, Kind
 from tests.engines.warehouse.test_warehouse import COLUMNS, ROWS
 
@@ -65,7 +66,7 @@ def test_no_ddl_falls_within_a_transaction_and_grants_go_before_rows_come(db, mo
     onerow.dedupe(table, **CLEAN)
     onerow.dedupe(table, key="id", order_by="at", view="latest")
     onerow.load(pa.table({"id": [9], "at": [1], "more": ["x"]}), table, mode="upsert", key="id", order_by="at")
-    verbs = " ".join(text.split()[0] for text in sent)
+    verbs = " ".join(part.split()[0] for text in sent for part in text.split("->>"))
     transactions = [part.partition("COMMIT")[0].split() for part in verbs.split("BEGIN")[1:]]
     assert len(transactions) == 3
     assert {verb for part in transactions for verb in part} == {"SELECT", "INSERT", "UPDATE", "DELETE"}
@@ -88,17 +89,17 @@ def test_the_later_of_two_writers_writes_nothing(db, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("asked", "answer", "named"),
+    ("answer", "named"),
     [
-        ("GET_DDL", "create or replace TABLE T (V VARCHAR WITH MASKING POLICY #unknown_policy);", "a masking policy"),
-        pytest.param("GET_DDL", "... WITH ROW ACCESS POLICY #unknown_policy;", "a row access", marks=pytest.mark.slow),
-        pytest.param("TAG_REFERENCES", "PII", "the tag PII", marks=pytest.mark.slow),
+        (("create or replace TABLE T (V VARCHAR WITH MASKING POLICY #unknown_policy);", None), "a masking policy"),
+        pytest.param(("... WITH ROW ACCESS POLICY #unknown_policy;", None), "a row access", marks=pytest.mark.slow),
+        pytest.param(("", "PII"), "the tag PII", marks=pytest.mark.slow),
     ],
 )
-def test_a_table_that_has_a_policy_is_written_only_with_leave_and_never_replaced(db, monkeypatch, asked, answer, named):
+def test_a_table_that_has_a_policy_is_written_only_with_leave_and_never_replaced(db, monkeypatch, answer, named):
     table, run = db.create("t", COLUMNS, ROWS), SnowflakeEngine.run
     allowed, other = f"{db.with_settings('allow_masked=true')}::t", pa.table({"id": [9], "more": [1]})
-    monkeypatch.setattr(SnowflakeEngine, "run", lambda on, text: [(answer,)] if asked in text else run(on, text))
+    monkeypatch.setattr(SnowflakeEngine, "run", lambda on, text: [answer] if "GET_DDL" in text else run(on, text))
     with pytest.raises(onerow.InputError, match=f"t has {named}"):
         onerow.dedupe(table, **CLEAN)
     with pytest.raises(onerow.InputError, match=f"t has {named}"):
@@ -125,7 +126,34 @@ def test_a_decimal_float_is_not_taken_for_a_whole_number():
     assert _column(described) == Column("x", Kind.OTHER, "DECFLOAT")
 
 
-@pytest.mark.fails_on("fakesnow", raises=onerow.InputError, reason="DuckDB puts temporary tables in no schema")
+@pytest.mark.parametrize(
+    ("native", "text"),
+    [
+        ("GEOGRAPHY", 'ST_ASEWKT("x")'),
+        ("VECTOR(FLOAT, 3)", 'TO_JSON(CAST("x" AS ARRAY))'),
+        ("MAP(VARCHAR, DATE)", 'TO_JSON(CAST("x" AS VARIANT))'),
+    ],
+)
+def test_a_type_with_no_cast_to_text_is_printed_by_a_function(native, text):
+    dialect = Snowflake()
+    assert dialect.render(dialect.text(Column("x", Kind.OTHER, native).ref)) == text
+
+
+@pytest.mark.only_on("fakesnow", reason="which takes a database for a share by its name")
+def test_a_shared_database_is_read_with_temporary_tables_elsewhere(db):
+    with db.driver() as connection:
+        for statement in (
+            "CREATE SCHEMA IF NOT EXISTS DB.PUBLIC",
+            "CREATE DATABASE SHARED",
+            "CREATE SCHEMA SHARED.S",
+            "CREATE TABLE SHARED.S.T AS SELECT 1 AS N UNION ALL SELECT 1",
+        ):
+            connection.cursor().execute(statement)
+    within = db.address.replace("/DB?", "/SHARED?").replace(db.url.settings["schema"], "S")
+    assert onerow.dedupe(f"{within}::t").data.to_pylist() == [{"N": 1}]
+
+
+@pytest.mark.fails_on("fakesnow", raises=onerow.InputError, reason="it needs a current database")
 def test_a_session_needs_no_current_schema(db):
     database, schema = db.url.path[0], db.url.settings["schema"]
     bare = db.address.replace(f"schema={schema}&", "").replace(f"/{database}?", "?")

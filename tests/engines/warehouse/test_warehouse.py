@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -11,7 +12,10 @@ import pyarrow as pa
 import pytest
 
 import onerow
-from onerow.backends.warehouse.client import WarehouseEngine
+from onerow.backends.base import Database
+from onerow.backends.plan import Plan
+from onerow.backends.warehouse.client import Address
+from onerow.sqlgen import trees
 from tests.behaviour.test_fingerprint_encoding import VECTORS
 from tests.support.compare import bag
 from tests.support.warehouses import assert_golden, story
@@ -20,6 +24,7 @@ ROWS = [(1, "a", 1), (1, "b", 2), (1, "b", 2), (2, None, None), (2, None, None),
 COLUMNS = {"id": "bigint", "v": "text", "at": "bigint"}
 
 
+@pytest.mark.only_on("fakesnow", "redshift on postgres", reason="the text has the stand-in's names")
 def test_golden_sql(db, tmp_path):
     assert_golden(f"{db.name}.sql", story(db, tmp_path))
 
@@ -77,20 +82,51 @@ def test_identical_rows_are_cleaned_and_restored_with_no_row_id(db):
 
 def test_a_failure_between_delete_and_insert_loses_nothing(db, monkeypatch):
     table = db.create("t", COLUMNS, ROWS)
-    before, execute = bag(db.rows("t")), WarehouseEngine.execute
+    before, inserting = bag(db.rows("t")), Database.inserting
 
-    def failing(engine, statement):
-        execute(engine, statement)
-        if statement.key == "delete" and statement.this.name == "t":
-            engine.run("SELECT * FROM no_such_table")
+    def failing(database, change):
+        return inserting(
+            database, replace(change, table=trees.table("no_such")) if change.table.name == "t" else change
+        )
 
-    with monkeypatch.context() as patch, pytest.raises(onerow.OnerowError, match=r"(?i)no_such_table"):
-        patch.setattr(WarehouseEngine, "execute", failing)
+    with monkeypatch.context() as patch, pytest.raises(onerow.OnerowError, match=r"(?i)no_such"):
+        patch.setattr(Database, "inserting", failing)
         onerow.dedupe(table, key="id", order_by="at", in_place=True)
     assert bag(db.rows("t")) == before
     assert onerow.dedupe(table, key="id", order_by="at", in_place=True).removed == 3
     onerow.undo(table)
     assert bag(db.rows("t")) == before
+
+
+def test_a_change_of_other_rows_than_planned_is_rolled_back(db, monkeypatch):
+    table, commit = db.create("t", COLUMNS, ROWS), Plan.commit
+
+    def miscounted(plan):
+        plan.changes.rows[1] = replace(plan.changes.rows[1], expected=6)
+        commit(plan)
+
+    monkeypatch.setattr(Plan, "commit", miscounted)
+    with pytest.raises(onerow.EngineError, match="had to delete 6 rows, but the engine reported 5"):
+        onerow.dedupe(table, key="id", order_by="at", in_place=True)
+    assert len(db.rows("t")) == len(ROWS)
+
+
+def test_booleans_and_dates_are_scanned_compared_and_loaded_from_text(db, tmp_path):
+    columns = {"id": "bigint", "ok": "boolean", "day": "date"}
+    old = db.create("old", columns, [(n, n % 2 == 0, f"2026-01-0{day}") for n in range(30) for day in (1, 2)])
+    assert onerow.scan(old, html=tmp_path / "report.html").rows == 60
+    assert {group.key["ok"] for group in onerow.check(old, key="ok").samples} == {"true", "false"}
+    new = db.create("new", columns, [(n, False, "2026-01-02") for n in reversed(range(30))])
+    found = onerow.diff(old, new, key="id", order_by="day")
+    assert found.data["id"].to_pylist() == list(range(0, 30, 2))
+    assert found.samples[0].columns == {"ok": ("true", "false")}
+    onerow.load(db.create("texts", {"id": "bigint", "ok": "text"}, [(99, "true")]), new, mode="append")
+    assert {"id": 99, "ok": True, "day": None} in db.rows("new")
+
+
+def test_numeric_settings_are_numbers_and_secrets_stay_text():
+    url = "x://h?tcp_keepalive_idle=5&client_prefetch_threads=2&passcode=012345&account=123&role=7"
+    assert list(Address.of(url).settings.values()) == [5, 2, "012345", "123", "7"]
 
 
 def test_trailing_spaces_and_case_make_other_keys(db):

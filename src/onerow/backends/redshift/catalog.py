@@ -10,18 +10,20 @@ from sqlglot import exp
 from onerow.backends.base import ForeignKey, Stored
 from onerow.backends.capabilities import Capabilities
 from onerow.backends.table import Table
-from onerow.backends.warehouse.client import WarehouseDatabase
+from onerow.backends.warehouse.client import WarehouseDatabase, stem_of
 from onerow.core.errors import InputError
 from onerow.sqlgen.changes import CreateTable, Insert, SchemaChange
-from onerow.sqlgen.trees import Expr, column, name, node, sql, table
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, column, name, node, sql, table
 
 if TYPE_CHECKING:
     from onerow.backends.redshift.client import RedshiftEngine
 
 _RELATIONS = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
 _FIND = f"""
-SELECT n.nspname, c.relname, CAST(c.relkind AS TEXT) FROM {_RELATIONS}
-WHERE lower(c.relname) = lower({{0}}) AND c.relkind IN ('r', 'v', 'm') AND """
+SELECT n.nspname, c.relname, CAST(c.relkind AS TEXT), c.oid FROM {_RELATIONS}
+WHERE strpos(lower(c.relname), lower({{0}})) > 0 AND c.relkind IN ('r', 'v', 'm')"""
+# Spectrum's tables are not in pg_class: https://docs.aws.amazon.com/redshift/latest/dg/r_SVV_EXTERNAL_TABLES.html
+_EXTERNAL = "SELECT tablename FROM svv_external_tables WHERE schemaname = {0}"
 _OID = f"(SELECT c.oid FROM {_RELATIONS} WHERE n.nspname = {{0}} AND c.relname = {{1}})"
 _FOREIGN_KEYS = f"""
 SELECT n.nspname, c.relname, pg_get_constraintdef(k.oid) FROM {_RELATIONS} JOIN pg_constraint k ON k.conrelid = c.oid
@@ -47,6 +49,10 @@ SELECT usename, usesuper, has_table_privilege(usename, {0}, 'select'), has_table
 FROM pg_user ORDER BY 1"""
 
 
+class _ExposedError(InputError):
+    """A new table is not known to be private."""
+
+
 class RedshiftDatabase(WarehouseDatabase):
     capabilities = Capabilities(
         views=True,
@@ -62,18 +68,24 @@ class RedshiftDatabase(WarehouseDatabase):
 
     def __init__(self, engine: "RedshiftEngine", *, allow_masked: bool = False) -> None:
         super().__init__(engine, allow_masked=allow_masked)
-        ((self._database, self._schema, self._user),) = self._ask(
-            "SELECT current_database(), current_schema(), current_user"
+        ((self._database, self._schema, self._user, path),) = self._ask(
+            "SELECT current_database(), current_schema(), current_user, array_to_string(current_schemas(true), chr(10))"
         )
+        self._search_path: list[str] = path.splitlines()
+        self._schemas = {schema: schema for schema in self._search_path}  # those found so far, by name as typed
 
     def find(self, path: Sequence[str]) -> Stored:
         wanted, stored_name = path[-1], self.engine.dialect.stored_name
         if len(path) > 2 and path[0].lower() != self._database.lower():
             raise InputError(f"{self.engine.label}: {path[0]} is another database. Name it in the URL instead.")
         schema = (self._schema_named(path[-2]) or stored_name(path[-2])) if path[1:] else self._schema or "public"
-        matches = self._ask(_FIND + ("n.nspname = {1}" if path[1:] else "pg_table_is_visible(c.oid)"), wanted, schema)
-        for *place, kind in sorted(matches, key=lambda row: (row[1] != wanted, not row[1].islower())):
+        searched = [schema] if path[1:] else self._search_path
+        matches = [row for row in self._like(wanted) if row[0] in searched and row[1].lower() == wanted.lower()]
+        matches.sort(key=lambda row: (row[1] != wanted, not row[1].islower(), searched.index(row[0])))
+        for *place, kind, _ in matches:
             return Stored(table(*place), "table" if kind == "r" else "view")
+        if not wanted.startswith(HELPER_PREFIX) and wanted.lower() in self._external_tables(schema):
+            return Stored(table(schema, wanted.lower()), "view")  # like one, it can be read but not changed
         return Stored(table(schema, stored_name(wanted)), None)
 
     def schemas(self, catalog: str | None = None) -> list[exp.Table]:
@@ -88,7 +100,7 @@ class RedshiftDatabase(WarehouseDatabase):
 
     def table_names(self, beside: exp.Table) -> list[str]:
         query = f"SELECT relname FROM {_RELATIONS} WHERE nspname = {{0}} AND relkind IN ('r', 'v', 'm') ORDER BY 1"
-        return [table_name for (table_name,) in self._ask(query, beside.db)]
+        return [table_name for (table_name,) in self._ask(query, beside.db)] or self._external_tables(beside.db)
 
     def foreign_keys(self, table: exp.Table) -> list[ForeignKey]:
         """Redshift does not enforce them, but its planner takes them to be true."""
@@ -102,7 +114,7 @@ class RedshiftDatabase(WarehouseDatabase):
 
     def view_query(self, view: exp.Table) -> str | None:
         ((text,),) = self._ask(f"SELECT pg_get_viewdef({_OID}, true)", view.db, view.name)
-        return str(text)
+        return None if text is None else str(text)
 
     def generated_columns(self, table: exp.Table) -> set[str]:
         return {identity for (identity,) in self._ask(_IDENTITIES, table.db, table.name)}
@@ -122,10 +134,15 @@ class RedshiftDatabase(WarehouseDatabase):
         super().prepare(target, definitions)
         for change in definitions:
             if isinstance(change, CreateTable) and change.private:
-                self._require_private(change.table, target)
+                try:
+                    self._require_private(change.table, target)
+                except _ExposedError:
+                    if change.do_without is None:
+                        raise
+                    change.do_without()
 
     def catalog_id(self, table: exp.Table) -> str:
-        return str(self._ask(f"SELECT {_OID}", table.db, table.name)[0][0])
+        return str(next((oid for *place, _, oid in self._like(table.name) if place == [table.db, table.name]), None))
 
     def require_cleanable(self, table: exp.Table) -> None:
         super().require_cleanable(table)
@@ -156,9 +173,9 @@ class RedshiftDatabase(WarehouseDatabase):
 
     def _require_private(self, private: exp.Table, target: Table) -> None:
         users = self._ask(_READERS, self._render(private), self._render(target.name))
-        way_out = "or keep no copies: for dedupe, pass --no-backup; for a load, --keep-runs 0 and no deletes."
+        way_out = "or keep no copies: for dedupe, pass --no-backup; for a load, delete no keys."
         if not any(is_superuser for _, is_superuser, *_ in users):  # every cluster has one
-            raise InputError(
+            raise _ExposedError(
                 f"{target.label}: the other users are hidden from you, so who could read a copy of its rows is "
                 f"unknown. Nothing was written. Ask for ACCESS CATALOG, {way_out}"
             )
@@ -166,7 +183,7 @@ class RedshiftDatabase(WarehouseDatabase):
             # A copy has none of the table's policies, so it shows more even to one who may read the table.
             sees_all = reads_target and not self._allow_masked
             if reads_private and not (sees_all or is_superuser or user == self._user):
-                raise InputError(
+                raise _ExposedError(
                     f"{target.label}: {user} could read more in a copy of its rows than in the table, by a grant that "
                     f"you cannot take back. Nothing was written. Have it revoked, {way_out}"
                 )
@@ -178,10 +195,18 @@ class RedshiftDatabase(WarehouseDatabase):
         return kind.upper() + self._render(name(grantee)) if grantee else "PUBLIC"
 
     def _schema_named(self, wanted: str) -> str | None:
-        names = [
-            row[0] for row in self._ask("SELECT nspname FROM pg_namespace WHERE lower(nspname) = lower({0})", wanted)
-        ]
-        return wanted if wanted in names else max(names, default=None)
+        if wanted not in self._schemas:
+            rows = self._ask("SELECT nspname FROM pg_namespace WHERE lower(nspname) = lower({0})", wanted)
+            self._schemas |= {found: found for (found,) in rows}
+            if rows:
+                self._schemas.setdefault(wanted, max(rows)[0])
+        return self._schemas.get(wanted)
+
+    def _like(self, wanted: str) -> list[tuple[Any, ...]]:
+        return self._ask(_FIND, stem_of(wanted))
+
+    def _external_tables(self, schema: str) -> list[str]:
+        return [external for (external,) in self._ask(_EXTERNAL, schema)]
 
     def _ask(self, query: str, *texts: str) -> list[tuple[Any, ...]]:
-        return self.engine.run(query.format(*(self._render(node(text)) for text in texts)))
+        return self.engine.recalled(query.format(*(self._render(node(text)) for text in texts)), self.engine.run)

@@ -2,9 +2,12 @@
 
 import inspect
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import redshift_connector
 from sqlglot import exp
@@ -20,7 +23,7 @@ from onerow.core.errors import InputError, OnerowError, suggestion
 from onerow.core.locations import redacted
 from onerow.core.logs import logged
 from onerow.sqlgen.schema import Column, Kind
-from onerow.sqlgen.trees import Expr, call, cast, node, sql
+from onerow.sqlgen.trees import Expr, call, cast, sql
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -60,7 +63,8 @@ _TYPES = {
 # https://docs.aws.amazon.com/redshift/latest/dg/t_ddm-considerations.html, and t_rls_usage.html
 _PROTECTED = "protected relation does not support session level config"
 _PROBED_SETTING = "enable_case_sensitive_super_attribute"  # the one that has no bearing on names
-_PAGE_ROWS = 1000  # the most that a cluster of one node fetches at once
+# A cluster of one node takes only the smaller: https://docs.aws.amazon.com/redshift/latest/dg/fetch.html
+_PAGE_ROWS, _SMALL_PAGE_ROWS = 20_000, 1000
 # SQLSTATE classes: unsupported, data, constraints, dependencies, missing catalog or schema, syntax, limits.
 _USERS_FAULTS = ("0A", "22", "23", "2B", "3D", "3F", "42", "54")
 
@@ -69,21 +73,26 @@ class _PolicyError(InputError):
     """A table has a masking or row-level security policy, and the session's settings of case are not the defaults."""
 
 
+class _OneNodeError(InputError):
+    """A FETCH asked for more rows than a cluster of one node gives at once."""
+
+
 class RedshiftEngine(WarehouseEngine):
     dialect: Redshift = Redshift()
     staging: Staging | None = None
 
-    def describe(self, query: Expr) -> list[Column]:
-        with self.executed(self.dialect.render(sql("SELECT * FROM $rows AS r LIMIT 0", rows=query))) as cursor:
+    def described(self, statement: str) -> list[Column]:
+        with self.executed(statement) as cursor:
             return [*map(_column, cursor.ps["row_desc"])]  # `description` leaves out lengths and scales
 
     def has_policy(self, table: exp.Table) -> bool:
         """The catalog tells only administrators, but one of a setting's two values is not its default."""
-        ((previous,),) = self.run(f"SHOW {_PROBED_SETTING}")
+        previous = self.settings([_PROBED_SETTING])[_PROBED_SETTING]
+        probe = sql("SELECT count(*) FROM (SELECT * FROM $table LIMIT 1) AS r", table=table)
         try:
-            for value in ("true", "false"):
-                self.configure({_PROBED_SETTING: value})
-                self.fetch(sql("SELECT count(*) FROM (SELECT * FROM $table LIMIT 1) AS r", table=table))
+            self.fetch(probe)
+            self.configure({_PROBED_SETTING: "false" if previous in ("on", "true") else "true"})
+            self.fetch(probe)
         except _PolicyError:
             return True
         finally:
@@ -104,10 +113,15 @@ class RedshiftEngine(WarehouseEngine):
                 self._send(cursor, statement)
             yield cursor
 
+    @cached_property
+    def _mark(self) -> str:
+        """A driver that keeps prepared statements knows them by their text, and would reuse an earlier run's types."""
+        return f"\n/* {uuid4().hex} */" if self.connection.max_prepared_statements else ""
+
     def _send(self, cursor: Any, statement: str) -> None:
         try:
             with logged(self.label, statement), self.translated():
-                cursor.execute(statement)  # given no parameters, the driver leaves % alone
+                cursor.execute(statement + self._mark)  # given no parameters, the driver leaves % alone
         except KeyboardInterrupt:
             self.close()  # the driver cannot cancel, and would take this statement's answer for the next one's
             raise
@@ -138,26 +152,36 @@ class RedshiftEngine(WarehouseEngine):
 
     def sent(self, col: Column) -> Expr:
         # As text where the driver would turn infinity into the year 9999, or a decimal into a float.
-        if col.kind is Kind.BINARY:
-            return call("TO_HEX", col.ref)
-        if col.kind is Kind.JSON or col.native.startswith("GEO"):
-            return self.dialect.comparable(col.ref, col)
         is_plain = col.kind in (Kind.TEXT, Kind.INTEGER, Kind.FLOAT, Kind.BOOLEAN, Kind.TIME)
         return col.ref if is_plain else self.dialect.text(col.ref)
 
     def copy_out(self, query: Expr) -> Iterator[Sequence["pa.Array"]]:
         """Through a cursor, since the driver holds a whole result in memory."""
+        # A refusal would spoil a transaction that is already open, so only a new one tries the larger page.
+        try:
+            yield from self._pages(query, _SMALL_PAGE_ROWS if self.connection.in_transaction else _PAGE_ROWS)
+        except _OneNodeError:
+            yield from self._pages(query, _SMALL_PAGE_ROWS)
+
+    def _pages(self, query: Expr, size: int) -> Iterator[Sequence["pa.Array"]]:
         import pyarrow as pa
 
+        cursor = f"onerow_{uuid4().hex}"  # the driver may keep the types of a FETCH that has the same text
         with self.transaction():
-            self.run(f"DECLARE onerow_rows CURSOR FOR {self.dialect.render(query)}")
-            while rows := self.run(f"FETCH FORWARD {_PAGE_ROWS} FROM onerow_rows"):
+            self.run(f"DECLARE {cursor} CURSOR FOR {self.dialect.render(query)}")
+            while rows := self.run(f"FETCH FORWARD {size} FROM {cursor}"):
                 yield [*map(pa.array, zip(*rows, strict=True))]
-            self.run("CLOSE onerow_rows")
+                if len(rows) < _SMALL_PAGE_ROWS:
+                    break
+            self.run(f"CLOSE {cursor}")
+
+    def settings(self, names: Collection[str]) -> dict[str, str]:
+        values = self.one(sql("SELECT $calls", calls=[call("current_setting", name) for name in names]))
+        return dict(zip(names, values, strict=True))
 
     def configure(self, settings: dict[str, str]) -> None:
-        for name, value in settings.items():
-            self.run(f"SET {name} TO {self.dialect.render(node(value))}")
+        """In one statement: https://docs.aws.amazon.com/redshift/latest/dg/r_SET_CONFIG.html"""
+        self.fetch(sql("SELECT $calls", calls=[call("set_config", *setting, False) for setting in settings.items()]))
 
     @contextmanager
     def translated(self) -> Iterator[None]:
@@ -170,6 +194,8 @@ class RedshiftEngine(WarehouseEngine):
                     f"{self.label}: a table has a policy, and can be read only with the default settings of case. "
                     "End the connection's transaction, and reset those settings."
                 ) from None
+            if re.search(r"(?i)fetch.*(single.node|\b1000\b)", cause):
+                raise _OneNodeError(f"{self.label}: {cause}") from None
             fault: Fault = "request" if state.startswith(_USERS_FAULTS) else "engine"
             raise explained(cause, "privilege" if state == "42501" else fault, self.address, self.label) from None
 
@@ -212,8 +238,7 @@ def borrow(connection: Any, session: Session) -> Database:
     engine.dialect = Redshift()  # its own, since a policy may change it
     session.cleanup.callback(setattr, connection, "autocommit", connection.autocommit)
     connection.autocommit = True
-    previous = {name: engine.run(f"SHOW {name}")[0][0] for name in _SETTINGS}
-    session.cleanup.callback(engine.give_back, previous)
+    session.cleanup.callback(engine.give_back, engine.settings(_SETTINGS))
     engine.configure(_SETTINGS)
     return RedshiftDatabase(engine)
 

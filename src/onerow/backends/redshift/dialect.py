@@ -10,7 +10,7 @@ from onerow.backends.postgres.dialect import Postgres
 from onerow.backends.warehouse.dialect import NESTED_IN_DUCKDB, Warehouse, retyped_by_copy, sortable, with_property
 from onerow.core.errors import InputError
 from onerow.sqlgen.dialect import Layout
-from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.schema import TYPE, Column, Kind
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, cast, name, node, sql
 
 _POSTGRES = Postgres()
@@ -31,6 +31,7 @@ class Redshift(Warehouse):
     longest_name = 127  # longer names are cut short without an error
     sorts_inserts = False  # each insert is sorted by the table's sort key
     primitives = "onerow.backends.redshift.fingerprint:RedshiftPrimitives"
+    extends_views = False  # https://docs.aws.amazon.com/redshift/latest/dg/r_CREATE_VIEW.html
     folds_quoted_names = False  # as the session must, on most clusters, to read a table that has a policy
 
     widest_text = "VARCHAR(65535)"  # TEXT would mean VARCHAR(256)
@@ -61,6 +62,18 @@ class Redshift(Warehouse):
                 )
             case exp.Anonymous() if tree.name.lower() == "replace":  # which wants the text, and compares nothing
                 tree.set("expressions", [*map(_opened, tree.expressions)])
+            case exp.Anonymous() if tree.name.lower() == "substr":
+                # https://docs.aws.amazon.com/redshift/latest/dg/c_SQL_functions_leader_node_only.html
+                tree.set("this", "SUBSTRING")
+            case exp.Alias() if tree.this.is_string:
+                # Or its type stays unknown outside its subquery: https://github.com/tuva-health/tuva-core/issues/1165
+                tree.set("this", cast(tree.this, self.widest_text))
+            case exp.Is() if isinstance(tree.expression, exp.Boolean):
+                # Only WHERE takes IS TRUE: https://docs.aws.amazon.com/redshift/latest/dg/r_Boolean_type.html
+                holds = sql("coalesce($value = $truth, FALSE)", value=tree.this, truth=tree.expression)
+                return sql("NOT $holds", holds=holds) if tree.args.get("negate") else holds
+            case exp.Cast():
+                return _without_boolean_text(tree)
             case exp.NullSafeEQ():
                 return self.same(tree.this, tree.expression)
             case exp.NullSafeNEQ():
@@ -83,11 +96,20 @@ class Redshift(Warehouse):
         by = [name(part.name) for part in sortable(layout)[:400]]
         return [with_property(create.copy(), exp.SortKeyProperty(this=by, compound=False)) if by else create]
 
+    def text(self, value: Expr) -> Expr:
+        """A cast gives NULL for an object or an array, and fails on bytes that are not UTF-8 and on shapes."""
+        kind, native = value.meta.get(TYPE, (None, ""))
+        if native in ("GEOMETRY", "GEOGRAPHY"):
+            return call("ST_AsEWKT", value, 17)
+        if kind in (Kind.JSON, Kind.BINARY):
+            return call("JSON_SERIALIZE" if kind is Kind.JSON else "TO_HEX", value)
+        return super().text(value)
+
     def scalar_text(self, value: Expr, of: Column) -> Expr:
         if of.kind is Kind.JSON:
             template = "CASE $kind WHEN 'string' THEN $text WHEN 'null' THEN NULL ELSE $json END"
             kind, json = call("JSON_TYPEOF", value), call("JSON_SERIALIZE", value)
-            value = sql(template, kind=kind, text=self.text(value), json=json)
+            value = sql(template, kind=kind, text=cast(value, self.widest_text), json=json)
         return _case_sensitive(value)
 
     def exact_text(self, value: Expr) -> Expr:
@@ -105,6 +127,8 @@ class Redshift(Warehouse):
             value = _case_sensitive(call("JSON_SERIALIZE", value))
         elif of.native in ("GEOMETRY", "GEOGRAPHY"):
             value = call("ST_AsEWKT", value, 17)
+        else:
+            value = of.typed(node(value))
         marked = node(value)
         marked.meta[_KIND] = of.kind
         return marked
@@ -136,12 +160,36 @@ class Redshift(Warehouse):
         return call("REGEXP_REPLACE", _case_sensitive(text), pattern, replacement)
 
     def parsed(self, text: Expr, native: str) -> Expr:
+        if native == "BOOLEAN" and TYPE not in text.meta:
+            return _as_boolean(text)
         return call("JSON_PARSE", text) if native == "JSON" else cast(text, self.native(native))
 
     def parsed_time(self, text: Expr, strptime_format: str) -> Expr:
         if "%z" in strptime_format:
             raise InputError("Redshift reads a time's offset only in ISO 8601. Store that column as TIMESTAMPTZ.")
         return _POSTGRES.parsed_time(text, strptime_format)
+
+
+def _without_boolean_text(change: exp.Cast) -> Expr:
+    """Neither type can be cast to the other: https://docs.aws.amazon.com/redshift/latest/dg/r_Type_conversion.html"""
+    value, target = change.this, _cast_kind(change)
+    source = _cast_kind(value) or value.meta.get(TYPE, (None,))[0]
+    if (source, target) == (Kind.BOOLEAN, Kind.TEXT):
+        change.set("this", sql("CASE WHEN $value THEN 'true' WHEN NOT $value THEN 'false' END", value=value))
+    return _as_boolean(value) if (source, target) == (Kind.TEXT, Kind.BOOLEAN) else change
+
+
+def _cast_kind(value: Expr) -> Kind | None:
+    native = (value.to.text("kind") or value.to.this.name) if isinstance(value, exp.Cast) else ""
+    return (
+        Kind.BOOLEAN if native == "BOOLEAN" else Kind.TEXT if native.startswith(("VARCHAR", "CHAR", "TEXT")) else None
+    )
+
+
+def _as_boolean(text: Expr) -> Expr:
+    template = """CASE WHEN $word IN ('true', 't', 'yes', 'y', '1') THEN TRUE
+                       WHEN $word IN ('false', 'f', 'no', 'n', '0') THEN FALSE END"""
+    return Column("", Kind.BOOLEAN, "BOOLEAN").typed(sql(template, word=sql("lower(trim($text))", text=text)))
 
 
 def _case_sensitive(text: Expr) -> Expr:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import snowflake.connector
@@ -18,6 +19,7 @@ from onerow.backends.warehouse.client import Address, Fault, WarehouseEngine, ex
 from onerow.core.errors import EngineError, InputError
 from onerow.core.locations import redacted
 from onerow.core.logs import logged
+from onerow.sqlgen import statements
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, call, cast, name, node, sql
 
@@ -33,6 +35,7 @@ _SETTINGS: dict[str, str | int] = {
     "TIMEZONE": "UTC",
     "TWO_DIGIT_CENTURY_START": 1969,  # as strptime reads %y
     "TIMESTAMP_TYPE_MAPPING": "TIMESTAMP_NTZ",
+    "BINARY_OUTPUT_FORMAT": "HEX",
     "DATE_INPUT_FORMAT": "AUTO",
     "TIME_INPUT_FORMAT": "AUTO",
     "TIMESTAMP_INPUT_FORMAT": "AUTO",
@@ -58,13 +61,50 @@ _TYPES = {
     **{native: (Kind.JSON, native) for native in ("VARIANT", "OBJECT", "ARRAY")},
 }
 _DEFAULT_LENGTHS = {Kind.TEXT: 16 << 20, Kind.BINARY: 8 << 20}
+_PARAMETERISED = ("VECTOR", "MAP", "ARRAY", "OBJECT")  # the driver does not tell the types of their parts
+# Chains statements into one request: https://docs.snowflake.com/en/sql-reference/operators-flow
+_PIPE = "\n->> "
+_REQUEST_CHARACTERS = 250_000  # https://docs.snowflake.com/en/user-guide/query-size-limits advises at most 1 MB
 _DENIED = (2003, 3001)  # does not exist or not authorized; insufficient privileges
 _NO_WAREHOUSE = 606
 
 
 class SnowflakeEngine(WarehouseEngine):
     dialect: Snowflake = Snowflake()
-    home: tuple[str, str] | None = None  # the schema of temporary tables, if the session has no current one
+    home: tuple[str, str] | None = None  # the schema of temporary tables, if not the session's current one
+
+    def __init__(self, connection: Any, session: Session, address: str) -> None:
+        super().__init__(connection, session, address)
+        self._waiting: list[str] = []
+
+    def later(self, statement: Expr) -> None:
+        """Let a statement travel with the next query. It still runs before anything else that is sent."""
+        self._waiting.append(self.dialect.render(statement))
+
+    def fill(self, temporary: exp.Table, query: Expr) -> None:
+        self.later(statements.create_table(temporary, query, temporary=True))
+
+    def run(self, statement: str) -> list[tuple[Any, ...]]:
+        return super().run(self._chained(statement) if statement.startswith("SELECT") else statement)
+
+    def _chained(self, *last: str) -> str:
+        chain, self._waiting = [*self._waiting, *last], []
+        return _PIPE.join(chain)
+
+    def _flush(self) -> None:
+        if self._waiting:
+            super().run(self._chained())
+
+    def changed(self, changes: Sequence[Expr]) -> Iterator[int]:
+        """Run INSERTs, UPDATEs and DELETEs in few requests, and give the number of rows that each changed."""
+        self._answers.clear()
+        chain: list[str] = []
+        for left, statement in zip(reversed(range(len(changes))), map(self.dialect.render, changes), strict=True):
+            chain.append(statement)
+            if not left or sum(map(len, chain)) > _REQUEST_CHARACTERS:
+                counts = ", ".join(f"(SELECT $1 FROM ${back})" for back in range(len(chain), 0, -1))
+                yield from map(int, super().run(_PIPE.join([*chain, f"SELECT {counts}"]))[0])
+                chain = []
 
     def temporary(self, purpose: str) -> exp.Table:
         table = super().temporary(purpose)
@@ -75,6 +115,7 @@ class SnowflakeEngine(WarehouseEngine):
 
     @contextmanager
     def executed(self, statement: str) -> Iterator[Any]:
+        self._flush()
         # Given no parameters, the driver leaves % and ? alone. It cancels the query on Ctrl-C.
         with logged(self.label, statement), self.translated(), self.connection.cursor() as cursor:
             yield cursor.execute(statement)
@@ -88,10 +129,18 @@ class SnowflakeEngine(WarehouseEngine):
         ):
             return [{key.lower(): value for key, value in row.items()} for row in cursor.execute(statement)]
 
-    def describe(self, query: Expr) -> list[Column]:
-        with self.translated(), self.connection.cursor() as cursor:
-            statement = self.dialect.render(sql("SELECT * FROM $rows AS r", rows=query))
-            return [*map(_column, cursor.describe(statement))]
+    def described(self, statement: str) -> list[Column]:
+        self._flush()
+        with logged(self.label, statement), self.translated(), self.connection.cursor() as cursor:
+            columns = [*map(_column, cursor.describe(statement))]
+        if not any(col.native in _PARAMETERISED for col in columns):
+            return columns
+        with self.executed(statement) as cursor:  # https://docs.snowflake.com/en/sql-reference/sql/desc-result
+            natives = [row["type"] for row in self.records(f"DESCRIBE RESULT '{cursor.sfqid}'")]
+        return [
+            replace(col, kind=Kind.OTHER, native=native) if col.native in _PARAMETERISED and "(" in native else col
+            for col, native in zip(columns, natives, strict=True)
+        ]
 
     def transaction(self) -> AbstractContextManager[None]:
         return self.committed()
@@ -133,13 +182,9 @@ class SnowflakeEngine(WarehouseEngine):
                 return call("TO_CHAR", col.ref, f"{DAY} {CLOCK}")
             case Kind.INSTANT:
                 return sql("$utc || 'Z'", utc=call("TO_CHAR", self.dialect.in_utc(col.ref), f"{DAY} {CLOCK}"))
-            case Kind.DECIMAL:
+            case Kind.DECIMAL | Kind.OTHER if not col.native.startswith("GEO"):
                 return self.dialect.text(col.ref)
-            case Kind.JSON:
-                return call("TO_JSON", col.ref)
-            case Kind.OTHER if col.native == "DECFLOAT":
-                return self.dialect.text(col.ref)
-        return self.dialect.text(cast(col.ref, "ARRAY")) if col.native == "VECTOR" else col.ref
+        return call("TO_JSON", col.ref) if col.kind is Kind.JSON else col.ref
 
     def copy_out(self, query: Expr) -> Iterator[Sequence["pa.Array"]]:
         with self.executed(self.dialect.render(query)) as cursor:
@@ -147,8 +192,12 @@ class SnowflakeEngine(WarehouseEngine):
                 yield from (batch.columns for batch in table.to_batches())
 
     def configure(self, settings: dict[str, Any]) -> None:
-        for key, value in settings.items():
-            self.run(f"ALTER SESSION SET {key} = {self.dialect.render(node(value))}")
+        if pairs := [f"{key} = {self.dialect.render(node(value))}" for key, value in settings.items()]:
+            self.run(f"ALTER SESSION SET {', '.join(pairs)}")
+
+    def give_back(self, settings: dict[str, Any]) -> None:
+        self._waiting = []
+        super().give_back(settings)
 
     @contextmanager
     def translated(self) -> Iterator[None]:
@@ -204,7 +253,7 @@ def _settings(account: str, given: dict[str, Any]) -> dict[str, Any]:
         given = {"password": password} | given
     # Unless told not to, the driver reports its use, and probes the metadata addresses of three clouds.
     os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")  # from version 5 it ignores the timeout
-    quiet = {"platform_detection_timeout_seconds": 0.0, "application": "onerow", "login_timeout": 30}
+    quiet = {"platform_detection_timeout_seconds": 0.0, "application": "onerow"}
     quiet["enable_server_session_keep_alive_auto_detection"] = False  # version 5 prints a warning if this is unsaid
     return quiet | given | {"session_parameters": _SETTINGS | {"CLIENT_TELEMETRY_ENABLED": False}}
 

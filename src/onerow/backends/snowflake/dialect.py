@@ -9,7 +9,7 @@ from sqlglot import exp
 from onerow.backends.warehouse.dialect import NESTED_IN_DUCKDB, Warehouse, retyped_by_copy, sortable, with_property
 from onerow.core.errors import InputError
 from onerow.sqlgen.dialect import Layout
-from onerow.sqlgen.schema import Column, Kind
+from onerow.sqlgen.schema import TYPE, Column, Kind
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, cast, native_type, node, sql
 
 # https://docs.snowflake.com/en/sql-reference/date-time-input-output
@@ -18,6 +18,8 @@ _TIME_FIELDS = {
     "%f": "FF", "%p": "AM", "%b": "MON", "%B": "MMMM", "%z": "TZHTZM", "T": '"T"',
 }  # fmt: skip
 DAY, CLOCK = "YYYY-MM-DD", "HH24:MI:SS.FF9"
+
+_SHAPES = ("GEOGRAPHY", "GEOMETRY")
 
 
 class Snowflake(Warehouse):
@@ -59,6 +61,10 @@ class Snowflake(Warehouse):
                 with_property(tree, exp.CopyGrantsProperty())
             case exp.Create() if isinstance(tree.this, exp.Schema) and tree.this.this.name.startswith(HELPER_PREFIX):
                 tree.set("exists", True)  # a run that was killed before its commit leaves its side tables, empty
+            case exp.Cast() if tree.to.text("kind") in _SHAPES and not isinstance(tree.this, exp.Null):
+                # Only a VARIANT can be cast to these. Their own functions take text too.
+                is_text = tree.this.meta.get(TYPE, (None,))[0] in (Kind.TEXT, Kind.JSON)
+                return call(f"TO_{tree.to.text('kind')}", tree.this) if is_text else node(tree.this)
             case exp.AlterColumn():
                 tree.set("using", None)
         return tree
@@ -82,6 +88,15 @@ class Snowflake(Warehouse):
         by = [part.ref for part in sortable(replace(layout, key=()))]
         return [with_property(create.copy(), exp.ClusterProperty(expressions=by)) if by else create]
 
+    def text(self, value: Expr) -> Expr:
+        """Not every type can be cast to text: https://docs.snowflake.com/en/sql-reference/data-type-conversion"""
+        _, native = value.meta.get(TYPE, (None, ""))
+        if native in _SHAPES:
+            return call("ST_ASEWKT", value)
+        if native.startswith(("VECTOR", "MAP", "ARRAY(", "OBJECT(")):
+            return call("TO_JSON", cast(value, "ARRAY" if native.startswith("VECTOR") else "VARIANT"))
+        return super().text(value)
+
     def scalar_text(self, value: Expr, of: Column) -> Expr:
         return self.exact_text(self.text(value) if of.kind is Kind.JSON else value)
 
@@ -90,9 +105,9 @@ class Snowflake(Warehouse):
         return node(value) if isinstance(value, exp.Collate) else exp.Collate(this=node(value), expression=node(""))
 
     def comparable(self, value: Expr, of: Column) -> Expr:
-        if of.native in ("GEOGRAPHY", "GEOMETRY"):  # which have no equality
+        if of.native in _SHAPES:  # which have no equality
             return call("ST_ASEWKB", value)
-        return self.exact_text(value) if of.kind is Kind.TEXT else value
+        return self.exact_text(value) if of.kind is Kind.TEXT else of.typed(node(value))
 
     def trimmed(self, text: Expr) -> Expr:
         return super().trimmed(self.exact_text(text))

@@ -1,10 +1,11 @@
 """What the Snowflake and Redshift engines share: their URLs, temporary tables, masks and errors."""
 
+import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from sqlglot import exp
@@ -12,20 +13,22 @@ from sqlglot import exp
 from onerow.backends.apply import SqlDatabase
 from onerow.backends.base import Engine, Stored
 from onerow.backends.session import Session
+from onerow.backends.table import NAME_BYTES, Table
 from onerow.backends.transfer import converter
 from onerow.backends.warehouse.dialect import Warehouse
+from onerow.backends.warehouse.projections import projected, source_of, with_order_outside
 from onerow.core.errors import EngineError, InputError, OnerowError
 from onerow.core.locations import redacted, secrets_in
 from onerow.sqlgen import statements
 from onerow.sqlgen.dialect import Layout
 from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import Expr, alias, column, sql
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, alias, column, sql
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from onerow.backends.table import Table
-
+Answer = TypeVar("Answer")
+_NUMERIC_SETTING = r"port|timeout|threads|count|idle|interval|frequency|seconds|statements|version|size|limit|retries"
 Fault = Literal["login", "privilege", "request", "engine"]
 _WAYS_OUT: dict[Fault, str] = {
     "login": " Check the address, the user and the credentials.",
@@ -60,9 +63,16 @@ class Address:
 
 def typed(name: str, text: str) -> str | int | bool:
     """The value of a setting."""
-    if name.endswith(("port", "timeout")) and text.isdecimal():
+    if re.search(_NUMERIC_SETTING, name.removeprefix("account")) and text.isdecimal():
         return int(text)
     return text if name in ("user", "password") else {"true": True, "false": False}.get(text.lower(), text)
+
+
+def stem_of(name: str) -> str:
+    """The part that a table's name shares with those of its side tables, so that one look-up finds them all."""
+    side = re.fullmatch(f"{HELPER_PREFIX}(.+?)(_[0-9a-f]{{8}})?__.+", name)
+    stem = side[1].encode() if side else name.encode()[:NAME_BYTES]
+    return stem.lower().decode(errors="ignore")
 
 
 def explained(cause: str, fault: Fault, address: str, label: str) -> OnerowError:
@@ -79,10 +89,14 @@ class WarehouseEngine(Engine):
     def __init__(self, connection: Any, session: Session, address: str) -> None:
         self.connection, self.session, self.address = connection, session, address
         self.label = redacted(address) or self.dialect.name.title()
+        self._answers: dict[str, Any] = {}  # by statement, since the last write or the start of a transaction
 
     @abstractmethod
     def executed(self, statement: str) -> AbstractContextManager[Any]:
         """The driver's cursor, once it has run a statement."""
+
+    @abstractmethod
+    def described(self, statement: str) -> list[Column]: ...
 
     @abstractmethod
     def configure(self, settings: dict[str, Any]) -> None: ...
@@ -116,7 +130,24 @@ class WarehouseEngine(Engine):
     def fetch(self, query: Expr) -> list[tuple[Any, ...]]:
         return self.run(self.dialect.render(query))
 
+    def recalled(self, statement: str, ask: Callable[[str], Answer]) -> Answer:
+        if statement not in self._answers:
+            self._answers[statement] = ask(statement)
+        answer: Answer = self._answers[statement]
+        return answer
+
+    def look_up(self, query: Expr) -> list[tuple[Any, ...]]:
+        return self.recalled(self.dialect.render(query), self.run)
+
+    def describe(self, query: Expr) -> list[Column]:
+        if (source := source_of(query)) is not None and (columns := projected(query, self.describe(source))):
+            return columns
+        statement = self.dialect.render(sql("SELECT * FROM $rows AS r LIMIT 0", rows=query))
+        return list(self.recalled(statement, self.described))
+
     def execute(self, statement: Expr) -> int | None:
+        if not statement.find(exp.TemporaryProperty):
+            self._answers.clear()
         with self.executed(self.dialect.render(statement)) as cursor:
             return cursor.rowcount if cursor.rowcount is not None and cursor.rowcount >= 0 else None
 
@@ -142,16 +173,21 @@ class WarehouseEngine(Engine):
 
         columns = self.describe(query)
         values = [alias(self.sent(col), col.name) for col in columns]
-        pages = self.copy_out(sql("SELECT $values FROM $rows AS r", values=values, rows=query))
+        query, order = with_order_outside(query)
+        pages = self.copy_out(
+            sql("SELECT $values FROM $rows AS r ORDER BY $order", values=values, rows=query, order=order)
+        )
         with received(pages, columns, self.session.scratch_file()) as rows:
             yield rows
 
     @contextmanager
     def committed(self) -> Iterator[None]:
         self.run("BEGIN")
+        self._answers.clear()
         try:
             yield
         except BaseException:
+            self._answers.clear()
             with suppress(OnerowError):  # a lost connection rolls back by itself
                 self.run("ROLLBACK")
             raise
@@ -172,9 +208,10 @@ class WarehouseEngine(Engine):
 
 class WarehouseDatabase(SqlDatabase):
     engine: WarehouseEngine
+    identifies_by_catalog = True
 
     def __init__(self, engine: WarehouseEngine, *, allow_masked: bool = False) -> None:
-        self.engine, self._allow_masked = engine, allow_masked
+        self.engine, self._allow_masked = engine, allow_masked or bool(engine.session.options.get("allow_masked"))
         self._render = engine.dialect.render
         self._policies: dict[exp.Table, str | None] = {}
 
@@ -185,7 +222,7 @@ class WarehouseDatabase(SqlDatabase):
     def require_cleanable(self, table: exp.Table) -> None:
         self._require_unmasked(table)
 
-    def begin(self, target: "Table") -> None:
+    def begin(self, target: Table) -> None:
         """Every write passes here, and most compare or copy the stored rows."""
         if target.exists:
             self._require_unmasked(target.name)
@@ -216,5 +253,5 @@ class WarehouseDatabase(SqlDatabase):
         if not self._allow_masked and (policy := self._policy(table)):
             raise InputError(
                 f"{self.engine.label}: {table.name} has {policy}, so what you see of it could be compared and stored "
-                "in place of what it holds. If you see every row, unmasked, add ?allow_masked=true to the URL."
+                "in place of what it holds. If you see every row, unmasked, pass --allow-masked."
             )

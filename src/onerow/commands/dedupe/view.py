@@ -58,7 +58,8 @@ def _planned(table: Table, view: Table, query: Expr, options: DedupeOptions) -> 
     if view.exists and not (options.get("overwrite") or plan.state.get(_VIEW, view.name.name)):
         raise InputError(f"{view.label}: the view exists. Pass --overwrite to replace it.")
     # Replacing a view keeps its grants, but PostgreSQL allows that only while its columns stay.
-    if view.exists and list(view.schema) != table.engine.describe(query)[: len(view.schema)]:
+    columns = table.engine.describe(query) if view.exists else []
+    if list(view.schema) != (columns[: len(view.schema)] if table.engine.dialect.extends_views else columns):
         plan.changes.after.append(DropView(view.name))
     plan.changes.after.append(CreateView(view.name, query))
     plan.state.put(_VIEW, {"run": plan.run}, view.name.name)

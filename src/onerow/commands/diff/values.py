@@ -45,7 +45,7 @@ def _holds_durations(col: Column) -> bool:
 
 def _canonical(dialect: Dialect, of: Column, value: Expr) -> Expr:
     if of.kind is Kind.OTHER:
-        return dialect.text(value)
+        return dialect.text(of.typed(value))
     if of.kind is Kind.DATE:  # a day equals its midnight
         of, value = replace(of, kind=Kind.TIMESTAMP), cast(value, dialect.native("TIMESTAMP"))
     return Encoder(dialect).text(of, value)

@@ -37,6 +37,9 @@ def define_history(batch: Batch) -> None:
         raise InputError(f"{view.label} exists, and a history needs that name for its view. Name another target.")
     if batch.retyped:  # PostgreSQL cannot change a column under a view
         plan.changes.before.append(DropView(view.name))
+    elif batch.added_columns and view.exists and not plan.engine.dialect.extends_views:
+        plan.changes.before.append(DropView(view.name))
+        target.session.warn(f"{view.label} is made anew for its new columns. Grant access to it again.")
     batch.define(target)
     if not target.exists:
         plan.changes.after.append(CreateIndex(target.name, target.side_name("current"), batch.key, is_current()))

@@ -114,7 +114,7 @@ def _keys_without_a_row(target: Table, removed: Expr, count: int, step: Document
     query = sql(
         """SELECT $key FROM $removed AS b
            WHERE NOT $blank AND NOT EXISTS (SELECT 1 FROM $present AS k WHERE $same) LIMIT $most""",
-        key=[dialect.text(column(name, "b")) for name in step["key"][:SAMPLES]],
+        key=[dialect.text(part.typed(column(part.name, "b"))) for part in identity.key[:SAMPLES]],
         removed=removed,
         blank=identity.is_blank("b"),
         present=sql(template, table=target.name, keys=keys, same=is_listed("t")),

@@ -243,7 +243,7 @@ class _Reversal:
         return [self._dialect.comparable(self._old_value(col, side), col) for col in columns]
 
     def _first_text(self, col: Column) -> Expr:
-        return sql("min($text)", text=self._dialect.text(column(col.name, "b")))
+        return sql("min($text)", text=self._dialect.text(col.typed(column(col.name, "b"))))
 
     def _old_value(self, col: Column, side: str | None = None) -> Expr:
         """In the type that the column has now."""
