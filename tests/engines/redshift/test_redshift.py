@@ -245,6 +245,9 @@ def test_a_masked_table_is_cleaned_only_with_leave(db):
     db.run("INSERT INTO svv_attached_masking_policy VALUES ('public', 't')")
     with pytest.raises(onerow.InputError, match="masking policy"):
         onerow.dedupe(table, in_place=True)
+    with db.driver() as connection:
+        assert onerow.dedupe("t", in_place=True, allow_masked=True, connection=connection).removed == 2
+        onerow.undo("t", allow_masked=True, connection=connection)
     assert onerow.dedupe(f"{db.with_settings('allow_masked=true')}::t", in_place=True).removed == 2
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from onerow.backends.session import Session
 from onerow.backends.table import Table, open_table
@@ -48,9 +48,11 @@ def history_of(place: object, session: Session, *, write: bool) -> "TableHistory
 
 
 class TargetOptions(PlanOptions, total=False):
+    allow_masked: Annotated[bool, "", "on Snowflake and Redshift, write despite a policy: you see every row, unmasked"]
     connection: Any  # an open database connection, on which plain names are tables
 
 
 def session_for(options: TargetOptions) -> Session:
-    reading: Any = {name: value for name, value in options.items() if name in ("connection", "encoding")}
+    passed = ("connection", "encoding", "allow_masked")
+    reading: Any = {name: value for name, value in options.items() if name in passed}
     return Session(reading)
