@@ -271,6 +271,10 @@ class Database(ABC):
     def is_empty(self, table: exp.Table) -> bool:
         return not self.engine.look_up(trees.sql("SELECT 1 FROM $table AS r LIMIT 1", table=table))
 
+    def has_row_ids(self, table: exp.Table) -> bool:
+        """False for a table that lacks the row ids which the engine's other tables have."""
+        return True
+
     def inserting(self, change: Insert) -> Expr:
         return insert(change.table, change.columns, change.rows)
 

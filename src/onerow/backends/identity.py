@@ -59,6 +59,8 @@ def recognises(table: Table, identity: Document, ids_used: Expr) -> bool:
 
 def _deleted_rows(table: Table, rows: int, rows_after_run: int, ids_used: Expr) -> int:
     """DELETE leaves gaps among the row ids, until the table is compacted. A copy of the table has no such gaps."""
+    if not table.database.has_row_ids(table.name):
+        return 0
     lowest = sql("min(0)" if _hides_row_ids(table) else "min(rowid)")
     ids, first = table.engine.one(
         sql("SELECT ($ids), $lowest FROM $table", ids=ids_used, lowest=lowest, table=table.name)
@@ -97,6 +99,8 @@ def _ends(table: Table, rows: int) -> Expr:
 
 
 def _last_rows(table: Table, rows: int) -> Expr:
+    if not table.database.has_row_ids(table.name):
+        return samples.first_rows(table.name, skip=max(rows - samples.ROWS, 0))
     # Deleted rows leave gaps, so the last rows' ids are at least this high. The bound spares a scan of the table.
     is_late = _hides_row_ids(table) or sql("rowid >= $first", first=rows - samples.ROWS)
     template = "SELECT * FROM $table WHERE $is_late ORDER BY rowid DESC LIMIT $most"
@@ -104,4 +108,4 @@ def _last_rows(table: Table, rows: int) -> Expr:
 
 
 def _hides_row_ids(table: Table) -> bool:
-    return "rowid" in map(str.lower, table.schema.names)
+    return "rowid" in map(str.lower, table.schema.names) or not table.database.has_row_ids(table.name)

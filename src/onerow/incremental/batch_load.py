@@ -81,7 +81,9 @@ class BatchLoad:
 
         There are none if a change of type may rewrite the table and so renumber it.
         """
-        are_stable = self.target.exists and not self.batch.retyped
+        are_stable = (
+            self.target.exists and not self.batch.retyped and self.target.database.has_row_ids(self.target.name)
+        )
         return edits.row_ids(self.engine.dialect, self.batch.schema) if are_stable else {}
 
     def is_row_of(self, changes: Expr, by_key: Expr) -> Expr:

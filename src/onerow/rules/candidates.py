@@ -34,4 +34,4 @@ def with_unique_hash(rows: Expr, rule: Rule, repeated: Expr, columns: list[Expr]
 
 def hashed(rule: Rule) -> Expr:
     # Unless blank keys are merged, rows of one identity have equal keys, so their contents need not be read.
-    return rule.identity.dialect.hashed(rule.keys(blanks=rule.identity.blank_keys == "merge"))
+    return rule.identity.dialect.grouping_value(rule.keys(blanks=rule.identity.blank_keys == "merge"))

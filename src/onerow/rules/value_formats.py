@@ -158,12 +158,12 @@ class ValueFormat:
         # The outer spaces are in the pattern because the engines' casts skip them faster than trim does.
         fits = dialect.matches(text, f" *({PATTERNS[self.style]}) *")
         if self.style is Style.ISO_TIME:
-            return [_iso_time(text, fits, self.shapes, dialect)]
+            return [dialect.with_shortcut(text, self.style.value, _iso_time(text, fits, self.shapes, dialect))]
         if self.style is Style.ISO_NANOSECONDS:
             microseconds = dialect.replaced(text, r"(\.[0-9]{6})[0-9]+", r"\1")
             finer = dialect.replaced(text, r"^[^.]*(\.[0-9]{1,6})?([0-9]*).*$", r"\2")
             return [_iso_time(microseconds, fits, (), dialect), call("rpad", finer, 3, "0")]
-        return [_guarded(fits, self._number(text, dialect))]
+        return [dialect.with_shortcut(text, self.style.value, _guarded(fits, self._number(text, dialect)))]
 
     def _number(self, text: Expr, dialect: Dialect) -> Expr:
         if self.style is Style.DECIMAL_POINT:

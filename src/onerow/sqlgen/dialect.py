@@ -54,7 +54,7 @@ class Dialect:
     row_id_columns: tuple[str, ...] = ("rowid",)  # they tell identical rows apart during one transaction
     nfc_function: str | None = "nfc_normalize"  # it puts text into Unicode form NFC
     # How people write "the first row of each group" there, with no helper column and no list of columns.
-    first_row_idiom: Literal["qualify", "distinct on", "struct"] = "qualify"
+    first_row_idiom: Literal["qualify", "distinct on", "struct", "subquery"] = "qualify"
     primitives: str  # its fingerprint `Primitives`, as MODULE:CLASS, so that only a run that needs them imports them
 
     @property
@@ -169,6 +169,10 @@ class Dialect:
         """A quick 64-bit hash of comparable values. It finds candidates; it never proves rows equal."""
         return call("hash", *values)
 
+    def grouping_value(self, values: Sequence[Expr]) -> Expr:
+        """One value of any type, never NULL, that is equal wherever the comparable values all are."""
+        return self.hashed(values)
+
     def trimmed(self, text: Expr) -> Expr:
         return exp.Trim(this=text.copy(), expression=exp.Literal.string(SPACES))
 
@@ -201,6 +205,10 @@ class Dialect:
         """Text in the given format as a timestamp, in UTC if the format has an offset."""
         moment = call("try_strptime", text, strptime_format)
         return self.in_utc(moment) if "%z" in strptime_format.lower() else moment
+
+    def with_shortcut(self, text: Expr, style: str, value: Expr) -> Expr:
+        """`value`, which reads text of a `rules.value_formats.Style`, or the engine's own better way to do that."""
+        return value
 
     def in_utc(self, instant: Expr) -> Expr:
         """An instant as a UTC timestamp, whatever the session's time zone."""

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 class _Writer(RowWriter):
     database: "SQLiteDatabase"
+    engine: "SQLiteEngine"
 
     def execute(self, change: RowChange) -> int | None:
         """A table's ON CONFLICT REPLACE or IGNORE would delete or skip rows without a word."""
@@ -36,7 +38,15 @@ class _Writer(RowWriter):
         definition = "" if self.is_side_table else self.database.definition(change.table)
         if not isinstance(change, Delete) and re.search(r"(?i)\bCONFLICT\b", definition):
             statement.set("alternative", "ABORT")
-        return self.engine.execute(statement)
+        before = self.engine.connection.total_changes
+        changed = self.engine.execute(statement) or 0
+        has_effects = self.engine.connection.total_changes - before > changed
+        if has_effects and not isinstance(change, Insert) and self.database.may_cascade(change.table):
+            raise InputError(
+                f"{self.table.label}: a foreign key or a trigger would change other rows too, so the run was rolled "
+                "back. Commit your transaction first, so that onerow can check foreign keys itself."
+            )
+        return changed
 
 
 class SQLiteDatabase(SqlDatabase):
@@ -55,6 +65,7 @@ class SQLiteDatabase(SqlDatabase):
 
     def __init__(self, engine: "SQLiteEngine") -> None:
         self.engine = engine
+        self._edited: dict[str, str] = {}  # tables' definitions as planned, since --sql runs none of its statements
 
     def find(self, path: Sequence[str]) -> Stored:
         *schema, wanted = path
@@ -119,6 +130,10 @@ class SQLiteDatabase(SqlDatabase):
                      AND coalesce(c.name = k."to" COLLATE NOCASE, c.pk = k.seq + 1) ORDER BY 1, 2, k.seq"""
         keys = ([*rows] for _, rows in groupby(self.about(table, query), lambda row: row[:2]))
         return [ForeignKey((table.db, key[0][0]), [row[2] for row in key], [row[3] for row in key]) for key in keys]
+
+    def may_cascade(self, table: exp.Table) -> bool:
+        """Within a caller's transaction, enforcement cannot be switched off."""
+        return self.engine.run("PRAGMA foreign_keys") == [(1,)] and self.is_referenced(table)
 
     def referring_columns(self, table: exp.Table) -> set[str]:
         return {part for (part,) in self.about(table, 'SELECT "from" FROM pragma_foreign_key_list(?1, ?2)')}
@@ -191,8 +206,11 @@ class SQLiteDatabase(SqlDatabase):
     def _orphans(self, tables: set[exp.Table]) -> Counter[tuple[str, str]]:
         """For each child table and parent, how many rows refer to nothing. This works while enforcement is off."""
         query = 'SELECT "table", parent, count(*) FROM pragma_foreign_key_check(?1, ?2) GROUP BY 1, 2'
-        children = filter(self.referring_columns, tables)
-        return Counter({(child, parent): count for one in children for child, parent, count in self.about(one, query)})
+        orphans = Counter[tuple[str, str]]()
+        for one in filter(self.referring_columns, tables):
+            with suppress(InputError):  # a key that refers to nothing unique, which SQLite could not enforce either
+                orphans.update({(child, parent): count for child, parent, count in self.about(one, query)})
+        return orphans
 
     def _require_plain_sql_suffices(self, target: Table, change: CreateView | CreateUniqueIndex) -> None:
         """What other programs will run must agree with onerow on the rows that are there."""
@@ -209,24 +227,34 @@ class SQLiteDatabase(SqlDatabase):
 
     def retyping(self, change: RetypeColumn) -> Iterator[Expr]:
         """SQLite cannot alter a type, so the table is made again from its own definition, with all that hangs on it."""
-        stored, old, render = change.table, change.old, self.engine.dialect.render
+        stored, old, declared = change.table, change.old, types.declared(change.native)
         holds_numbers = " IN " in old.native and types.kind_of(change.native) in NUMBERS
-        if types.declared(old.native) in (types.declared(change.native), types.ANY) or holds_numbers:
+        if types.declared(old.native) in (declared, types.ANY) or holds_numbers:
             return
-        if self.is_referenced(stored) and self.engine.run("PRAGMA foreign_keys") == [(1,)]:
+        if self.may_cascade(stored):
             raise InputError("Commit your transaction first, so that its foreign keys can be switched off meanwhile.")
         columns = self._columns(stored, "NOT hidden")
-        if self.has_row_ids(stored) and not self.primary_key(stored):
+        if self.has_row_ids(stored) and not self.primary_key(stored) and "_rowid_" not in columns:
             columns.append("_rowid_")
         values = [cast(old.ref, change.native) if one == old.name else column(one) for one in columns]
-        query = "SELECT sql FROM {catalog} WHERE tbl_name = ?1 COLLATE NOCASE AND type <> 'table' AND sql NOT NULL"
-        dependents = [text for (text,) in self.about(stored, query)]
-        created = definitions.retyped(self.definition(stored), old.name, types.declared(change.native))
-        copy = self.engine.temporary("retyped")
-        yield statements.create_table(
-            copy, sql("SELECT $values FROM $table", values=values, table=stored), temporary=True
-        )
+        rows, copy = sql("SELECT $values FROM $table", values=values, table=stored), self.engine.temporary("retyped")
+        was = self.definition(stored)
+        self._edited[was] = created = definitions.retyped(self._edited.get(was, was), old.name, declared)
+        yield statements.create_table(copy, rows, temporary=True)
         yield statements.drop(stored)
-        yield exp.var(definitions.in_schema(created, render(name(stored.db))))
+        yield self._in_schema(created, stored)
         yield statements.insert(stored, columns, sql("SELECT * FROM $copy", copy=copy))
-        yield from (exp.var(definitions.in_schema(text, render(name(stored.db)))) for text in dependents)
+        yield from self._restoring(stored)
+
+    def _restoring(self, stored: exp.Table) -> Iterator[Expr]:
+        """What DROP TABLE takes with it: indexes, triggers, and the highest id that AUTOINCREMENT has given."""
+        query = "SELECT sql FROM {catalog} WHERE tbl_name = ?1 COLLATE NOCASE AND type <> 'table' AND sql NOT NULL"
+        yield from (self._in_schema(text, stored) for (text,) in self.about(stored, query))
+        sequences, is_own = self.find([stored.db, "sqlite_sequence"]), sql("t.name = $name", name=stored.name)
+        rows = sql("SELECT name, seq FROM $table AS t WHERE $is_own", table=sequences.table, is_own=is_own)
+        for row in self.engine.fetch(rows) if sequences.kind else ():
+            yield statements.delete(sequences.table, is_own)
+            yield statements.insert(sequences.table, ["name", "seq"], statements.values([row]))
+
+    def _in_schema(self, create: str, stored: exp.Table) -> Expr:
+        return exp.var(definitions.in_schema(create, self.engine.dialect.render(name(stored.db))))

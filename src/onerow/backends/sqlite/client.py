@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
+from threading import Timer
 from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
@@ -13,6 +14,7 @@ from onerow.backends.session import Session
 from onerow.backends.sqlite import functions, types
 from onerow.backends.sqlite.catalog import SQLiteDatabase
 from onerow.backends.sqlite.dialect import SQLite
+from onerow.backends.sqlite.joins import index_joins, split_full_joins
 from onerow.backends.sqlite.rewrites import note_types
 from onerow.backends.sqlite.tracing import Tracer
 from onerow.core import permissions
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _OLDEST = (3, 37)
+_QUIET_SECONDS = 1.0
 _SETTINGS = {
     "busy_timeout": 10_000,
     "cache_size": -128 * 1024,  # in KiB. It also bounds what is sorted in memory
@@ -75,7 +78,8 @@ class SQLiteEngine(Engine):
             self.connection.execute(statement)
 
     def _statements(self, tree: Expr) -> list[str]:
-        note_types(tree := tree.copy(), Tracer(self._columns_of))
+        note_types(tree := split_full_joins(tree.copy()), tracer := Tracer(self._columns_of))
+        index_joins(tree, tracer)
         return self.dialect.statements(tree)
 
     @contextmanager
@@ -175,9 +179,8 @@ class SQLiteEngine(Engine):
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """The write lock is taken first, since SQLite does not wait for it once a transaction has read."""
-        with (
-            self.savepoint() if self.connection.in_transaction else self._block("BEGIN IMMEDIATE", "COMMIT", "ROLLBACK")
-        ):
+        is_nested = self.connection.in_transaction
+        with self.savepoint() if is_nested else self._block("BEGIN IMMEDIATE", "COMMIT", "ROLLBACK"):
             yield
 
     def savepoint(self) -> AbstractContextManager[None]:
@@ -185,7 +188,7 @@ class SQLiteEngine(Engine):
 
     @contextmanager
     def _block(self, begin: str, commit: str, *rollback: str) -> Iterator[None]:
-        self.run(begin)
+        self._run_or_wait(begin)
         try:
             with self.translated():
                 yield
@@ -194,6 +197,15 @@ class SQLiteEngine(Engine):
             for statement in rollback:
                 self._quietly(statement)
             raise
+
+    def _run_or_wait(self, statement: str) -> None:
+        """BEGIN takes time only to wait for another writer."""
+        waiting = Timer(_QUIET_SECONDS, self.session.announce, [f"Waiting for a lock on {self.label}."])
+        waiting.start()
+        try:
+            self.run(statement)
+        finally:
+            waiting.cancel()
 
     def drop_temporaries(self) -> None:
         for table in self.temporaries:

@@ -1,4 +1,4 @@
-"""SQLite's SQL. It needs version 3.35 or later."""
+"""SQLite's SQL. It needs version 3.37 or later."""
 
 from collections.abc import Sequence
 

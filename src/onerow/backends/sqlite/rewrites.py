@@ -3,12 +3,13 @@
 from sqlglot import exp
 
 from onerow.backends.sqlite import functions, types
+from onerow.backends.sqlite.joins import MATERIALIZED
 from onerow.backends.sqlite.tracing import Tracer
 from onerow.core.errors import InputError
 from onerow.rules.fingerprint.primitives import chained
 from onerow.sqlgen import statements
 from onerow.sqlgen.schema import Kind
-from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, name, native_type, node, sql, table
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, name, native_type, node, sql
 
 EITHER = "onerow_either"
 _GIVEN = "onerow_given"  # in the `meta` of a cast or a sum, the type of its operand
@@ -59,8 +60,6 @@ def _rewritten(part: Expr, is_stored: bool) -> Expr:
             part.set("kind", None if declared == types.ANY else native_type(declared))
         case exp.Delete() if part.args.get("using"):
             return _without_using(part)
-        case exp.Subquery() if isinstance(part.this, exp.Var):  # a user's --query, which may end in a comment
-            return part
         case exp.Concat():
             return chained(*(call("coalesce", text, "") for text in part.expressions))
         case exp.MD5():
@@ -122,9 +121,10 @@ def _name_subqueries(query: Expr) -> None:
     ctes: list[Expr] = []
     for rows in reversed(list(query.find_all(exp.Subquery))):
         if isinstance(rows.parent, exp.From | exp.Join):
-            label, known_as = f"{HELPER_PREFIX}{len(ctes) + 1}", rows.args.get("alias") or exp.TableAlias()
-            ctes.append(exp.CTE(this=rows.this, alias=exp.TableAlias(this=name(label), columns=known_as.columns)))
-            rows.replace(statements.aliased(table(label), known_as.name or label))
+            label, columns = f"{HELPER_PREFIX}{len(ctes) + 1}", [*map(name, rows.alias_column_names)]
+            ctes.append(exp.CTE(this=rows.this, alias=exp.TableAlias(this=name(label), columns=columns)))
+            ctes[-1].set("materialized", rows.meta.get(MATERIALIZED))
+            rows.replace(exp.Table(this=name(label), alias=rows.alias and exp.TableAlias(this=name(rows.alias))))
     if ctes:
         query.set("with_", exp.With(expressions=ctes))
 

@@ -45,7 +45,7 @@ class Tracer:
         elif isinstance(rows, exp.Select):
             for value in rows.expressions:
                 if isinstance(value, exp.Star) or (isinstance(value, exp.Column) and value.is_star):
-                    sources = (one for one in _sources(rows) if value.text("table") in ("", one.alias_or_name))
+                    sources = (one for one in sources_of(rows) if value.text("table") in ("", one.alias_or_name))
                     yield from (col for source in sources for col in self.columns(source).values())
                 else:
                     yield typed(value.output_name, self.type_of(value) or ANY)
@@ -97,12 +97,16 @@ class Tracer:
         )
         return "INTEGER" if is_whole or isinstance(value, _COUNTS) else ANY
 
+    def source_of(self, col: exp.Column) -> Expr | None:
+        """The table or the subquery that a column is taken from."""
+        for source in (source for query in _ancestors(col) for source in sources_of(query)):
+            if col.table == source.alias_or_name if col.table else col.name.lower() in self.columns(source):
+                return source
+        return None
+
     def _column_type(self, col: exp.Column) -> str:
-        for query in _ancestors(col):
-            for source in _sources(query):
-                if col.table in ("", source.alias_or_name) and (found := self.columns(source).get(col.name.lower())):
-                    return found.native
-        return "INTEGER" if col.name == "_rowid_" else ANY
+        found = (source := self.source_of(col)) and self.columns(source).get(col.name.lower())
+        return found.native if found else "INTEGER" if col.name == "_rowid_" else ANY
 
 
 def _sum(term: str) -> str:
@@ -122,7 +126,7 @@ def _ancestors(node: Expr) -> Iterator[Expr]:
         yield (node := node.parent)
 
 
-def _sources(query: Expr) -> list[Expr]:
+def sources_of(query: Expr) -> list[Expr]:
     if not isinstance(query, exp.Select | exp.Update | exp.Delete):
         return []
     first = query.args["from_"].this if query.args.get("from_") else None

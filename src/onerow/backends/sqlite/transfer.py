@@ -77,6 +77,8 @@ def copied_out(engine: "SQLiteEngine", query: Expr, columns: Sequence[Column]) -
         pa.field(col.name, _array([], col).type, metadata=_IS_MIXED if col.kind is types.MIXED else None)
         for col in columns
     ]
+    for col in (col for col in columns if col.kind is types.MIXED and " IN " in col.native):
+        engine.session.warn(f"{col.name} holds values of several types. Outside SQLite, they are JSON.")
     schema, path = pa.schema(fields), engine.session.scratch_file()
     with pa.ipc.new_stream(str(path), schema) as spool, engine.reading(query) as (cursor, _):
         while rows := cursor.fetchmany(_ROWS):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from copy import copy
 
 from onerow.backends.base import ForeignKey
 from onerow.backends.plan import Plan
@@ -18,9 +19,10 @@ from onerow.sqlgen.trees import Expr, call, column, sql
 
 
 def editor_of(table: Table) -> Editor:
-    return Editor(
-        table.engine.dialect, table.name, table.schema, frozenset(table.database.generated_columns(table.name))
-    )
+    dialect = copy(table.engine.dialect)
+    if not table.database.has_row_ids(table.name):
+        dialect.row_id_columns = ()
+    return Editor(dialect, table.name, table.schema, frozenset(table.database.generated_columns(table.name)))
 
 
 class UndoLog:
