@@ -23,6 +23,7 @@ CREATE FUNCTION fnv_hash(anyelement, bigint) RETURNS bigint IMMUTABLE STRICT LAN
     AS 'SELECT hashtextextended(concat($1), $2)';
 CREATE FUNCTION regexp_replace(text, text, text) RETURNS text IMMUTABLE
     RETURN pg_catalog.regexp_replace($1, $2, $3, 'g');
+CREATE FUNCTION to_timestamp(text, text, boolean) RETURNS timestamptz RETURN pg_catalog.to_timestamp($1, $2);
 CREATE FUNCTION to_hex(bytea) RETURNS text IMMUTABLE RETURN encode($1, 'hex');
 CREATE FUNCTION from_hex(text) RETURNS bytea IMMUTABLE RETURN decode($1, 'hex');
 CREATE FUNCTION json_parse(text) RETURNS jsonb IMMUTABLE RETURN $1::jsonb;
@@ -83,6 +84,7 @@ _REFUSED = {
     r"\b(STRING_AGG|ARRAY_AGG|ENCODE|FORMAT|GENERATE_SERIES|DIV)\(|IS (NOT )?DISTINCT FROM": "not supported",
     r"\) FILTER ?\(|\bLATERAL\b|\bDISTINCT ON\b|\bSAVEPOINT\b": "a syntax error",  # c_unsupported-postgresql-features
     r"\bIS (NOT )?(TRUE|FALSE)\b": "IS TRUE, which only WHERE takes",  # r_Boolean_type
+    r", ''\) AT TIME ZONE": "TO_TIMESTAMP that lets a date overflow",  # r_TO_TIMESTAMP
     r"(SELECT|,) '' AS ": "a literal of unknown type",
     r"^FETCH FORWARD \d{5}": "Fetch size exceeds the limit of 1000 for a single node configuration",  # fetch
 }

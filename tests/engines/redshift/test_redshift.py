@@ -97,6 +97,12 @@ def test_text_is_never_cut_to_fit(db):
         onerow.load(pa.table({"v": ["abcd"]}), db.at("t"), mode="append")
 
 
+def test_an_impossible_date_is_not_moved_to_the_next_month(db):
+    table = db.create("t", {"id": "bigint", "day": "text"}, [(1, "31/02/2026"), (1, "28/02/2026")])
+    with pytest.raises(onerow.InputError, match="31/02/2026"):
+        onerow.dedupe(table, key="id", order_by="day")
+
+
 def test_the_callers_transaction_decides(db):
     db.create("t", COLUMNS, ROWS)
     with db.driver() as connection:

@@ -124,6 +124,13 @@ def test_booleans_and_dates_are_scanned_compared_and_loaded_from_text(db, tmp_pa
     assert {"id": 99, "ok": True, "day": None} in db.rows("new")
 
 
+@pytest.mark.slow
+def test_a_history_and_its_view_gain_a_column(db):
+    onerow.snapshot(pa.table({"id": [1]}), db.at("t"), key="id", as_of="2026-01-01")
+    onerow.snapshot(pa.table({"id": [1], "v": ["x"]}), db.at("t"), as_of="2026-01-02")
+    assert db.rows("t_current") == [{"id": 1, "v": "x"}]
+
+
 def test_numeric_settings_are_numbers_and_secrets_stay_text():
     url = "x://h?tcp_keepalive_idle=5&client_prefetch_threads=2&passcode=012345&account=123&role=7"
     assert list(Address.of(url).settings.values()) == [5, 2, "012345", "123", "7"]

@@ -65,6 +65,9 @@ class Redshift(Warehouse):
             case exp.Anonymous() if tree.name.lower() == "substr":
                 # https://docs.aws.amazon.com/redshift/latest/dg/c_SQL_functions_leader_node_only.html
                 tree.set("this", "SUBSTRING")
+            case exp.Anonymous() if tree.name.lower() == "to_timestamp" and len(tree.expressions) == 2:
+                # Or 31 February would be in March: https://docs.aws.amazon.com/redshift/latest/dg/r_TO_TIMESTAMP.html
+                tree.append("expressions", exp.true())
             case exp.Alias() if tree.this.is_string:
                 # Or its type stays unknown outside its subquery: https://github.com/tuva-health/tuva-core/issues/1165
                 tree.set("this", cast(tree.this, self.widest_text))
