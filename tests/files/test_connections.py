@@ -86,3 +86,15 @@ def test_psycopg2s_session_state_is_followed_or_refused(postgres_url):
         connection.commit()
         with pytest.raises(onerow.InputError, match="temporary tables"):
             onerow.check("t", connection=connection)
+
+
+def test_a_policy_sees_the_custom_setting_of_a_psycopg2_connection(postgres):
+    role = f"r{uuid4().hex}"
+    postgres.create("t", {"tenant": "text"}, [("a",), ("a",), ("b",)])
+    postgres.sql(f"""CREATE ROLE {role}; GRANT SELECT ON t TO {role}; ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+                     CREATE POLICY own ON t USING (tenant = current_setting('app.tenant', true))""")
+    with closing(psycopg2.connect(postgres.address)) as connection:
+        connection.cursor().execute(f"SET ROLE {role}; SET app.tenant = 'a'")
+        connection.commit()
+        result = onerow.check("t", connection=connection)
+    assert (result.rows, result.duplicates) == (2, 1)

@@ -38,9 +38,17 @@ _LEAST_WORK_MEMORY_KB = 128 * 1024
 _LOCK_TIMEOUT = "10s"  # other writers queue behind a statement that waits for a lock
 # SQLSTATE classes: data, constraints, authorisation, missing catalog or schema, syntax and access, limits.
 _USERS_FAULTS = ("0A", "22", "23", "28", "2B", "3D", "3F", "42", "54")
-_SESSION_STATE = """SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = pg_my_temp_schema()),
-    (SELECT array_agg(ARRAY[name, current_setting(name)]) FROM pg_settings
-     WHERE source = 'session' AND NOT starts_with(name, 'transaction_')),
+# PostgreSQL lists no custom setting, such as app.tenant, so those are found where policies and the like read them.
+_SESSION_STATE = r"""WITH readers(definition) AS (
+        SELECT concat(qual, with_check) FROM pg_policies UNION ALL SELECT prosrc FROM pg_proc
+        UNION ALL SELECT definition FROM pg_views WHERE schemaname NOT IN ('pg_catalog', 'information_schema')),
+    settings(name) AS (
+        SELECT (regexp_matches(definition, 'current_setting\s*\(\s*''(\w+\.[\w.]+)', 'gi'))[1] FROM readers
+        EXCEPT SELECT name FROM pg_settings
+        UNION SELECT name FROM pg_settings WHERE source = 'session' AND NOT starts_with(name, 'transaction_'))
+    SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = pg_my_temp_schema()),
+    (SELECT array_agg(ARRAY[name, current_setting(name, true)]) FROM settings
+     WHERE current_setting(name, true) IS NOT NULL),
     session_user, current_setting('role')"""
 
 
