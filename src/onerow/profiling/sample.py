@@ -118,7 +118,7 @@ def capacity(source: Source) -> int:
 
 def head(source: Source, hints: Mapping[str, Hint]) -> Sample:
     """The first rows, which are all the rows of a small source."""
-    rows = fetch(source, sql("TRUE"), capacity(source) + 1)
+    rows = source.engine.some_rows(_texts(source, sql("TRUE")), capacity(source) + 1)
     return Sample(source, rows, hints, whole=len(rows) <= capacity(source))
 
 
@@ -138,17 +138,19 @@ def groups(source: Source, anchors: Sequence[Sequence[Field]]) -> list[list[Row]
 
 
 def fetch(source: Source, condition: Expr, most: int, before: Sequence[Expr] = ()) -> list[Row]:
+    return source.engine.fetch(_texts(source, condition, before).limit(most))  # type: ignore[attr-defined]
+
+
+def _texts(source: Source, condition: Expr, before: Sequence[Expr] = ()) -> Expr:
     dialect = source.engine.dialect
     texts = [dialect.text(dialect.comparable(of.ref, of) if of.kind is Kind.JSON else of.ref) for of in source.schema]
     file = dialect.text(column(FILE)) if source.files else None
-    query = sql(
-        "SELECT $values FROM $rows AS r WHERE $condition LIMIT $most",
+    return sql(
+        "SELECT $values FROM $rows AS r WHERE $condition",
         values=[*before, *texts, file, column(POSITION) if source.ordered else None],
         rows=source.rows(),
         condition=condition,
-        most=most,
     )
-    return source.engine.fetch(query)
 
 
 def clashing(source: Source, place: Expr, clash: Expr, key: Sequence[Column] = ()) -> list[Row]:

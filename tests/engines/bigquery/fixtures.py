@@ -17,6 +17,8 @@ from tests.engines.bigquery import server
 from tests.support.databases import Database, quoted
 
 REAL = os.environ.get("ONEROW_TEST_BIGQUERY")
+# These take over half of the shared smoke tests' time on the stand-in. The whole suite still runs them.
+NOT_IN_SMOKE = {"test_merge_laws", "test_within", "test_undo_loads", "test_snapshot", "test_joins"}
 TYPES = {
     "text": "STRING",
     "integer": "INT64",
@@ -99,6 +101,11 @@ def _literal(value, native):
         return str(value)
     text = json.dumps(str(value), ensure_ascii=False)
     return f"PARSE_JSON({text})" if native == "JSON" else f"CAST({text} AS {native.split()[0].partition('(')[0]})"
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("smoke") and not REAL:
+        items[:] = [item for item in items if item.path.stem not in NOT_IN_SMOKE]
 
 
 @pytest.fixture(scope="session")

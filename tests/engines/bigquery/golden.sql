@@ -4,7 +4,7 @@ COMMIT TRANSACTION;
 CREATE TABLE IF NOT EXISTS `my-project`.`onerow_test`.`_onerow_t__aside_1_1` (`day` DATE, `id` INT64, `n` INT64) DEFAULT COLLATE '';
 BEGIN TRANSACTION;
 INSERT INTO `my-project`.`onerow_test`.`_onerow_t__aside_1_1` (`day`, `id`, `n`) SELECT `day`, `id`, `n` FROM (SELECT `day`, `id`, `n` FROM `_onerow_ranked` AS c WHERE NOT `_onerow_kept`) AS r;
-DELETE FROM `my-project`.`onerow_test`.`t` AS t WHERE EXISTS(SELECT 1 FROM (SELECT `day`, `id`, `n` FROM `_onerow_ranked` AS c WHERE NOT `_onerow_kept`) AS b WHERE TO_JSON_STRING(t.`day`) = TO_JSON_STRING(b.`day`) AND (TO_JSON_STRING(t.`id`) = TO_JSON_STRING(b.`id`) AND TO_JSON_STRING(t.`n`) = TO_JSON_STRING(b.`n`))) AND (t.`day` >= CAST('0001-01-01' AS DATE) OR t.`day` IS NULL);
+DELETE FROM `my-project`.`onerow_test`.`t` AS t WHERE (`day` BETWEEN CAST('2026-01-01' AS DATE) AND CAST('2026-01-01' AS DATE) AND EXISTS(SELECT 1 FROM (SELECT `day`, `id`, `n` FROM `_onerow_ranked` AS c WHERE NOT `_onerow_kept`) AS b WHERE TO_JSON_STRING(t.`day`) = TO_JSON_STRING(b.`day`) AND (TO_JSON_STRING(t.`id`) = TO_JSON_STRING(b.`id`) AND TO_JSON_STRING(t.`n`) = TO_JSON_STRING(b.`n`)))) AND (t.`day` >= CAST('0001-01-01' AS DATE) OR t.`day` IS NULL);
 INSERT INTO `my-project`.`onerow_test`.`t` (`day`, `id`, `n`) SELECT `day`, `id`, `n` FROM (SELECT * FROM (SELECT `day`, `id`, `n` FROM `_onerow_ranked` AS c WHERE `_onerow_kept`) AS t WHERE EXISTS(SELECT 1 FROM (SELECT `day`, `id`, `n` FROM `_onerow_ranked` AS c WHERE NOT `_onerow_kept`) AS b WHERE TO_JSON_STRING(t.`day`) = TO_JSON_STRING(b.`day`) AND (TO_JSON_STRING(t.`id`) = TO_JSON_STRING(b.`id`) AND TO_JSON_STRING(t.`n`) = TO_JSON_STRING(b.`n`)))) AS r;
 COMMIT TRANSACTION;
 CALL BQ.ABORT_SESSION('');

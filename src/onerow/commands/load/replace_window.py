@@ -11,12 +11,13 @@ from onerow.incremental.settings import RANGES
 from onerow.io.sources import Source
 from onerow.io.tables import table_source
 from onerow.ranking.evidence import key_text
+from onerow.rules import partitions
 from onerow.rules.batches import Batches, window_value
 from onerow.rules.classify import Rule, classify, with_outcome
 from onerow.rules.identity import ALL_FILES, Order
 from onerow.rules.relations import all_equal, first_rows, is_null, negated, select, semi_join, where
 from onerow.sqlgen.changes import Delete, Insert
-from onerow.sqlgen.schema import Column, Kind, Schema
+from onerow.sqlgen.schema import MOMENTS, Column, Kind, Schema
 from onerow.sqlgen.trees import Expr, alias, all_of, any_of, call, cast, column, qualified, sorted_by, sql, union_all
 
 _FIRST, _LAST, _IS_NEW = "_onerow_first", "_onerow_last", "_onerow_is_new"
@@ -57,6 +58,23 @@ class _WindowReplacement:
                 "--mode replace-window compares a batch with the stored one, so --order-by must name columns."
             )
         self._order_columns = self._source.schema.pick(names, "--order-by")
+        self._in_range = self._partitions()
+        if self._in_range:
+            self._stored = where(self._stored, self._in_range)
+        if self._engine.bills_reads and self._plan.target.exists:  # to count them, back them up, and delete them
+            self._engine.require_affordable(3 * [self._stored])
+
+    def _partitions(self) -> Expr | None:
+        """Where the table is partitioned by a window column, the partitions that the batch may replace."""
+        target = self._plan.target
+        by = target.schema.get(target.database.partition_column(target.name) or "") if target.exists else None
+        if by is None or by not in self._columns or (self._days and by.kind not in MOMENTS):
+            return None
+        if self._days:
+            ranges = [(self._days.first.isoformat(), self._days.last.isoformat())]
+        else:
+            ranges = self._engine.fetch(partitions.ranges(self._engine.dialect, by, self._source.rows()))
+        return partitions.within(by, partitions.whole_days(by, ranges))
 
     def replace(self) -> Counts:
         load, engine, rows = self._load, self._engine, self._source.rows()
@@ -71,13 +89,18 @@ class _WindowReplacement:
             for value, label in zip(self._values, self._labels, strict=True)
         )
         fresh, outdated = semi_join(newest, windows, same), semi_join(self._stored, windows, same)
-        kept, inserted, replaced = map(engine.count, (newest, fresh, outdated))
+        relations = [newest, fresh, outdated, *([self._stored] if self._in_range else [])]
+        sizes = [sql("(SELECT count(*) FROM $rows AS r)", rows=relation) for relation in relations]
+        kept, inserted, replaced, *sizes_in_range = map(int, engine.one(sql("SELECT $sizes", sizes=sizes)))
         if replaced:
             refuse_lost_rows(load, outdated, fresh)
             self._guard_each_window(outdated, fresh, replaced)
             load.guard_shrinking(replaced, inserted or 1)
             refuse_if_referenced(load)
-            self._plan.changes.rows.append(Delete(self._plan.target.name, same, windows, replaced))
+            # Whole partitions are dropped unread, if the condition holds nothing but constants.
+            in_range = self._in_range and qualified(self._in_range, "t")
+            hit, using = (in_range, None) if sizes_in_range == [replaced] else (all_of([in_range, same]), windows)
+            self._plan.changes.rows.append(Delete(self._plan.target.name, hit, using, replaced))
         if inserted:
             refuse_missing_columns(load, outdated, fresh)
         counts = Counts(rows_in=total, stale=kept - inserted, repeated=total - kept, replaced=replaced)
@@ -124,10 +147,10 @@ class _WindowReplacement:
         # An empty file says nothing of how its days are written.
         day = window_value(table_source(target), target.schema.find(self._columns[0].name, "--window"))
         self._require_days(target.name, day)
-        if replaced := self._engine.count(where(target.name, self._days.include(day))):
+        if replaced := self._engine.count(where(target.name, self._in_range or self._days.include(day))):
             refuse_lost_rows(self._load, self._stored, self._source.rows())
             refuse_if_referenced(self._load)
-            is_within = self._days.include(qualified(day, "t"))
+            is_within = qualified(self._in_range or self._days.include(day), "t")
             self._plan.changes.rows.append(Delete(target.name, is_within, expected=replaced))
         return Counts(replaced=replaced)
 

@@ -27,7 +27,7 @@ from onerow.rules.survivorship import Merge, is_list, new_name, successions
 from onerow.rules.timeline import is_history
 from onerow.sqlgen.changes import Delete
 from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import any_of, column, sql
+from onerow.sqlgen.trees import all_of, any_of, column, sql
 
 _MOST_ROUNDS = 20  # of repointing, which in a table that refers to itself can make new duplicates
 
@@ -122,7 +122,13 @@ class _InPlaceRun:
             if is_dropped := ranking.is_dropped(editor.row_id("t")):
                 plan.changes.rows.append(Delete(plan.target.name, is_dropped, expected=result.removed))
             else:
-                plan.changes.rows += editor.deletion(ranking.candidates, result.removed, ranking.source.selection)
+                selection = ranking.source.selection
+                selection = all_of([selection, ranking.partitions]) if ranking.partitions else selection
+                # A new row could refer to one that is deleted, or arrive too late to be linked.
+                beside = not (self._options.get("repoint") or ranking.rule.identity.links)
+                plan.changes.rows += editor.deletion(
+                    ranking.candidates, result.removed, selection, beside_others=beside
+                )
             undo_log.counts.update(rows_in=result.rows_in, rows_out=result.rows_out, removed=result.removed)
         if survivors:  # after the deletion, which frees a value that must be unique
             result.filled = survivors.count
