@@ -166,6 +166,7 @@ TEXT_AGAINST_TYPES = [
 
 @pytest.mark.slow
 @pytest.mark.only_on("duckdb", "postgres", reason="only these have the type", when={"native": ["uuid"]})
+@pytest.mark.not_on("iceberg", reason="JSON is stored as text", when={"native": ["json"]})
 @pytest.mark.not_on("delta", "spark", reason="there is no such type", when={"native": ["time", "json"]})
 @pytest.mark.not_on("redshift", reason="there are no typed lists", when={"native": ["integer[]"]})
 @pytest.mark.parametrize(("native", "stored", "same", "different"), TEXT_AGAINST_TYPES)

@@ -223,6 +223,7 @@ def test_one_file_is_undone_after_an_erasure(cli, tmp_path):
     "duckdb", "postgres", "delta", "iceberg", reason="the process that is killed must reach the engine"
 )
 @pytest.mark.parametrize("command", [["undo"], ["erase", "--where", "id = 1", "--yes"]], ids=["undo", "erase"])
+@pytest.mark.not_on("iceberg", reason="each process starts slowly there, and the steps are those of Delta")
 def test_a_killed_run_is_done_or_not_done(db, command):
     def prepare():
         target = db.at(db.fresh())

@@ -71,6 +71,7 @@ class IcebergDatabase(LakehouseDatabase):
 
     def make_default(self) -> None:
         """Each table that --query names gets a view. A catalog may have too many to open them all."""
+        self.engine.host.execute(exp.Use(this=trees.table("memory")))  # never a user's attached database
         with suppress(sqlglot.errors.SqlglotError):  # it is reported when the query runs
             query = sqlglot.parse_one(self._session.options.get("query", "SELECT 1"), read=ICEBERG.name)
             for named in query.find_all(exp.Table):

@@ -6,7 +6,9 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
+from pyiceberg.catalog import MetastoreCatalog
 from pyiceberg.exceptions import CommitFailedException, NamespaceAlreadyExistsError, TableAlreadyExistsError
+from pyiceberg.expressions import AlwaysTrue
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.table import Transaction
@@ -22,6 +24,24 @@ from onerow.backends.lakehouse.draft import Draft
 from onerow.backends.lakehouse.engine import LakehouseEngine
 from onerow.backends.lakehouse.sides import SideTables, conflict
 from onerow.core.errors import InputError, listed
+
+
+class _Transaction(Transaction):  # type: ignore[misc]
+    _staged: tuple[object, Any] = (None, None)
+
+    def _register_snapshot_producer(self, producer: object) -> None:
+        """With one, PyIceberg would repeat a failed commit on top of the other writer's snapshot."""
+
+    def _build_partition_predicate(self, **partitions: object) -> AlwaysTrue:
+        """Look for the removed files in every manifest, since a predicate cannot name a partition that is NaN."""
+        return AlwaysTrue()
+
+    @property
+    def table_metadata(self) -> Any:
+        """PyIceberg would copy the table's whole history at each of a commit's many uses of this."""
+        if self._staged[0] is not self._updates:
+            self._staged = self._updates, super().table_metadata
+        return self._staged[1]
 
 
 def commit(
@@ -40,7 +60,7 @@ def commit(
             for file in removed:
                 snapshot.delete_data_file(file)
             with engine.batches(draft.rows(rewritten)) as rows:
-                for file in data_files(log.table.io, transaction.table_metadata, rows):
+                for file in data_files(log.label, log.table.io, transaction.table_metadata, rows):
                     snapshot.append_data_file(file)
         if sides.drafts or sides.drops_table or log.run():
             transaction.set_properties({RUN_PROPERTY: f"{log.own_folder}/{sides.next_run}"})
@@ -49,8 +69,6 @@ def commit(
     log.next_snapshot = snapshot.snapshot_id
     version = version_of(transaction.table_metadata.current_snapshot())
     with sides.committing(version, like), log.translated(), log.store.writing_like(like):
-        # With these, PyIceberg would repeat a failed commit on top of the other writer's snapshot.
-        transaction._snapshot_producers.clear()
         log.may_still_commit = True
         try:
             transaction.commit_transaction()
@@ -64,20 +82,24 @@ def _creating(log: Log, draft: Draft) -> Transaction:
         raise InputError(f"{log.label}: its name becomes a folder's, so it cannot have /, \\, ? or #. Choose another.")
     schema = Schema.model_validate({"fields": _numbered(draft.fields, count(1))})
     columns = {field.name: field for field in schema.fields}
-    if nested := [name for name in draft.partition_by if not columns[name].field_type.is_primitive]:
-        raise InputError(f"{log.label}: {listed(nested)} is nested, so --partition-by cannot name it.")
+    for name in draft.partition_by:
+        if not (of := columns[name].field_type).is_primitive or str(of) in ("float", "double"):
+            raise InputError(f"{log.label}: --partition-by cannot take {name}, which holds floats or nested values.")
     parts = enumerate(draft.partition_by, 1000)  # where the ids of partition fields start
     spec = PartitionSpec(*(PartitionField(columns[name].field_id, at, IdentityTransform(), name) for at, name in parts))
     if not log.catalog.namespace_exists(log.identifier[:-1]):
         with suppress(NamespaceAlreadyExistsError):
             log.catalog.create_namespace(log.identifier[:-1])
-    transaction = log.catalog.create_table_transaction(log.identifier, schema, partition_spec=spec)
+    # A SQL catalog stages a table in a nested namespace only under that namespace's dotted name.
+    dotted = (".".join(log.identifier[:-1]), log.identifier[-1])
+    identifier = dotted if isinstance(log.catalog, MetastoreCatalog) else log.identifier
+    transaction = log.catalog.create_table_transaction(identifier, schema, partition_spec=spec)
     log.use(transaction._table)
     return transaction
 
 
 def _altering(log: Log, draft: Draft) -> Transaction:
-    metadata, transaction = log.table.metadata, log.table.transaction()
+    metadata, transaction = log.table.metadata, _Transaction(log.table)
     if draft.partition_by != log.partition_by:
         raise InputError(
             f"{log.label}: it is partitioned by {listed(log.partition_by) or 'nothing'}, which onerow does not change. "

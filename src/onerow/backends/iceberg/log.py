@@ -91,8 +91,6 @@ def translated(label: str) -> Iterator[None]:
                 f"{label}: it has equality delete files, which PyIceberg cannot apply. {USE_SPARK} Or compact it there "
                 "with rewrite_data_files."
             ) from error
-        if "non-nullable" in cause:
-            raise InputError(f"{label}: {cause}. Nothing was written; correct the data.") from error
         raise EngineError(f"{label}: {cause}. Check the catalog, the table, and your access to them.") from error
 
 

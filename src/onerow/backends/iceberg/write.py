@@ -21,17 +21,38 @@ from pyiceberg.typedef import Record
 from pyiceberg.utils.concurrent import ExecutorFactory
 
 from onerow.backends.lakehouse.files import conformed
+from onerow.core.errors import InputError
 
 
-def data_files(io: FileIO, metadata: TableMetadata, rows: pa.RecordBatchReader) -> Iterator[DataFile]:
+def data_files(label: str, io: FileIO, metadata: TableMetadata, rows: pa.RecordBatchReader) -> Iterator[DataFile]:
     """It holds the rows of one file of the table's target size in memory at a time."""
     schema = metadata.schema().as_arrow()
     size = metadata.properties.get(
         TableProperties.WRITE_TARGET_FILE_SIZE_BYTES, TableProperties.WRITE_TARGET_FILE_SIZE_BYTES_DEFAULT
     )
     for batches in bin_pack_record_batches((conformed(batch, schema) for batch in rows if len(batch)), int(size)):
-        partitions = _partitions(metadata, pa.Table.from_batches(batches))
+        table = pa.Table.from_batches(batches)
+        for field, values in zip(schema, table.columns, strict=True):
+            if any(_lacks_value(field, chunk) for chunk in values.chunks):
+                raise InputError(
+                    f"{label}: {field.name} would have a NULL where a value is required. Nothing was written; "
+                    "correct the data."
+                )
+        partitions = _partitions(metadata, table)
         yield from ExecutorFactory.get_or_create().map(partial(_written, io, metadata), partitions)
+
+
+def _lacks_value(field: pa.Field, values: pa.Array) -> bool:
+    """Arrow would write a nested NULL that is not allowed as a zero."""
+    of = field.type
+    if values.null_count and not field.nullable:
+        return True
+    if "not null" not in str(of) and "map<" not in str(of):
+        return False
+    if pa.types.is_map(of):
+        return _lacks_value(of.item_field, values.items)
+    present = values.drop_null().flatten()
+    return any(map(_lacks_value, of, present)) if pa.types.is_struct(of) else _lacks_value(of.value_field, present)
 
 
 def _partitions(metadata: TableMetadata, rows: pa.Table) -> Iterator[tuple[PartitionKey | None, pa.Table]]:

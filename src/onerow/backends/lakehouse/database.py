@@ -149,7 +149,7 @@ class Version:
         """The state must outlast the undoing of a first load, so that table is only emptied, and marked."""
         files = self.table[ROWS].files
         is_empty = files is not None and not any(file.rows for file in files.all)
-        return is_empty and self.sides.dropped_at == self.log.version
+        return is_empty and self.sides.dropped and self.sides.version == self.log.version
 
     def among(self, label: str) -> dict[str, Draft]:
         """Reading the table alone needs none of onerow's own files."""

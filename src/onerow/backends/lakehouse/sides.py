@@ -29,7 +29,7 @@ class SideTables:
         manifest = self._manifest(self._run) if self._run else {}
         self._entries: dict[str, Document] = manifest.get("tables", {})
         self.version = manifest.get("version", log.version)  # that the latest run committed
-        self.dropped_at = self.version if manifest.get("dropped") else None
+        self.dropped = bool(manifest.get("dropped"))  # by the latest run
         self.drops_table = False  # in the next version
         self.keeps_previous = True  # whether this version's files outlast the next commit
         # Ids rise, and two writers that start from one version draw different ones.

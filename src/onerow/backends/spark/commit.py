@@ -6,6 +6,7 @@ from uuid import uuid4
 from sqlglot import exp
 
 from onerow.backends.apply import new_schema, require_expected, statements_for
+from onerow.backends.iceberg.dialect import RUN_PROPERTY
 from onerow.backends.spark.catalog import VERSIONED, SparkDatabase
 from onerow.backends.spark.changes import NetChange, staying
 from onerow.backends.spark.journal import CommitJournal, Step, Writer, sweep
@@ -36,6 +37,11 @@ def begin(database: SparkDatabase, target: Table) -> None:
         raise InputError(
             f"{target.label}: it has {' and '.join(guards)}. A change is staged in tables beside it, which would show "
             "its rows to all who may read the schema. Use --view, or write to a schema that fewer can read."
+        )
+    if target.exists and writer.format == "iceberg" and RUN_PROPERTY in database.properties(target.name):
+        raise InputError(
+            f"{target.label}: onerow has written it through PyIceberg, and Spark cannot see the record of those runs. "
+            f"Reach it with iceberg://, or unset its property {RUN_PROPERTY} to forget them."
         )
     revision = State(target).revision
     # A journal counts only if it was published before the state moved on.
