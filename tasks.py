@@ -56,6 +56,7 @@ ENGINES = {
     "sqlite": Engine([*SHARED, "engines/sqlite"], "sqlite", "", examples=5),
     "delta": Engine([*SHARED, "engines/delta"], "delta", f"deltalake==1.8.0 fsspec==2026.9.0 {MOTO}"),
     "iceberg": Engine([*SHARED, "engines/iceberg"], "iceberg", PYICEBERG, examples=3),
+    "mysql": Engine([*SHARED, "engines/mysql"], "mysql", "PyMySQL==1.2.4", examples=3),
     "spark": Engine([*SHARED, "engines/spark"], "spark", SPARK, ICEBERG, examples=2),
     "spark-cluster": Engine(["engines/spark/test_cluster.py"], "spark", SPARK, ICEBERG),
     "spark-connect": Engine(["engines/spark/test_connect.py"], "spark", "pandas<3 pyspark[connect]==4.3.0", examples=2),

@@ -51,7 +51,7 @@ def on_event(event, arguments):
             step()
 
 import onerow.backends.duckdb.client
-for name in ("postgres", "bigquery", "redshift", "snowflake"):
+for name in ("postgres", "mysql", "bigquery", "redshift", "snowflake"):
     if any(argument.startswith(name) for argument in sys.argv):
         __import__(f"onerow.backends.{name}.client")
 for engine in Engine.__subclasses__():

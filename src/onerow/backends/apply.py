@@ -193,6 +193,12 @@ class SqlDatabase(Database):
         """For an engine that needs its catalog to change a column's type."""
         return self.engine.dialect.retyped(change.table, change.old, change.native)
 
+    def without_index(self, table: exp.Table, index: str) -> list[Expr]:
+        """Statements that reverse `unique_index`, if the index is still there."""
+        named = table.copy()
+        named.set("this", name(index))
+        return [statements.drop(named, "INDEX")]
+
     def catalog_id(self, table: exp.Table) -> str:
         """A value that differs for a table that was dropped and created again, or swapped with another."""
         raise self._unsupported("table_identity")
@@ -319,8 +325,7 @@ def statements_for(database: Database, change: RowChange | SchemaChange) -> list
         case changes.CreateUniqueIndex():
             return database.unique_index(table, change.name, change.parts, change.where)
         case changes.DropIndex():
-            index = table.copy()
-            index.set("this", name(change.name))
-            return [statements.drop(index, "INDEX")]
+            assert isinstance(database, SqlDatabase)  # no other kind has indexes
+            return database.without_index(table, change.name)
         case _:
             assert_never(change)

@@ -19,6 +19,8 @@ _BY_SCHEME = {
     "sqlite": "sqlite",
     "postgresql": "postgres",
     "postgres": "postgres",
+    "mysql": "mysql",
+    "mariadb": "mysql",
     "redshift": "redshift",
     "bigquery": "bigquery",
     "snowflake": "snowflake",
@@ -32,6 +34,7 @@ _BY_LIBRARY = {
     "sqlite3": "sqlite",
     "psycopg": "postgres",
     "psycopg2": "postgres",
+    "pymysql": "mysql",
     "redshift_connector": "redshift",
     "google": "bigquery",
     "snowflake": "snowflake",
@@ -40,7 +43,8 @@ _BY_LIBRARY = {
 }
 # A backend -> the class of its SQL dialect.
 DIALECTS = {
-    name.lower(): name for name in ("DuckDB", "SQLite", "Postgres", "BigQuery", "Snowflake", "Redshift", "Spark")
+    name.lower(): name
+    for name in ("DuckDB", "SQLite", "Postgres", "MySQL", "BigQuery", "Snowflake", "Redshift", "Spark")
 }
 
 

@@ -30,7 +30,9 @@ class SqlOptions(KeyOptions, OrderOptions, SourceOptions, total=False):
     """The view"""
 
     dialect: Annotated[
-        Literal["duckdb", "sqlite", "postgres", "bigquery", "snowflake", "redshift", "spark"], "", "the SQL to write"
+        Literal["duckdb", "sqlite", "postgres", "mysql", "bigquery", "snowflake", "redshift", "spark"],
+        "",
+        "the SQL to write",
     ]
     table: Annotated[str, "NAME", "the warehouse table that has the source's columns, as in sales.orders"]
     view: Annotated[str, "NAME", "what to call the view or the model (default: the table's name and _latest)"]

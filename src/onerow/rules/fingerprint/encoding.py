@@ -68,7 +68,7 @@ class Encoder:
             case Kind.INTEGER | Kind.UUID:
                 return self._dialect.text(value)
             case Kind.BOOLEAN:
-                return sql("CASE WHEN $value THEN 'true' WHEN NOT $value THEN 'false' END", value=value)
+                return primitives.boolean(value)
             case Kind.DECIMAL:
                 return primitives.decimal(value, of)
             case Kind.FLOAT:

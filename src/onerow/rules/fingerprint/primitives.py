@@ -58,6 +58,9 @@ class Primitives(ABC):
         """The texts that are not NULL, end to end. Never NULL."""
         return chained(*(sql("coalesce($text, '')", text=text) for text in texts))
 
+    def boolean(self, value: Expr) -> Expr:
+        return sql("CASE WHEN $value THEN 'true' WHEN NOT $value THEN 'false' END", value=value)
+
     def decimal(self, value: Expr, of: Column) -> Expr:
         text = self.dialect.text(value)
         return sql(
