@@ -78,7 +78,7 @@ class SnowflakeEngine(WarehouseEngine):
         self._waiting: list[str] = []
 
     def later(self, statement: Expr) -> None:
-        """Let a statement travel with the next query. It still runs before anything else that is sent."""
+        """Let a statement travel with the next query. Only SHOW, PUT and COPY may overtake it."""
         self._waiting.append(self.dialect.render(statement))
 
     def fill(self, temporary: exp.Table, query: Expr) -> None:
