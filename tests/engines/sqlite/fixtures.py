@@ -26,6 +26,8 @@ _READERS = {
 def stored(value, kind=""):
     if isinstance(value, str) and re.match("(?i)timestamp|double", kind):
         value = float(value) if kind.startswith("double") else datetime.fromisoformat(value)
+    if kind == "boolean" and isinstance(value, str):
+        return value == "true"
     match value:
         case datetime() if value.tzinfo or kind == "timestamptz":
             return stored(value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value) + "+00:00"
@@ -65,7 +67,7 @@ class SQLite(Database):
 
     def sql(self, statement, parameters=()):
         """Any number of statements, of which the last gives the rows."""
-        statement = re.sub(r"TRUNCATE (\w+)", r"DELETE FROM \1", statement)
+        statement = re.sub(r"TRUNCATE (\w+)", r"DELETE FROM \1", statement).replace("CHECKPOINT", "VACUUM")
         with self.connect() as connection:
             pending, rows = "", []
             for piece in statement.split(";"):

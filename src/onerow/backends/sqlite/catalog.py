@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from onerow.backends import identity
-from onerow.backends.apply import RowWriter, SqlDatabase, statements_for
+from onerow.backends.apply import RowWriter, SqlDatabase, joined_rows, statements_for
 from onerow.backends.base import ForeignKey, Stored, UniqueKey
 from onerow.backends.capabilities import Capabilities
 from onerow.backends.sqlite import definitions, types
@@ -20,9 +20,18 @@ from onerow.backends.state import Document, State
 from onerow.backends.table import Table
 from onerow.core.errors import InputError, counted, shown
 from onerow.sqlgen import statements
-from onerow.sqlgen.changes import ChangeSet, CreateUniqueIndex, CreateView, Delete, Insert, RetypeColumn, RowChange
+from onerow.sqlgen.changes import (
+    ChangeSet,
+    CreateUniqueIndex,
+    CreateView,
+    Delete,
+    Insert,
+    RetypeColumn,
+    RowChange,
+    Update,
+)
 from onerow.sqlgen.schema import NUMBERS
-from onerow.sqlgen.trees import Expr, cast, column, name, sql, table
+from onerow.sqlgen.trees import Expr, alias, cast, column, name, sql, table
 
 if TYPE_CHECKING:
     from onerow.backends.sqlite.client import SQLiteEngine
@@ -39,7 +48,17 @@ class _Writer(RowWriter):
         if not isinstance(change, Delete) and re.search(r"(?i)\bCONFLICT\b", definition):
             statement.set("alternative", "ABORT")
         before = self.engine.connection.total_changes
-        changed = self.engine.execute(statement) or 0
+        try:
+            changed = self.engine.execute(statement) or 0
+        except InputError as error:
+            is_repeat = "UNIQUE" in getattr(error.__cause__, "sqlite_errorname", "")
+            if (
+                is_repeat
+                and isinstance(change, Update)
+                and not (self._triggers or self.database.may_cascade(change.table))
+            ):
+                return self._delete_and_insert(change)
+            raise
         has_effects = self.engine.connection.total_changes - before > changed
         if has_effects and not isinstance(change, Insert) and self.database.may_cascade(change.table):
             raise InputError(
@@ -47,6 +66,14 @@ class _Writer(RowWriter):
                 "back. Commit your transaction first, so that onerow can check foreign keys itself."
             )
         return changed
+
+    def _delete_and_insert(self, change: Update) -> int | None:
+        """SQLite checks a unique index after each row, so an UPDATE cannot pass a value from one row to another."""
+        names = self.database.stored_columns(change.table)
+        values = [alias(change.values.get(one, column(one, "t")), one) for one in names]
+        rows = self.engine.materialize(joined_rows(change, values), "moved")
+        self.execute(Delete(change.table, change.where, change.using))
+        return self.execute(Insert(change.table, names, sql("SELECT * FROM $rows", rows=rows)))
 
 
 class SQLiteDatabase(SqlDatabase):
@@ -105,6 +132,12 @@ class SQLiteDatabase(SqlDatabase):
         query = f"SELECT name FROM pragma_table_xinfo(?1, ?2) WHERE {condition} ORDER BY pk"
         return [column_name for (column_name,) in self.about(table, query)]
 
+    def stored_columns(self, table: exp.Table) -> list[str]:
+        """Those that make a row again as it was, with its row id unless a column is that id."""
+        names = self._columns(table, "NOT hidden")
+        is_named = len(self.primary_key(table)) == 1 and self._columns(table, "pk AND upper(type) = 'INTEGER'")
+        return names if is_named or "_rowid_" in names or not self.has_row_ids(table) else [*names, "_rowid_"]
+
     def generated_columns(self, table: exp.Table) -> set[str]:
         return set(self._columns(table, "hidden > 1"))
 
@@ -127,7 +160,7 @@ class SQLiteDatabase(SqlDatabase):
         query = """SELECT t.name, k.id, k."from", c.name
                    FROM {catalog} AS t, pragma_foreign_key_list(t.name, ?2) AS k, pragma_table_xinfo(?1, ?2) AS c
                    WHERE t.type = 'table' AND k."table" = ?1 COLLATE NOCASE
-                     AND coalesce(c.name = k."to" COLLATE NOCASE, c.pk = k.seq + 1) ORDER BY 1, 2, k.seq"""
+                     AND coalesce(c.name = k."to" COLLATE NOCASE, c.pk = k.seq + 1) ORDER BY 1, 2 DESC, k.seq"""
         keys = ([*rows] for _, rows in groupby(self.about(table, query), lambda row: row[:2]))
         return [ForeignKey((table.db, key[0][0]), [row[2] for row in key], [row[3] for row in key]) for key in keys]
 
@@ -177,6 +210,7 @@ class SQLiteDatabase(SqlDatabase):
         return identity.identify(target.again(), previous)
 
     def is_same_table(self, target: Table, recorded: Document) -> bool:
+        recorded = {"key": None} | recorded  # so that it is compared even if types differ, as in CREATE TABLE AS
         return identity.recognises(target, recorded, sql("SELECT max(_rowid_) FROM $table", table=target.name))
 
     def begin(self, target: Table) -> None:
@@ -233,9 +267,7 @@ class SQLiteDatabase(SqlDatabase):
             return
         if self.may_cascade(stored):
             raise InputError("Commit your transaction first, so that its foreign keys can be switched off meanwhile.")
-        columns = self._columns(stored, "NOT hidden")
-        if self.has_row_ids(stored) and not self.primary_key(stored) and "_rowid_" not in columns:
-            columns.append("_rowid_")
+        columns = self.stored_columns(stored)
         values = [cast(old.ref, change.native) if one == old.name else column(one) for one in columns]
         rows, copy = sql("SELECT $values FROM $table", values=values, table=stored), self.engine.temporary("retyped")
         was = self.definition(stored)

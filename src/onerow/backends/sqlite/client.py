@@ -160,7 +160,7 @@ class SQLiteEngine(Engine):
     def fill(self, temporary: exp.Table, query: Expr) -> None:
         """With declared types, without which SQLite could not index the table for a join."""
         self.create(temporary, columns := self._traced(query))
-        self.execute(statements.insert(temporary, [col.name for col in columns], query))
+        self.run(*self._statements(statements.insert(temporary, [col.name for col in columns], query)))
 
     def batches(self, query: Expr) -> AbstractContextManager["pa.RecordBatchReader"]:
         from onerow.backends.sqlite.transfer import copied_out

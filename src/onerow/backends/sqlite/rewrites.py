@@ -9,7 +9,7 @@ from onerow.core.errors import InputError
 from onerow.rules.fingerprint.primitives import chained
 from onerow.sqlgen import statements
 from onerow.sqlgen.schema import Kind
-from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, name, native_type, node, sql
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, call, name, native_type, node, sql, union_all
 
 EITHER = "onerow_either"
 _GIVEN = "onerow_given"  # in the `meta` of a cast or a sum, the type of its operand
@@ -37,7 +37,8 @@ def rewritten(tree: Expr) -> list[Expr]:
     if is_stored:
         return _for_other_programs(tree)
     query = tree.expression if isinstance(tree, exp.Create | exp.Insert) else tree
-    if isinstance(query, exp.Query | exp.DML) and not query.find(exp.With):
+    is_users = any(not cte.alias.startswith(HELPER_PREFIX) for cte in query.find_all(exp.CTE))  # with scopes of its own
+    if isinstance(query, exp.Query | exp.DML) and not is_users:
         _name_subqueries(query)
     return [tree]
 
@@ -49,6 +50,10 @@ def _rewritten(part: Expr, is_stored: bool) -> Expr:
         case exp.Anonymous() if part.name == "rpad":
             text, length, filler = part.expressions
             return sql("substr($text || $end, 1, $n)", text=text, end=filler.name * int(length.name), n=length)
+        case exp.Cast() if isinstance(part.parent, exp.Array):  # a sampled row, whose hash must not depend on types
+            return exp.Paren(this=part.this)
+        case exp.Select() if part.args.get("group") and part.args["group"].find(exp.GroupingSets):
+            return _without_grouping_sets(part)
         case exp.Cast() if part.to.this is exp.DType.USERDEFINED:
             return _cast(part, part.meta.get(_GIVEN, types.ANY), part.to.args["kind"], is_stored)
         case exp.Sum() if types.kind_of(part.meta.get(_GIVEN, types.ANY)) is Kind.DECIMAL and not is_stored:
@@ -116,6 +121,22 @@ def _without_using(delete: exp.Delete) -> Expr:
     return exp.Delete(this=delete.this, where=exp.Where(this=sql(template, rows=rows, stored=delete.this, where=where)))
 
 
+def _without_grouping_sets(query: exp.Select) -> Expr:
+    """One query for each set, in which the other sets' columns are NULL."""
+    ctes, sets = query.args.pop("with_", None), query.args.pop("group").find(exp.GroupingSets).expressions
+    grouped, parts = {col.name for one in sets for col in one.expressions}, []
+    for one in sets:
+        parts.append(part := query.group_by(*one.expressions))
+        absent = grouped - {col.name for col in one.expressions}
+        for col in [col for value in part.expressions for col in value.find_all(exp.Column) if col.name in grouped]:
+            if isinstance(col.parent, exp.Grouping):
+                col.parent.replace(node(int(col.name in absent)))
+            elif col.name in absent:
+                col.replace(exp.null())
+    (united := union_all(parts)).set("with_", ctes)
+    return united
+
+
 def _name_subqueries(query: Expr) -> None:
     """SQLite's parser overflows at about 15 nested queries, and only a CTE can rename columns."""
     ctes: list[Expr] = []
@@ -126,7 +147,8 @@ def _name_subqueries(query: Expr) -> None:
             ctes[-1].set("materialized", rows.meta.get(MATERIALIZED))
             rows.replace(exp.Table(this=name(label), alias=rows.alias and exp.TableAlias(this=name(rows.alias))))
     if ctes:
-        query.set("with_", exp.With(expressions=ctes))
+        given = query.args.get("with_")  # in SQLite, a CTE may refer to a later one
+        query.set("with_", exp.With(expressions=ctes + (given.expressions if given else [])))
 
 
 def _for_other_programs(create: exp.Create) -> list[Expr]:

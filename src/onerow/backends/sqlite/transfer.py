@@ -12,6 +12,7 @@ from sqlglot import exp
 from onerow.backends import transfer
 from onerow.backends.sqlite import functions, types
 from onerow.core.errors import InputError
+from onerow.sqlgen.dialect import type_from
 from onerow.sqlgen.schema import MOMENTS, Column, Kind
 from onerow.sqlgen.trees import Expr, cast, sql
 
@@ -42,7 +43,7 @@ def copy_in(engine: "SQLiteEngine", rows: pa.RecordBatchReader, table: exp.Table
 
 def _outgoing(col: Column) -> Expr:
     """In DuckDB: a number, bytes, or the text that SQLite stores."""
-    if col.kind in (Kind.FLOAT, Kind.BINARY) or (types.kind_of(col.native) is Kind.INTEGER and "U" not in col.native):
+    if col.kind in (Kind.FLOAT, Kind.BINARY) or type_from(types.FROM_DUCKDB, col.native, "") == "INTEGER":
         return col.ref
     if col.kind is Kind.BOOLEAN:
         return cast(col.ref, "TINYINT")

@@ -38,6 +38,7 @@ _KINDS = {
     "TIMESTAMPTZ": Kind.INSTANT,
     "UUID": Kind.UUID,
 }
+_AFFINITIES = {Kind.INTEGER: "INTEGER", Kind.TEXT: "TEXT", Kind.BINARY: "BLOB", Kind.FLOAT: "REAL"}
 _HAS_FRACTION = "$f GLOB '.*[1-9]' AND length($f) <= 7 AND NOT substr($f, 2) GLOB '*[^0-9]*'"
 
 
@@ -68,7 +69,8 @@ def possible_types(declaration: str) -> list[str]:
     """A column has the first of these that all its values fit."""
     name = re.sub(r"\s*([(),])\s*", r"\1", declaration.upper().strip())
     name = name if re.fullmatch(r"[A-Z][\w ]*(\([\d,]+\))?", name) else "NUMERIC" if name else ANY
-    others = [f"{held} IN {name}" for held in ("INTEGER", "REAL", "TEXT", "BLOB", ANY)]
+    name = _AFFINITIES.get(kind_of(name), name)
+    others = [f"{held} IN {name}" for held in ("INTEGER", "REAL", "TEXT", "BLOB", ANY) if held != name or held == ANY]
     return [name, *others]
 
 
