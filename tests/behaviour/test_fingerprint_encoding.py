@@ -93,6 +93,7 @@ CASES = {
     when={"native": ["decimal(3,3)"]},
 )
 @pytest.mark.parametrize("native", CASES)
+@pytest.mark.not_on("sqlite", reason="there are no lists", when={"native": ["text[]", "double precision[]", "date[]"]})
 def test_types(db, native):
     assert_as_model(db, native, [*CASES[native], None])
 

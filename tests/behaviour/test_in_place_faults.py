@@ -12,7 +12,9 @@ from tests.support.postgres_server import PASSWORD
 FLAGS = ("--key", "id", "--order-by", "n", "--in-place")
 
 
-@pytest.mark.only_on("duckdb", "postgres", "delta", "iceberg", reason="other engines have fault tests of their own")
+@pytest.mark.only_on(
+    "duckdb", "postgres", "sqlite", "delta", "iceberg", reason="other engines have fault tests of their own"
+)
 @pytest.mark.slow
 def test_kill_at_every_step(db):
     names = []
@@ -63,7 +65,7 @@ def test_dropped_connection(postgres):
     assert (postgres.tables(), stored(postgres)) == (["t"], ROWS)
 
 
-@pytest.mark.only_on("duckdb", "postgres", reason="other engines have concurrency tests of their own")
+@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="other engines have concurrency tests of their own")
 def test_two_runs_at_once_end_as_one(db):
     target = db.create("t", COLUMNS, ROWS)
     first = faults.paused_at(2, "dedupe", target, *FLAGS)

@@ -114,7 +114,7 @@ def test_undo_is_refused_before_a_later_load_is_undone(db, tmp_path):
         onerow.undo(target, 1)
 
 
-@pytest.mark.only_on("duckdb", "postgres", reason="its own SQL suits only these")
+@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="its own SQL suits only these")
 def test_undo_across_changed_columns(db):
     target = db.create("t", COLUMNS, ROWS)
     onerow.dedupe(target, **RULE)
@@ -139,7 +139,7 @@ def test_generated_and_identity_columns_come_back(db):
     assert bag(db.rows("t")) == bag(before)
 
 
-@pytest.mark.only_on("duckdb", "postgres", reason="it needs the driver's own connection")
+@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="it needs the driver's own connection")
 def test_the_callers_transaction_decides(db):
     db.create("t", COLUMNS, ROWS)
     with db.connect() as connection:

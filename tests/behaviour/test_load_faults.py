@@ -18,7 +18,7 @@ def write(path, text):
     return path
 
 
-@pytest.mark.only_on("duckdb", "postgres", reason="other engines have fault tests of their own")
+@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="other engines have fault tests of their own")
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "after"),
@@ -47,7 +47,7 @@ def test_a_killed_load_is_as_before_or_as_after(db, tmp_path, cli, options, afte
         assert bag(db.rows(name)) == bag(after)
 
 
-@pytest.mark.only_on("duckdb", "postgres", reason="other engines have fault tests of their own")
+@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="other engines have fault tests of their own")
 @pytest.mark.slow
 def test_a_killed_snapshot_leaves_rows_and_state_in_step(db, tmp_path, cli):
     first, second = datetime(2026, 1, 1), datetime(2026, 1, 2)
@@ -68,7 +68,7 @@ def test_a_killed_snapshot_leaves_rows_and_state_in_step(db, tmp_path, cli):
 
 
 @pytest.mark.slow
-@pytest.mark.only_on("duckdb", "postgres", reason="other engines have concurrency tests of their own")
+@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="other engines have concurrency tests of their own")
 @pytest.mark.parametrize("exists", [True, False])
 def test_two_writers_that_bring_one_new_key_leave_one_row(db, tmp_path, exists):
     if exists:

@@ -10,7 +10,7 @@ import pytest
 import onerow
 
 COLUMNS = {"order_id": "bigint", "status": "text", "amount": "bigint"}
-LOCAL = pytest.mark.only_on("duckdb", "postgres", reason="it makes schemas, views and constraints")
+LOCAL = pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="it makes schemas, views and constraints")
 
 
 def orders(replayed=0, scale=1):
@@ -52,6 +52,7 @@ def test_tables_are_ranked_by_what_they_overstate_and_get_jobs(db, cli, tmp_path
 
 
 @LOCAL
+@pytest.mark.not_on("sqlite", reason="a file has one schema")
 def test_a_database_a_schema_and_a_pattern(db):
     db.sql("CREATE SCHEMA sales; CREATE TABLE sales.orders (id int); CREATE TABLE sales.items (id int)")
     db.sql('CREATE TABLE orders (id int); CREATE TABLE "odd.one*" (id int)')
@@ -115,6 +116,7 @@ def test_check_uses_each_tables_own_key_and_writes_junit(db, cli, tmp_path):
 
 @LOCAL
 @pytest.mark.smoke
+@pytest.mark.not_on("sqlite", reason="it names DuckDB's file")
 def test_jobs_run_from_anywhere_and_hold_no_password(db, cli, tmp_path, monkeypatch):
     odd = 'say "${HOME}"'
     db.create(odd, {odd: "bigint", "note": "text"}, [(n, f"note {n % 7}") for n in range(40)])

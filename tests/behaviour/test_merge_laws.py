@@ -161,6 +161,12 @@ def test_a_load_remembers_how_each_column_is_compared(db, tmp_path):
         ("min", ["1/13/2026", "12/1/2025", ""], "12/1/2025"),
     ],
 )
+@pytest.mark.fails_on(
+    "sqlite",
+    raises=onerow.InputError,
+    reason="its fractions have at most 17 digits",
+    when={"result": ["12345678901234567889.99"]},
+)
 def test_text_is_combined_as_what_it_holds(db, function, values, result):
     source = db.create("t", {"k": "bigint", "n": "bigint", "v": "text"}, [(1, *pair) for pair in enumerate(values)])
     assert onerow.dedupe(source, key="k", order_by="n", combine=f"v={function}").data["v"].to_pylist() == [result]
@@ -172,7 +178,8 @@ def test_a_typed_output_is_wide_enough_for_the_sums(tmp_path):
     assert pq.read_table(tmp_path / "t.parquet").to_pylist() == [{"k": 1, "v": Decimal("19999999999999999.98")}]
 
 
-@pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
+@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
+@pytest.mark.fails_on("sqlite", raises=onerow.InputError, reason="its own functions cannot pick out digits")
 def test_an_index_compares_each_column_in_its_own_way(db):
     target = db.create("t", {"email": "text", "phone": "text"}, [("a@x.com", "555-0101"), ("none", ""), ("n/a", "-")])
     rule = {"key": "email,phone", "normalize": "email=email,phone=digits"}

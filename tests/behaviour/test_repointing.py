@@ -10,7 +10,7 @@ from tests.behaviour.test_merge_laws import COLUMNS, SEEDS, case
 from tests.model import dedupe as model
 from tests.support.compare import bag
 
-pytestmark = pytest.mark.only_on("duckdb", "postgres", reason="only these enforce keys")
+pytestmark = pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
 RULE = {"key": "email", "order_by": "id", "in_place": True, "repoint": True}
 PEOPLE = "CREATE TABLE c (id int PRIMARY KEY, email text); INSERT INTO c VALUES (1, 'a'), (2, 'a'), (3, 'b');"
 

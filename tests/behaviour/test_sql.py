@@ -22,6 +22,7 @@ def test_each_dialects_view(cli, golden):
 
 @pytest.mark.fails_on("delta", "iceberg", raises=onerow.InputError, reason="they have no views")
 @pytest.mark.fails_on("bigquery", raises=onerow.InputError, reason="BigQuery allows no quote in a name")
+@pytest.mark.fails_on("sqlite", raises=onerow.InputError, reason="its own functions read only ISO times")
 def test_the_view_keeps_what_dedupe_keeps(db, tmp_path):
     sample = tmp_path / "in.csv"
     sample.write_text('id,"it\'s ""v""",at\na,x,31/12/2025\na,y,13/01/2026\n,z,14/01/2026\n,w,14/01/2026\n')

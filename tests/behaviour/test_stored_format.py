@@ -17,7 +17,7 @@ def store_state(db, settings, *more):
     db.create("_onerow_t__state", STATE, [(1, kind, name, json.dumps(body)) for kind, name, body in documents])
 
 
-@pytest.mark.only_on("duckdb", "postgres", "spark", reason="its own SQL builds the stored tables")
+@pytest.mark.only_on("duckdb", "postgres", "sqlite", "spark", reason="its own SQL builds the stored tables")
 def test_an_upsert_target_keeps_its_settings_and_tombstones(db):
     columns = {"id": "bigint", "at": "bigint"}
     db.create("t", columns, [(1, 5)])
@@ -29,7 +29,7 @@ def test_an_upsert_target_keeps_its_settings_and_tombstones(db):
     assert (result.stale, bag(db.rows("t"))) == (2, [{"at": 4, "id": 3}, {"at": 5, "id": 1}])
 
 
-@pytest.mark.only_on("duckdb", "postgres", "spark", reason="its own SQL builds the stored tables")
+@pytest.mark.only_on("duckdb", "postgres", "sqlite", "spark", reason="its own SQL builds the stored tables")
 def test_a_history_takes_a_late_snapshot(db):
     first, late, last = (datetime(2026, 1, day) for day in (1, 2, 3))
     columns = {"id": "bigint", "_valid_from": "timestamp", "_valid_to": "timestamp", "_status": "text"}
@@ -42,7 +42,7 @@ def test_a_history_takes_a_late_snapshot(db):
     assert versions == [(1, first, late, "inactive"), (1, last, None, "current"), (2, late, last, "inactive")]
 
 
-@pytest.mark.only_on("duckdb", "postgres", reason="its own SQL builds the stored tables")
+@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="its own SQL builds the stored tables")
 def test_an_old_in_place_run_is_undone_after_a_new_load_and_an_erasure(db):
     columns = {"id": "bigint", "at": "bigint"}
     db.create("t", columns, [(1, 5), (2, 5)])

@@ -9,7 +9,9 @@ import pytest
 import onerow
 from tests.support import databases, postgres_server
 
-pytestmark = pytest.mark.only_on("duckdb", "postgres", reason="it renames, copies and truncates tables with SQL")
+pytestmark = pytest.mark.only_on(
+    "duckdb", "postgres", "sqlite", reason="it renames, copies and truncates tables with SQL"
+)
 LOADED = [(1, 1), (2, 1), (3, 1), (4, 1)]
 SWAP = "ALTER TABLE t RENAME TO old; CREATE TABLE t (id bigint, v bigint); INSERT INTO t VALUES (9, 1)"
 RESTORES = ["DROP TABLE t; ALTER TABLE backup RENAME TO t", "DELETE FROM t; INSERT INTO t SELECT * FROM backup"]
@@ -102,6 +104,7 @@ def test_a_backup_is_noticed_although_it_resembles_the_last_file(db, tmp_path, r
         onerow.load(tmp_path / "*.csv", db.at("t"))
 
 
+@pytest.mark.fails_on("sqlite", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
 def test_the_rows_of_a_bad_load_may_be_deleted_and_loaded_corrected(db, landing):
     db.sql("DELETE FROM t WHERE id > 2")
     (landing / "3.csv").write_text("id,v\n3,2\n")
@@ -109,6 +112,7 @@ def test_the_rows_of_a_bad_load_may_be_deleted_and_loaded_corrected(db, landing)
     assert stored(db) == [(1, 1), (2, 1), (3, 2)]
 
 
+@pytest.mark.fails_on("sqlite", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
 def test_the_keys_of_a_bad_upsert_may_be_deleted(db, landing):
     (landing / "3.csv").write_text("id,v\n1,9\n5,9\n")
     onerow.load(landing, db.at("t"), mode="upsert", key="id")
@@ -118,6 +122,7 @@ def test_the_keys_of_a_bad_upsert_may_be_deleted(db, landing):
     assert stored(db) == [(1, 2), *LOADED[1:]]
 
 
+@pytest.mark.fails_on("sqlite", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
 def test_a_cut_row_may_be_deleted_and_its_file_loaded_under_a_new_name(db, landing):
     (cut := landing / "3.csv").write_text("id,v\n5,25")
     onerow.load(landing, db.at("t"))
@@ -144,6 +149,7 @@ def test_replacing_every_row_needs_no_record(db, landing):
         "ALTER TABLE t RENAME id TO n; ALTER TABLE t ADD id bigint; UPDATE t SET id = n",
     ],
 )
+@pytest.mark.not_on("sqlite", reason="it cannot alter a type", when={"edit": ["ALTER TABLE t ALTER id TYPE integer"]})
 def test_edits_leave_the_record_valid(db, landing, edit):
     db.sql(edit)
     db.sql("VACUUM FULL t" if db.name == "postgres" else "CHECKPOINT")
@@ -161,6 +167,7 @@ def test_edits_after_a_load_that_only_deleted_leave_the_record_valid(db, tmp_pat
     assert upsert("3.csv", [100], 1).files_skipped == 2
 
 
+@pytest.mark.not_on("sqlite", reason="its own tests run VACUUM")
 def test_maintenance_and_copies_leave_the_record_valid(db, landing, tmp_path, postgres_url):
     if db.name == "duckdb":
         copy = shutil.copy(db.address, tmp_path / "copy.duckdb")

@@ -12,7 +12,7 @@ import onerow
 from onerow import InputError
 from tests.support.compare import bag
 
-OWN_SQL = pytest.mark.only_on("duckdb", "postgres", reason="its own SQL edits the table")
+OWN_SQL = pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="its own SQL edits the table")
 UPSERT = {"mode": "upsert", "key": "id", "order_by": "at", "delete_when": "v = 'gone'"}
 
 

@@ -9,7 +9,7 @@ import onerow
 from onerow.backends.session import Session
 from onerow.backends.table import open_target
 
-KEYED = pytest.mark.only_on("duckdb", "postgres", reason="other engines enforce no keys")
+KEYED = pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="other engines enforce no keys")
 
 
 def stored(db, table="t"):
@@ -143,6 +143,7 @@ def test_a_batch_may_hold_children_before_their_parents(db):
 
 
 @KEYED
+@pytest.mark.not_on("sqlite", reason="there are no sequences")
 def test_a_sequence_stays_ahead_of_loaded_ids_and_never_goes_back(db):
     db.sql("CREATE SEQUENCE ids; CREATE TABLE t (id bigint DEFAULT nextval('ids'), v text)")
     for loaded in (7, 3):
@@ -223,7 +224,7 @@ def test_undo_needs_a_column_that_holds_the_old_values(db):
     assert stored(db) == rows
 
 
-@pytest.mark.only_on("duckdb", "postgres", reason="it deletes with SQL")
+@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="it deletes with SQL")
 def test_undo_does_not_bring_back_a_key_that_was_deleted_since(db):
     target = db.create("t", {"id": "text", "v": "bigint"}, [("A", 1), ("a", 2), ("b", 1)])
     onerow.dedupe(target, key="id", normalize="case", order_by="v", in_place=True)

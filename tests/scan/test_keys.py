@@ -36,7 +36,11 @@ def test_all_keys_agree_with_brute_force(rows):
 
 
 @pytest.mark.only_on(
-    "duckdb", "postgres", "spark", reason="the stand-ins are too slow for so many rows, or print other locations"
+    "duckdb",
+    "postgres",
+    "sqlite",
+    "spark",
+    reason="the stand-ins are too slow for so many rows, or print other locations",
 )
 def test_keys_of_a_sample_are_proved_on_all_rows(db, monkeypatch):
     monkeypatch.setattr(sample, "MOST_ROWS", 200)
@@ -46,7 +50,11 @@ def test_keys_of_a_sample_are_proved_on_all_rows(db, monkeypatch):
 
 
 @pytest.mark.only_on(
-    "duckdb", "postgres", "spark", reason="the stand-ins are too slow for so many rows, or print other locations"
+    "duckdb",
+    "postgres",
+    "sqlite",
+    "spark",
+    reason="the stand-ins are too slow for so many rows, or print other locations",
 )
 def test_one_clash_outside_the_sample_refutes_the_likeliest_key(db, monkeypatch):
     monkeypatch.setattr(sample, "MOST_ROWS", 200)

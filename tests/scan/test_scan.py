@@ -78,7 +78,11 @@ def test_the_printed_load_gives_the_true_number_of_rows(schema, cause, cli, tmp_
 
 
 @pytest.mark.only_on(
-    "duckdb", "postgres", "spark", reason="the stand-ins are too slow for so many rows, or print other locations"
+    "duckdb",
+    "postgres",
+    "sqlite",
+    "spark",
+    reason="the stand-ins are too slow for so many rows, or print other locations",
 )
 @pytest.mark.parametrize("sampled", [False, True])
 def test_a_table_is_scanned_and_fixed_where_it_lives(db, cli, monkeypatch, sampled):
@@ -103,7 +107,11 @@ def test_a_table_is_scanned_and_fixed_where_it_lives(db, cli, monkeypatch, sampl
 
 
 @pytest.mark.only_on(
-    "duckdb", "postgres", "spark", reason="the stand-ins are too slow for so many rows, or print other locations"
+    "duckdb",
+    "postgres",
+    "sqlite",
+    "spark",
+    reason="the stand-ins are too slow for so many rows, or print other locations",
 )
 def test_rare_faults_outside_the_sample_are_counted(db, monkeypatch):
     monkeypatch.setattr(sample, "MOST_ROWS", 200)
@@ -185,7 +193,11 @@ def test_line_items_are_kept_and_can_be_numbered(cli, tmp_path):
 
 
 @pytest.mark.only_on(
-    "duckdb", "postgres", "spark", reason="the stand-ins are too slow for so many rows, or print other locations"
+    "duckdb",
+    "postgres",
+    "sqlite",
+    "spark",
+    reason="the stand-ins are too slow for so many rows, or print other locations",
 )
 def test_differing_rows_of_a_table_with_no_order_get_no_fix(db):
     rows = [(n, f"Person {n}", f"Town {n}", n * 1.5) for n in range(30)] + [(3, "Person 3", "Town 3", 9.25)]

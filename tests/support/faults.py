@@ -50,7 +50,7 @@ def on_event(event, arguments):
         if os.sep in path and not path.startswith(scratch) and "__pycache__" not in path:
             step()
 
-import onerow.backends.duckdb.client
+import onerow.backends.duckdb.client, onerow.backends.sqlite.client
 for name in ("postgres", "mysql", "bigquery", "redshift", "snowflake"):
     if any(argument.startswith(name) for argument in sys.argv):
         __import__(f"onerow.backends.{name}.client")
