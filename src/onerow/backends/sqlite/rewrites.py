@@ -37,8 +37,8 @@ def rewritten(tree: Expr) -> list[Expr]:
     if is_stored:
         return _for_other_programs(tree)
     query = tree.expression if isinstance(tree, exp.Create | exp.Insert) else tree
-    is_users = any(not cte.alias.startswith(HELPER_PREFIX) for cte in query.find_all(exp.CTE))  # with scopes of its own
-    if isinstance(query, exp.Query | exp.DML) and not is_users:
+    # A subquery cannot leave the scope of a CTE that it may refer to.
+    if isinstance(query, exp.Query | exp.DML) and all(ctes.parent is query for ctes in query.find_all(exp.With)):
         _name_subqueries(query)
     return [tree]
 
