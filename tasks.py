@@ -70,12 +70,13 @@ ENGINES = {
     "snowflake": Engine(
         [*SHARED, "engines/warehouse", "engines/snowflake"],
         "snowflake",
-        "snowflake-connector-python==4.8.1 starlette==1.11.2 uvicorn==0.58.0",
+        "snowflake-connector-python==5.4.0 starlette==1.11.2 uvicorn==0.58.0",
         # fakesnow needs an older SQLGlot than onerow's, so the two go where only the server looks.
         "--upgrade --target {environment}/fakesnow fakesnow==0.12.1 sqlglot==30.22.0",
+        examples=1,
     ),
     "redshift": Engine(
-        [*SHARED, "engines/warehouse", "engines/redshift"], "redshift", f"redshift-connector==2.2.0 {MOTO}"
+        [*SHARED, "engines/warehouse", "engines/redshift"], "redshift", f"redshift-connector==2.2.0 {MOTO}", examples=1
     ),
     "s3": Engine(
         ["engines/s3"],
