@@ -120,7 +120,7 @@ def test_a_table_that_requires_a_filter_is_cleaned_viewed_and_upserted_within_it
 
 
 def test_a_new_table_is_partitioned_and_clustered(db):
-    rows = pa.table({"day": [date(2026, 1, 1)], "id": [1]})
+    rows = pa.table({"day": [date(2026, 1, 1)], "id": ["a"]})
     onerow.load(rows, db.at("t"), mode="upsert", key="id", partition_by="day")
     assert (db.metadata("t").time_partitioning.field, db.metadata("t").clustering_fields) == ("day", ["id"])
 

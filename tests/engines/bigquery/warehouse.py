@@ -178,7 +178,11 @@ class Warehouse:
                 about = {"type": "VIEW", "view": {"query": "SELECT" + query}} if " VIEW " in head else {}
                 self.store(path, replace(made, about=about))
         else:
-            self.store(path, Table([*map(_defined, zeta.column_definitions(statement))], about=_layout(statement)))
+            table = Table([*map(_defined, zeta.column_definitions(statement))], about=_layout(statement))
+            texts = {field["name"] for field in table.fields if field["type"] == "STRING"}
+            if texts & {*table.about.get("clustering", {}).get("fields", ())} and "DEFAULT COLLATE ''" not in statement:
+                raise RefusalError("CLUSTER BY STRING column isn't supported if its dataset's collation is und:ci")
+            self.store(path, table)
 
     def _drop(self, statement, path, session):
         self.tables.pop(path, None)

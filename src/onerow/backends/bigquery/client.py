@@ -14,7 +14,7 @@ from sqlglot import exp
 from onerow.backends.base import Database, Engine
 from onerow.backends.bigquery import types
 from onerow.backends.bigquery.catalog import BigQueryDatabase, Catalog, column_of, path_of
-from onerow.backends.bigquery.dialect import BigQuery
+from onerow.backends.bigquery.dialect import BigQuery, no_collation
 from onerow.backends.bigquery.jobs import Jobs, translated
 from onerow.backends.session import Session
 from onerow.core.errors import InputError
@@ -47,6 +47,7 @@ class BigQueryEngine(Engine):
     def _estimated(self, statement: Expr) -> str:
         """Its text, once its bytes are found to be within the limit. onerow's own tables are not worth a dry run."""
         # A dry run of DDL gives no bytes, so it is the query inside that is estimated.
+        # https://cloud.google.com/bigquery/docs/multi-statement-queries#dryrun_multi_statement_queries
         is_inside = isinstance(statement, exp.Insert) or (
             isinstance(statement, exp.Create) and statement.kind == "TABLE"
         )
@@ -160,8 +161,8 @@ def _unwrapped(query: Expr) -> Expr:
 def _repeatable(statement: Expr) -> Expr:
     """A side table may be left, empty, by a run that failed. It must not inherit a case-blind collation."""
     statement, others = statement.copy(), statement.args.get("properties")
-    exact = exp.CollateProperty(this=exp.Literal.string(""), default=True)
-    statement.set("properties", exp.Properties(expressions=[exact, *(others.copy().expressions if others else ())]))
+    properties = dict.fromkeys([no_collation(), *(others.copy().expressions if others else ())])
+    statement.set("properties", exp.Properties(expressions=[*properties]))
     statement.set("exists", True)
     return statement
 

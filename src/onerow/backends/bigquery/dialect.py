@@ -77,7 +77,9 @@ class BigQuery(Dialect):
         """One time column partitions a table by day. The other columns, and then the key, cluster it."""
         by = next((part for part in layout.partition_by if part.kind in MOMENTS), None)
         others = [part for part in layout.partition_by + layout.key if part != by and part.kind in _CLUSTERS]
-        properties: list[Expr] = []
+        # Text that inherits its dataset's collation cannot cluster a table.
+        # https://cloud.google.com/bigquery/docs/reference/standard-sql/collation-concepts#limitations
+        properties = [no_collation()] if any(part.kind is Kind.TEXT for part in others) else []
         if by:
             properties.append(exp.PartitionedByProperty(this=by.ref if by.kind is Kind.DATE else call("DATE", by.ref)))
         if others:
@@ -100,6 +102,7 @@ class BigQuery(Dialect):
 
     def exact_text(self, value: Expr) -> Expr:
         # A column inherits a case-blind collation from its table or its dataset, and the empty one removes it.
+        # https://cloud.google.com/bigquery/docs/reference/standard-sql/collation-concepts
         is_exact = isinstance(value, exp.Anonymous) and value.name == "COLLATE"
         return value if is_exact else call("COLLATE", value, "")
 
@@ -160,6 +163,10 @@ class BigQuery(Dialect):
         return call("DATETIME", instant, "UTC")
 
 
+def no_collation() -> Expr:
+    return exp.CollateProperty(this=exp.Literal.string(""), default=True)
+
+
 def parsed_json(function: str, text: Expr) -> Expr:
     """For text whose numbers are known to fit. The default, exact mode fails on some that do, such as 103.793844.
 
@@ -184,6 +191,7 @@ def _float_rank(value: Expr) -> Expr:
     """A decimal that is equal and ordered as the float is, with NaN on top.
 
     Floats cannot stand in PARTITION BY, and NaN sorts lowest and equals nothing. Seventeen digits tell any two apart.
+    https://cloud.google.com/bigquery/docs/reference/standard-sql/data-types#floating_point_semantics
     """
     text = call("FORMAT", "%.16e", call("ABS", value))
     return sql(

@@ -38,6 +38,7 @@ class BigQueryPrimitives(Primitives):
         return call("IS_NAN", number)
 
     # %E*S prints as many fraction digits as the value needs, where a cast prints 0, 3 or 6.
+    # https://cloud.google.com/bigquery/docs/reference/standard-sql/format-elements
     def time(self, value: Expr) -> Expr:
         return call("FORMAT_TIME", "%H:%M:%E*S", value)
 

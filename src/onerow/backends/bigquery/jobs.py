@@ -136,7 +136,7 @@ class Jobs:
         # A failed job can end its transaction, and would then commit by itself if the client sent it again.
         once = self._in_transaction or self._holds_snapshot or any(waiting.makes == BEGIN for waiting in sent)
         # What no estimate foresaw stops here, unbilled. Zero would mean no limit.
-        # https://cloud.google.com/bigquery/docs/best-practices-costs#restrict-bytes-billed
+        # https://cloud.google.com/bigquery/docs/best-practices-costs
         settings = {
             "maximum_bytes_billed": max(self._max_bytes - self._read, 1),
             "create_session": not self._session_id,

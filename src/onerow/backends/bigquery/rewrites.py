@@ -19,7 +19,10 @@ def bracket_users_query(root: Expr) -> None:
 
 
 def delete_by_exists(root: Expr) -> None:
-    """There is no DELETE ... USING. Conditions on the target alone stay outside, where they prune partitions."""
+    """There is no DELETE ... USING. Conditions on the target alone stay outside, where they prune partitions.
+
+    https://cloud.google.com/bigquery/docs/reference/standard-sql/dml-syntax#delete_statement
+    """
     delete = root.find(exp.Delete)
     if delete is None or not delete.args.get("using"):
         return
@@ -41,14 +44,20 @@ def unnest_in_from(root: Expr) -> None:
 
 
 def order_aggregates_plainly(root: Expr) -> None:
-    """ARRAY_AGG takes no NULLS LAST, and an array can hold no NULL."""
+    """ARRAY_AGG takes no NULLS LAST, and an array can hold no NULL.
+
+    https://cloud.google.com/bigquery/docs/reference/standard-sql/aggregate_functions#array_agg
+    """
     for aggregate in root.find_all(exp.ArrayAgg):
         for term in aggregate.find_all(exp.Ordered):
             term.set("nulls_first", not term.args.get("desc"))
 
 
 def filter_partitions(root: Expr, required: Mapping[tuple[str, ...], Column]) -> None:
-    """Give each table that requires a partition filter one that every row meets. Other filters still prune."""
+    """Give each table that requires a partition filter one that every row meets. Other filters still prune.
+
+    https://cloud.google.com/bigquery/docs/querying-partitioned-tables#require_a_partition_filter_in_queries
+    """
     for table in list(root.find_all(exp.Table)) if required else ():
         by = required.get(tuple(part.name for part in table.parts))
         if by is None:
@@ -65,7 +74,10 @@ def filter_partitions(root: Expr, required: Mapping[tuple[str, ...], Column]) ->
 
 
 def unshadow_columns(root: Expr) -> None:
-    """A table's alias hides a column of the same name, so that `SELECT v FROM t AS v` gives whole rows."""
+    """A table's alias hides a column of the same name, so that `SELECT v FROM t AS v` gives whole rows.
+
+    https://cloud.google.com/bigquery/docs/reference/standard-sql/query-syntax#range_variables
+    """
     columns = list(root.find_all(exp.Column))
     used = {col.name.casefold() for col in columns if not col.table and col.this.args.get("quoted")}
     for table in root.find_all(exp.Table):
@@ -79,7 +91,10 @@ def unshadow_columns(root: Expr) -> None:
 
 
 def spell_types(root: Expr) -> None:
-    """A cast takes no length or scale, so a cast to NUMERIC(9,2) rounds as that column would."""
+    """A cast takes no length or scale, so a cast to NUMERIC(9,2) rounds as that column would.
+
+    https://cloud.google.com/bigquery/docs/reference/standard-sql/data-types#parameterized_data_types
+    """
     for kind in list(root.find_all(exp.DataType)):
         if kind.this is not exp.DataType.Type.USERDEFINED:
             continue
