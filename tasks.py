@@ -55,9 +55,9 @@ PYICEBERG = "pyiceberg[sql-sqlite]==0.12.0 pyiceberg-core==0.10.1"
 ENGINES = {
     "sqlite": Engine([*SHARED, "engines/sqlite"], "sqlite", "", examples=5),
     "delta": Engine([*SHARED, "engines/delta"], "delta", f"deltalake==1.8.0 fsspec==2026.9.0 {MOTO}"),
-    "iceberg": Engine([*SHARED, "engines/iceberg"], "iceberg", PYICEBERG, examples=3),
+    "iceberg": Engine([*SHARED, "engines/iceberg"], "iceberg", f"{PYICEBERG} {MOTO}", examples=3),
     "mysql": Engine([*SHARED, "engines/mysql"], "mysql", "PyMySQL==1.2.4", examples=3),
-    "spark": Engine([*SHARED, "engines/spark"], "spark", SPARK, ICEBERG, examples=2),
+    "spark": Engine([*SHARED, "engines/spark"], "spark", f"{SPARK} {PYICEBERG}", ICEBERG, examples=2),
     "spark-cluster": Engine(["engines/spark/test_cluster.py"], "spark", SPARK, ICEBERG),
     "spark-connect": Engine(["engines/spark/test_connect.py"], "spark", "pandas<3 pyspark[connect]==4.3.0", examples=2),
     "sail": Engine(["engines/spark/test_sail.py"], "spark", "pandas<3 pysail==0.7.2 pyspark-client==4.2.0", examples=2),
