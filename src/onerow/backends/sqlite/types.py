@@ -111,5 +111,6 @@ def fits(col: Column) -> Expr:
 def _is_time(text: Expr) -> Expr:
     """The modifier makes SQLite work the date out again, and so change 30 February."""
     seconds, fraction = call("substr", text, 1, 19), call("substr", text, 20)
-    template = f"$again = $seconds AND $seconds >= '0001-' AND ($f = '' OR ({_HAS_FRACTION}))"
-    return sql(template, again=call("datetime", seconds, "+0 days"), seconds=seconds, f=fraction)
+    template = f"$text >= '0001-' AND ($whole = $text OR ($again = $seconds AND {_HAS_FRACTION}))"
+    whole, again = (call("datetime", value, "+0 days") for value in (text, seconds))
+    return sql(template, text=text, whole=whole, again=again, seconds=seconds, f=fraction)
