@@ -74,6 +74,7 @@ def test_a_database_a_schema_and_a_pattern(db):
 
 @LOCAL
 @pytest.mark.smoke
+@pytest.mark.not_on("sqlite", reason="its casts never fail")
 def test_a_table_that_fails_stops_nothing_and_is_not_clean(db, cli):
     db.create("z_orders", COLUMNS, orders())
     db.sql("CREATE VIEW broken AS SELECT CAST(status AS int) AS order_id FROM z_orders")

@@ -150,6 +150,12 @@ def test_replacing_every_row_needs_no_record(db, landing):
     ],
 )
 @pytest.mark.not_on("sqlite", reason="it cannot alter a type", when={"edit": ["ALTER TABLE t ALTER id TYPE integer"]})
+@pytest.mark.fails_on(
+    "sqlite",
+    raises=onerow.InputError,
+    reason="VACUUM closes the gaps that tell a DELETE from a restore",
+    when={"edit": ["DELETE FROM t WHERE id < 4"]},
+)
 def test_edits_leave_the_record_valid(db, landing, edit):
     db.sql(edit)
     db.sql("VACUUM FULL t" if db.name == "postgres" else "CHECKPOINT")

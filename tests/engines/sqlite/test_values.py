@@ -48,6 +48,13 @@ def test_a_mixed_column_leaves_as_json_and_is_fingerprinted_value_by_value(db):
     assert [row["_fingerprint"] for row in rows] == [model.digest({"v": v, "n": 7}) for v in (1, 1.0, "1", b"1")]
 
 
+def test_a_views_sums_are_numbers_unless_one_has_two_types(db):
+    db.sql("CREATE TABLE t (v); INSERT INTO t VALUES (1), (2.5); CREATE VIEW w AS SELECT v + 0 AS v FROM t")
+    assert sorted(onerow.dedupe(db.at("w")).data["v"].to_pylist()) == [1, 2.5]
+    db.sql("INSERT INTO t VALUES (1.0)")
+    assert sorted(onerow.dedupe(db.at("w")).data["v"].to_pylist()) == ["1", "1.0", "2.5"]
+
+
 def test_empty_text_in_an_integer_key_is_blank(db):
     table = db.create("t", {"id": "INTEGER", "v": "INTEGER"}, [("", 1), ("", 2), (1, 1), (1, 2)])
     assert onerow.dedupe(table, key="id", order_by="v", in_place=True).blank_keys == 2

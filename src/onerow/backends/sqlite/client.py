@@ -143,8 +143,9 @@ class SQLiteEngine(Engine):
     def _examined(self, table: exp.Table) -> list[Column]:
         """Each column with the first of its possible types that all its values fit. That usually takes one scan."""
         choices = {name: types.possible_types(declaration) for name, declaration in self._declarations(table)}
+        is_view = self.run("SELECT 1 FROM pragma_table_list(?) WHERE type = 'view'", table.name)
         while columns := [types.typed(name, natives[0]) for name, natives in choices.items()]:
-            tests = [*map(types.fits, columns)]
+            tests = [types.fits(col, table if is_view else None) for col in columns]
             template = "SELECT $tests FROM $table WHERE NOT $all LIMIT 1"
             misfits = self.run(self.dialect.render(sql(template, tests=tests, table=table, all=all_of(tests))))
             if not misfits:

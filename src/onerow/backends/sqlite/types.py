@@ -74,8 +74,11 @@ def possible_types(declaration: str) -> list[str]:
     return [name, *others]
 
 
-def fits(col: Column) -> Expr:
-    """Whether a value is NULL or in the one form that its type has, in which equal values are equal in SQL."""
+def fits(col: Column, view: Expr | None = None) -> Expr:
+    """Whether a value is NULL or in the one form that its type has, in which equal values are equal in SQL.
+
+    In a `view`, sums are integers in some rows and floats in others. Those count as floats unless two would be equal.
+    """
     value, storage = col.ref, call("typeof", col.ref)
     test = sql("FALSE")  # a type that says nothing suits only a column with no values
     match col.kind:
@@ -83,7 +86,9 @@ def fits(col: Column) -> Expr:
             test = storage.eq({Kind.BINARY: "blob"}.get(col.kind, col.kind.value))
         case Kind.FLOAT:
             template = "$storage = 'real' OR $v COLLATE BINARY = 'NaN' OR ($whole AND $v BETWEEN -9e15 AND 9e15)"
-            test = sql(template, storage=storage, v=value, whole=converts_text(col.native))
+            is_alone = "$storage = 'integer' AND NOT $v IN (SELECT $v FROM $view WHERE $storage = 'real')"
+            whole = sql(is_alone, storage=storage, v=value, view=view) if view else converts_text(col.native)
+            test = sql(template, storage=storage, v=value, whole=whole)
         case Kind.DECIMAL:
             precision, scale = decimal_digits(col.native)
             template = "($v > -$top AND $v < $top AND round($v, $scale) = $v) OR $exact = $v"
