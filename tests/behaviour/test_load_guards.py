@@ -71,7 +71,7 @@ def test_a_late_file_is_refused_without_the_files_that_outrank_it(db, land, stor
 @pytest.mark.parametrize("options", [{"mode": "replace"}, WINDOW])
 def test_a_renamed_header_is_refused_until_allowed(load, stored, options):
     load("day,cost,unused / 1,5,", **options)
-    with pytest.raises(onerow.InputError, match=r"lacks cost, .*new spend.*--allow-missing-columns"):
+    with pytest.raises(onerow.InputError, match=r"lacks cost, .*--rename .?spend=cost.*--allow-missing-columns"):
         load("day,spend / 1,6", **options)
     assert stored() == [(1, 5, None)]
     load("day,spend / 1,6", **options, allow_missing_columns=True)

@@ -55,7 +55,9 @@ def test_loads_cleaning_undo_and_purge(db, s3, tmp_path):
     onerow.undo(target)
     assert stored(uri) == [(1, "a b/%", 2), (3, "é", 0), (3, "é", 1)]
     own = s3.list_objects_v2(Bucket="lake", Prefix=uri.removeprefix("s3://lake/") + "/_onerow/")["Contents"]
-    assert sorted(found["Key"].rpartition(".")[2] for found in own) == ["manifest"] * 2 + ["rows"] * 3
+    assert (
+        sorted(found["Key"].rpartition(".")[2] for found in own) == ["manifest"] * 2 + ["rows"] * 5
+    )  # two are loads' backups
     onerow.read(target, where="v = 'é' AND \"at\" = 1", output=tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "id,v,at\n3,é,1\n"
 
