@@ -246,7 +246,8 @@ class _WindowReplacement:
         table, columns = self._plan.target.side(RANGES), self._range_columns()
         self._load.settings.side_tables.add(RANGES)
         self._load.batch.define(table, columns)
-        row = sql("SELECT $bounds, * FROM $best AS o", bounds=self._days.bounds, best=self._best_row())
+        bounds = map(alias, self._days.bounds, (_FIRST, _LAST))
+        row = select([*bounds, *(col.ref for col in self._order_columns)], self._best_row())
         self._plan.changes.rows.append(Insert(table.name, [col.name for col in columns], row, 1))
 
 
