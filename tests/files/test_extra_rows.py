@@ -19,6 +19,10 @@ REPORTS = {
     "a row of totals": HEADER + "1,a,2.5\nSubtotal,,2.5\n2,b,4\nSubtotal,,4\n",
     "again among": HEADER + BODY + '"ID", Name ,cost\r\n' + BODY,
     "of a group": HEADER + BODY * 30 + ",Total,9\n" + BODY,
+    "with the sums": HEADER + ",,9.00\n" + BODY,
+    "the sums of": (HEADER + BODY + ",--,$9.00\n,,\n").replace("\n", "\r\n"),
+    "sums of the other": HEADER + BODY + "Total of 3 results,all,9\n",
+    "of the other rows": HEADER + ",,9.00\n" + BODY + HEADER + ",,6.50\n" + KEPT,
     "header again": ('\ufeff"id",name,cost\n' + BODY) * 2,
 }
 DATA = {
@@ -29,6 +33,9 @@ DATA = {
     "a quoted line": 'a,b\n1,x\n2,"see\nTotal,3"\n',
     "a column of units": "unit,n\nkg,1\nm,2\n",
     "a missing number": "a,b\nNA,\n1,2\n3,4\n",
+    "a sum by chance": "name,n\n,3\na,1\nb,2\n",
+    "a gap that others have": "name,n\n,300\na,100\nb,150\n,50\n",
+    "a near sum": "name,n\n,3001\na,1000\nb,2000\n",
     "a line that ends as the header does": "a,b\naa,b\n",
 }
 
@@ -40,6 +47,30 @@ def test_they_are_refused_until_skipped(write, cli, case):
     assert case in refused.err
     assert "--extra-rows skip" in refused.err
     assert cli("dedupe", "a.csv", "--extra-rows", "skip").out == HEADER + KEPT
+
+
+@pytest.mark.parametrize("days", [1, 90])
+@pytest.mark.parametrize(("delimiter", "mark"), [",.", ";,"])
+def test_a_meta_summary_has_dates_ratios_and_rounding(write, cli, days, delimiter, mark):
+    header = "Reporting starts,Campaign name,Currency,Reach,Impressions,Amount spent,CPM\n"
+    summary = f"2026-01-01,,USD,900,{1000 * days},{12.344 * days:.2f},12.34\n"
+    body = "".join(f"2026-01-01,c{day},USD,800,1000,12.34,12.34\n" for day in range(days))
+    write("a.csv", (header + summary + body).replace(",", delimiter).replace(".", mark))
+    with pytest.raises(onerow.InputError, match="row of totals"):
+        onerow.load("a.csv", "wh.duckdb::t", mode="append")
+    names = onerow.dedupe("a.csv", extra_rows="skip").data["Campaign name"].to_pylist()
+    assert names == [f"c{day}" for day in range(days)]
+    assert onerow.dedupe("a.csv", extra_rows="keep").rows_out == days + 1
+
+
+def test_a_sheet_may_have_an_unlabelled_summary(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for index, row in enumerate([("ad", "cost"), (None, 30.75), ("a", 10.25), ("b", 20.5)]):
+            sheet.write_row(index, 0, row)
+    with pytest.raises(onerow.InputError, match="row of totals"):
+        onerow.dedupe(path)
+    assert onerow.dedupe(path, extra_rows="skip").data["cost"].to_pylist() == [10.25, 20.5]
 
 
 def test_they_can_be_data(write, cli):
@@ -54,6 +85,13 @@ def test_lookalikes_are_data(write, cli, case):
 def test_in_place_they_stay_in_the_file(write):
     onerow.dedupe(write("a.csv", HEADER + ",,$\n" + BODY + "Total,,9\n"), in_place=True, extra_rows="skip")
     assert Path("a.csv").read_text() == HEADER + ",,$\n" + KEPT + "Total,,9\n"
+
+
+def test_in_place_leaves_no_summary_that_would_pass_for_data(write):
+    with pytest.raises(onerow.InputError, match="no longer add up"):
+        onerow.dedupe(write("a.csv", REPORTS["with the sums"]), in_place=True, extra_rows="skip")
+    assert Path("a.csv").read_text() == REPORTS["with the sums"]
+    assert onerow.dedupe("a.csv", extra_rows="skip").removed == 1
 
 
 def test_scan_neither_sums_them_nor_forgets_the_option(write):

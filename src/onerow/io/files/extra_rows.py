@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 
 from onerow.backends.session import Session
 from onerow.core.errors import InputError, shown
@@ -21,6 +22,9 @@ _UNIT = (
     r"-|pcs|units|days|hours|years|percent|(?i:(yy|mm|dd|hh)[ymdhs:/. -]+)"
 )
 _MOST_NAMES = 100  # in a pattern
+# Fewer digits than these may equal a sum by chance. A row that equals the only other one may be its copy.
+_LEAST_DIGITS, _LEAST_DIGITS_OF_ONE_ROW = 3, 6
+_OVERSHOOT = 10  # a running sum this many times a cell will not come back to it
 
 
 def stripped(cells: Iterable[str]) -> Row:
@@ -38,12 +42,48 @@ class ExtraRows:
         below = [row for row in head[1:] if _folded(row) != self._names]
         self.units = head[0] if head and _is_units(head[0], below) else None
         self._categories = self._categories_in(head)
+        self._head, self._summaries = head, set[Row]()
 
     @property
     def pattern(self) -> str:
         """A regular expression that the first filled cell of any totals row or header matches, as does a blank."""
         names = [re.sub(r"[][\\.^$*+?{}|()]", r"\\\g<0>", name.strip(PADDING)) for name in self._names[:_MOST_NAMES]]
         return f"(?is)^[{PADDING}]*({'|'.join([_TOTAL, *names])})?[{PADDING}]*$"
+
+    def summaries(self, last: Row, rows: Callable[[], Iterator[Row]]) -> list[Row]:
+        """The first or last row, if only its numbers show that it is a row of totals, as in Meta's reports.
+
+        `rows` reads the file from the start. It is called only for a row that looks the part.
+        """
+
+        def reports() -> Iterator[Iterator[Row]]:
+            parts = groupby(rows(), lambda row: _folded(row) == self._names)
+            return (filter(self._is_data, part) for is_header, part in parts if not is_header)
+
+        if self._session.options.get("extra_rows") == "keep":
+            return []
+        found = []
+        if self._may_be_summary(next(filter(self._is_data, self._head), ())):
+            for report in reports():  # joined reports have one each
+                if _sums_up(first := next(report, ()), report):
+                    found.append(first)
+                elif not found:
+                    break
+        if not found and self._may_be_summary(last) and _sums_up(last, next(reports(), ())):
+            found.append(last)
+        self._summaries.update(found)
+        return found
+
+    def _is_data(self, row: Row) -> bool:
+        return any(row) and row != self.units and not _is_totals(row)
+
+    def _may_be_summary(self, row: Row) -> bool:
+        if not self._is_data(row):
+            return False
+        others = [other for other in self._head[:3] if other != row and self._is_data(other)]
+        return _has_total_label(row) or any(
+            _is_blank(cell) and not any(_is_blank(other[at]) for other in others) for at, cell in enumerate(row)
+        )
 
     def to_skip(self, rows: Iterable[Row]) -> frozenset[Row]:
         """Those of these rows to leave out. Any of them could be data, so only the user may decide."""
@@ -72,6 +112,8 @@ class ExtraRows:
             )
         if _is_totals(row) and _label(row) not in self._categories:
             return "a row of totals at the end of the data or of a group"
+        if row in self._summaries:
+            return "a row of totals, with the sums of the other rows"
         return None
 
     def _categories_in(self, head: Sequence[Row]) -> set[tuple[int, str]]:
@@ -97,6 +139,48 @@ def _quoted(row: Row) -> str:
 
 def _label(row: Row) -> tuple[int, str]:
     return next(((index, cell) for index, cell in enumerate(row) if cell.strip("-")), (0, ""))
+
+
+def _is_blank(cell: str) -> bool:
+    return not cell.strip("-")
+
+
+def _has_total_label(row: Row) -> bool:
+    return bool(re.match(rf"{_TOTAL}\b", _label(row)[1], re.IGNORECASE))
+
+
+def _amount(cell: str, mark: str) -> float:
+    """The cell's number, if `mark` is the decimal mark. Any other cell adds nothing to a sum."""
+    digits = re.sub(rf"[^\d{mark}]", "", cell).replace(mark, ".")
+    if digits.count(".") > 1 or not re.fullmatch(_AMOUNT, cell):
+        return 0
+    return -float(digits) if "-" in cell or "(" in cell else float(digits)
+
+
+def _sums_up(row: Row, rows: Iterable[Row]) -> bool:
+    """Whether a row has the sums of the others, and a label or a gap that they lack. Ratios and reach do not add up."""
+    totals = {(at, mark): total for at, cell in enumerate(row) for mark in ".," if (total := _amount(cell, mark))}
+    sums, count, is_labelled = dict.fromkeys(totals, 0.0), 0, _has_total_label(row)
+    gaps = [at for at, cell in enumerate(row) if _is_blank(cell)]
+    for other in rows:
+        if other == row:
+            continue
+        count += 1
+        gaps = [at for at in gaps if not _is_blank(other[at])]
+        sums = {(at, mark): value + _amount(other[at], mark) for (at, mark), value in sums.items()}
+        sums = {key: value for key, value in sums.items() if abs(value) <= _OVERSHOOT * abs(totals[key])}
+        if not (sums and (gaps or is_labelled)):
+            return False
+    equal = {at for (at, mark), value in sums.items() if _is_rounded_sum(row[at], mark, value, count)}
+    digits = sum(len(re.sub(r"\D", "", row[at]).lstrip("0")) for at in equal)
+    return digits >= (_LEAST_DIGITS_OF_ONE_ROW if count == 1 else 1 if is_labelled else _LEAST_DIGITS)
+
+
+def _is_rounded_sum(cell: str, mark: str, value: float, count: int) -> bool:
+    """A report rounds each row by itself, so its total may be off by half of the last decimal place for each."""
+    places = re.search(rf"[{mark}](\d+)", cell)
+    slack = min(count * 0.5 * 10 ** -len(places[1]), abs(value) / 1000) if places else 0
+    return abs(_amount(cell, mark) - value) <= slack + abs(value) * 1e-12
 
 
 def _is_units(row: Row, below: Sequence[Row]) -> bool:

@@ -43,6 +43,11 @@ def rewrite(files: FileSet, index: int, kept: Array, target: Path) -> None:
 
 def _csv(files: CsvFiles, index: int, kept: list[bool]) -> Iterator[str]:
     (path, layout), label = files.originals[index], files.files[index].label
+    if layout.summed and not all(kept):
+        raise InputError(
+            f"{label}: its row of totals would no longer add up, and would then pass for data. "
+            "Delete that row first, or write a copy with `onerow dedupe -o`."
+        )
     # Quoted line breaks and blank lines only ever add lines, so equal totals prove that there are none.
     if sum(1 for _ in _lines(path)) == layout.above + 1 + len(kept):
         return compress(_lines(path), chain(repeat(True, layout.above + 1), kept))

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -18,6 +18,7 @@ from onerow.sqlgen.schema import require_usable_names
 LONGEST_CELL = 64 << 20
 _LONGEST_LINE = 128 << 20
 _LONGEST_HEAD = 8 << 20
+_TAIL_BYTES = 1 << 14
 _MARK = "\ufeff"
 _SEPARATORS = (",", ";", "\t", "|")
 HEAD_LINES = 40
@@ -33,6 +34,7 @@ class Layout:
     title: str | None = None  # the first words above the header, if onerow chose to skip them
     wrapped: bool = False  # the header holds a line break, which DuckDB would take for the file's kind of line end
     extra: frozenset[Row] = frozenset()  # rows that are not data
+    summed: bool = False  # one of those is known only by its sums
 
     @property
     def is_plain(self) -> bool:
@@ -72,13 +74,15 @@ def read_layout(path: Path, label: str, default: str, session: Session) -> tuple
     wrapped = any("\n" in cell or "\r" in cell for cell in header)
     below = [stripped(cells[:width]) for _, cells in rows[start + 1 :] if len(cells) >= width and _filled(cells)]
     detector = ExtraRows(stripped(header[:width]), below, label, session)
-    units = detector.to_skip([detector.units] if detector.units else [])
     # Some banks end every line but the header with a separator.
     data = [cells for _, cells in rows[start + 1 :] if _filled(cells)]
     is_closed = len(data) > 1 and all(cells[len(header) :] == [""] for cells in data)
-    return Layout(
-        delimiter, names, above + line, padded, len(header) - width + is_closed, title, wrapped, units
-    ), detector
+    layout = Layout(delimiter, names, above + line, padded, len(header) - width + is_closed, title, wrapped)
+    summaries = detector.summaries(
+        _last_row(path, layout), lambda: (stripped(cells) for _, cells in records(path, label, layout))
+    )
+    extra = detector.to_skip(filter(None, [detector.units, *summaries]))
+    return replace(layout, extra=extra, summed=bool(summaries)), detector
 
 
 def records(path: Path, label: str, layout: Layout) -> Iterator[tuple[int, list[str]]]:
@@ -144,6 +148,16 @@ def _head(path: Path, label: str, above: int) -> list[str]:
             break
         head.append(line)
     return head
+
+
+def _last_row(path: Path, layout: Layout) -> Row:
+    """The last line that has a value, or no cells if that line is not a whole row."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        lines = file.read().decode(errors="replace").rstrip(f"\r\n {layout.delimiter}").splitlines()
+    cells = next((cells for _, cells in _rows(lines[-1:], layout.delimiter)), [])
+    missing = len(layout.names) - len(cells)
+    return stripped(cells + [""] * missing) if missing >= 0 else ()
 
 
 def _without_quote_padding(lines: Iterator[str], delimiter: str) -> Iterator[str]:

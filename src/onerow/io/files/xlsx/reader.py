@@ -121,6 +121,9 @@ class Workbooks(FileSet):
         trimmed = (pc.utf8_trim(texts.take(rows), PADDING) for texts in labels)
         first_filled = pc.coalesce(*(pc.if_else(pc.equal(texts, ""), None, texts) for texts in trimmed))
         candidates = head + rows.filter(pc.match_substring_regex(first_filled, detector.pattern)).to_pylist()
+        last = cells(rows[-1].as_py()) if head else ()
+        if detector.summaries(last, lambda: (cells(row.as_py()) for row in rows)):
+            candidates = rows.to_pylist()
         skipped = detector.to_skip(map(cells, candidates))
         return [row for row in candidates if skipped and cells(row) in skipped]
 
