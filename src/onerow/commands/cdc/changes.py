@@ -39,6 +39,7 @@ class Changes:
     events: int  # all that were read
     usable: int  # of those, the ones that are neither skipped nor rejected
     rejected: Sequence[Rejected]
+    rejected_keys: Sequence[Mapping[str, str | None]]  # the key of each, as texts, where it can be read
     partial: Sequence[str]  # the columns that some put omits; `relation` has an `omitted` flag for each
     source_clock: bool  # whether TIME is when the source made the change, and so is the same in a replay
     time_type: str = "TIMESTAMP"

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Unpack
 from onerow.backends.plan import Plan, planning
 from onerow.backends.session import Session
 from onerow.backends.state import State
-from onerow.backends.table import open_target
+from onerow.backends.table import Table, open_target
 from onerow.commands.cdc import continuity, positions
 from onerow.commands.cdc.changes import Changes
 from onerow.commands.cdc.event_store import EventStore
@@ -18,6 +18,7 @@ from onerow.commands.cdc.request import Request
 from onerow.core.errors import EngineError
 from onerow.core.options import Names, Place, PlanOptions, SourceOptions, validated, writes
 from onerow.core.results import Result
+from onerow.incremental.erased_keys import ErasedKeys
 from onerow.incremental.rejects import write_rejects
 from onerow.incremental.settings import CHANGES, BackupOptions, Settings
 from onerow.incremental.undo.backup import record_load
@@ -90,10 +91,12 @@ def cdc(source: object, target: object, /, **options: Unpack[CdcOptions]) -> Cdc
         if files == []:
             return result
         changes = log.read(files)
-        counts = Counter(rows_in=changes.events, rejected=len(changes.rejected))
-        counts["skipped"] = changes.events - changes.usable - counts["rejected"]
-        if changes.rejected and writes(options):
-            write_rejects(changes.rejected, options["rejects"], session, "event")
+        erased = _erased_rejects(changes, table)
+        rejected = [event for index, event in enumerate(changes.rejected) if index not in erased]
+        counts = Counter(rows_in=changes.events, rejected=len(rejected), suppressed=len(erased))
+        counts["skipped"] = changes.events - changes.usable - len(changes.rejected)
+        if rejected and writes(options):
+            write_rejects(rejected, options["rejects"], session, "event")
         if changes.usable:
             applied = log.to_remember(files or [], changes)
             log.loaded_files.hash(applied)  # before the target is locked
@@ -109,6 +112,13 @@ def cdc(source: object, target: object, /, **options: Unpack[CdcOptions]) -> Cdc
                 result.statements = plan.text() if options.get("sql") else []
         vars(result).update(counts)
         return result
+
+
+def _erased_rejects(changes: Changes, target: Table) -> set[int]:
+    if not changes.rejected:
+        return set()
+    with planning(target, write=False) as plan:
+        return ErasedKeys(plan).among(changes.rejected_keys)
 
 
 def _apply(changes: Changes, plan: Plan, settings: Settings) -> Counter[str]:

@@ -35,7 +35,7 @@ def read_rows(opened: Source, request: Request) -> Changes:
     positions = changes.position_names(len(parts))
     time, time_type = _time(source, preset, request)
     fault = cast(first_of(_faults(source, preset, request, time)), "VARCHAR")
-    rejected = _rejected(source, fault, request)
+    rejected, rejected_keys = _rejected(source, fault, request)
 
     is_put = _operation_is(preset, PUT)
     values: dict[str, Part] = {
@@ -65,6 +65,7 @@ def read_rows(opened: Source, request: Request) -> Changes:
         events=engine.count(source.rows()),
         usable=usable,
         rejected=rejected,
+        rejected_keys=rejected_keys,
         partial=[name for name, count in zip(flags, omissions, strict=True) if count],
         source_clock=preset.source_clock,
         time_type=time_type,
@@ -201,18 +202,21 @@ def _faults(source: Source, preset: Preset, request: Request, time: Expr) -> Ite
         yield is_null(time), "the event has no time, which --history needs"
 
 
-def _rejected(source: Source, fault: Expr, request: Request) -> list[Rejected]:
+def _rejected(source: Source, fault: Expr, request: Request) -> tuple[list[Rejected], list[dict[str, str | None]]]:
     is_faulty = sql("$fault IS NOT NULL", fault=fault)
     faulty = select([fault], source.rows(), is_faulty)
     if not (count := source.engine.count(faulty)):
-        return []
+        return [], []
     if not request.rejects:
         (reason,) = source.engine.one(sql("SELECT * FROM $faulty AS f LIMIT 1", faulty=faulty))
         raise changes.unreadable(source.place_of(is_faulty), reason, count)
     file = column(FILE) if source.files else cast(0, "INTEGER")
     numbered = with_columns(source.relation, {"_onerow_row": over("row_number()", [file], [column(POSITION)])})
     values = [file, column("_onerow_row"), fault, call("to_json", struct({col.name: col.ref for col in source.schema}))]
+    key = {part.name: source.dialect.text(part.ref) for part in source.schema.pick(request.key, "--key")}
+    values.append(struct(key))
     rows = where(numbered, source.selection, is_faulty)
     query = sql("SELECT $values FROM $rows AS r ORDER BY $order", values=values, rows=rows, order=column(POSITION))
     labels = [file.label for file in source.files.files] if source.files else [source.label]
-    return [Rejected(labels[index], *rest) for index, *rest in source.engine.fetch(query)]
+    faults = source.engine.fetch(query)
+    return [Rejected(labels[index], *rest) for index, *rest, _ in faults], [fault[-1] for fault in faults]

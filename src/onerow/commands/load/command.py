@@ -113,10 +113,11 @@ def load(source: object, target: object, /, **options: Unpack[LoadOptions]) -> L
             if origin is not None:
                 rejects.require_usable(origin, plan.target)
                 batch = rejects.fitting(origin, partial(_staged, plan=plan, settings=settings, mode=mode))
+                suppressed = batch.suppressed + rejects.suppress(batch.erased)
                 counts = _MODES[mode](BatchLoad(batch, rereads_files=rereads_files, rejected=rejects.rows))
                 counts.rejected = len(rejects.rows)
-                counts.rows_in += batch.suppressed + counts.rejected
-                counts.suppressed += batch.suppressed
+                counts.rows_in += suppressed + counts.rejected
+                counts.suppressed += suppressed
                 run.record(plan, settings, asdict(counts), mode=mode)
                 if writes(options):
                     rejects.write(plan.target)

@@ -11,6 +11,7 @@ from onerow.core.errors import InputError, counted, shown
 from onerow.core.locations import redacted, table_location
 from onerow.core.options import Place
 from onerow.incremental.batch_load import BatchLoad
+from onerow.incremental.erased_keys import ErasedKeys
 from onerow.incremental.rejects import Rejected, earlier_rejects, write_rejects
 from onerow.io.destinations.base import open_destination
 from onerow.io.sources import Source
@@ -79,6 +80,12 @@ class Rejects:
     def _add(self, source: Source, label: str, line: int, reason: str, cells: list[str | None]) -> None:
         text = json.dumps(dict(zip(source.schema.names, cells, strict=True)), ensure_ascii=False)
         self.rows.append(Rejected(label, line, reason, text))
+
+    def suppress(self, erased: ErasedKeys) -> int:
+        """Drop the rows of erased keys, which must not be written anywhere. Returns how many those are."""
+        found = erased.among([json.loads(row.text) for row in self.rows])
+        self.rows = [row for index, row in enumerate(self.rows) if index not in found]
+        return len(found)
 
     def require_usable(self, source: Source, target: Table) -> None:
         if self.place is None:

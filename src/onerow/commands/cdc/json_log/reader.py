@@ -107,6 +107,7 @@ class JsonLog:
             events=engine.count(events),
             usable=usable,
             rejected=rejected,
+            rejected_keys=self._rejected_keys(events, fields) if rejected else [],
             partial=list(partial),
             source_clock=envelope.source_clock,
             whole_rows=envelope.whole_rows,
@@ -183,6 +184,12 @@ class JsonLog:
             records = self._files.find(file, {record for record, _ in reasons})
             rejected += [Rejected(label, records[at][0], reason, records[at][1]) for at, reason in reasons]
         return rejected
+
+    def _rejected_keys(self, events: Expr, fields: Sequence[Field]) -> list[dict[str, str | None]]:
+        key = {field.name: self._engine.dialect.text(typed(field.cell)) for field in fields if field.is_key}
+        template = "SELECT $texts FROM $events WHERE fault IS NOT NULL ORDER BY rowid"
+        rows = self._engine.fetch(sql(template, texts=[*key.values()], events=events)) if key else []
+        return [dict(zip(key, row, strict=True)) for row in rows]
 
     def _relation(
         self, rows: Expr, schema: Schema, fields: Sequence[Field], partial: Mapping[str, Expr], *, with_old_keys: bool
