@@ -69,6 +69,8 @@ def table_location(place: object, *, connected: bool = False) -> TableLocation |
     if in_bucket(text) or on_web(text):
         return None
     address, name = _split(text)
+    if file := re.fullmatch(r"(?is)sqlite(?:\+\w+)?:///(.+)", address):  # as in SQLAlchemy
+        return TableLocation("sqlite", file[1], _path(name, text))
     if url := re.match(r"([A-Za-z][A-Za-z0-9]+)(\+\w+)?://", address):
         return TableLocation(url[1].lower(), address, _path(name, text))
     _require_no_mistyped_url(text)

@@ -169,6 +169,7 @@ def test_files_are_known_by_their_contents_and_under_any_spelling(db, cli):
     db.create("t", {"a": "INT"}, [(1,), (1,)])
     shutil.copy(db.address, "app 1%.db")
     assert cli("check", "app 1%.db::t").code == 1
+    assert cli("check", "sqlite:///app.sqlite::t").code == 1
     assert "this is the source" in cli("dedupe", "app.sqlite::t", "-o", "./app.sqlite::T", "--overwrite").err
     Path("text.sqlite").write_text("This is long enough to have had a header, but it is not a database. " * 9)
     assert "not a database" in cli("check", "text.sqlite::t").err

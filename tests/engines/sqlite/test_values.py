@@ -75,6 +75,31 @@ def test_times_as_other_programs_write_them_sort_by_instant_in_a_view_too(db):
         onerow.dedupe(db.at("t"), key="k", order_by="at", in_place=True)
 
 
+@pytest.mark.parametrize("declared", ["DATETIME", "TIMESTAMP"])
+@pytest.mark.parametrize("whole", [".000000", ""], ids=["sqlalchemy", "django"])
+def test_a_load_matches_and_writes_times_in_the_form_that_the_table_has(db, tmp_path, declared, whole):
+    before = [(f"2026-01-01 10:00:00{whole}", 1), ("2026-01-01 10:00:00.120000", 1)]
+    db.sql(f"CREATE TABLE t (at {declared}, v INT); INSERT INTO t VALUES {str(before)[1:-1]}")
+    (batch := tmp_path / "a.csv").write_text("at,v\n2026-01-01 10:00,2\n2026-01-01T10:00:00.12,2\n2026-01-02T03:04,2\n")
+    onerow.load(batch, db.at("t"), mode="upsert", key="at")
+    times = [*(at for at, _ in before), f"2026-01-02 03:04:00{whole}"]
+    assert exactly(db, "SELECT * FROM t") == [repr((at, 2)) for at in times]
+    expected = {model.digest({"at": datetime.fromisoformat(at), "v": 2}) for at in times}
+    assert {*onerow.fingerprint(db.at("t")).data["_fingerprint"].to_pylist()} == expected
+    with pytest.raises(onerow.InputError, match="soon"):
+        onerow.load(pa.table({"at": ["soon"], "v": [3]}), db.at("t"))
+    onerow.undo(db.at("t"))
+    assert exactly(db, "SELECT * FROM t") == [*map(repr, before)]
+
+
+@pytest.mark.parametrize("at", ["2026-01-01 10:00:00", "2026-01-01T10:00:00.000", "01/02/2026"])
+def test_times_in_any_other_form_take_only_that_form(db, at):
+    db.sql("CREATE TABLE t (at DATETIME); INSERT INTO t VALUES ('2026-01-01T10:00:00')")
+    with pytest.raises(onerow.InputError, match="written like the stored times"):
+        onerow.load(pa.table({"at": [at]}), db.at("t"), mode="upsert", key="at")
+    assert onerow.load(pa.table({"at": ["2026-01-02T10:00:00.5"]}), db.at("t"), mode="upsert", key="at").inserted == 1
+
+
 @pytest.mark.parametrize("declared", ["INTEGER", "DATETIME"])
 def test_text_that_a_columns_affinity_would_change_is_refused(db, declared):
     db.sql(f"CREATE TABLE t (v {declared}); INSERT INTO t VALUES ('n/a'), (1)")

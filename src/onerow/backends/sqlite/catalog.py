@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from onerow.backends.capabilities import Capabilities
 from onerow.backends.sqlite import definitions, types
 from onerow.backends.sqlite.dialect import index
 from onerow.backends.sqlite.rewrites import EITHER
-from onerow.backends.state import Document, State
+from onerow.backends.state import RUN, Document, State
 from onerow.backends.table import Table
 from onerow.core.errors import InputError, counted, shown
 from onerow.sqlgen import statements
@@ -30,8 +30,8 @@ from onerow.sqlgen.changes import (
     RowChange,
     Update,
 )
-from onerow.sqlgen.schema import NUMBERS
-from onerow.sqlgen.trees import Expr, alias, cast, column, name, sql, table
+from onerow.sqlgen.schema import NUMBERS, Column
+from onerow.sqlgen.trees import Expr, alias, call, cast, column, name, sql, table
 
 if TYPE_CHECKING:
     from onerow.backends.sqlite.client import SQLiteEngine
@@ -228,7 +228,8 @@ class SQLiteDatabase(SqlDatabase):
         written = dict.fromkeys(change.table for change in changes.rows)
         related = {*written, *(table(*key.child) for parent in written for key in self.foreign_keys(parent))}
         before = self._orphans(related)
-        super().apply(target, changes, state)
+        with self._keeping_forms_of_times(target, state):
+            super().apply(target, changes, state)
         restores = any(isinstance(change, Insert) and change.restores for change in changes.rows)
         for (child, parent), count in (self._orphans(related) - before).items():
             if not (restores and before[child, parent]):  # undo puts back rows that were orphans already
@@ -236,6 +237,31 @@ class SQLiteDatabase(SqlDatabase):
                     f"{target.label}: {counted(count, 'row')} of {child} would break its foreign key to {parent}, so "
                     "the run was rolled back. Load parents before their children, and delete or move children first."
                 )
+
+    @contextmanager
+    def _keeping_forms_of_times(self, target: Table, state: State) -> Iterator[None]:
+        """Where times are text in a form of their own, a load's other form would neither match nor sort with them."""
+        texts = [col for col in target.schema if re.fullmatch("TEXT IN (DATE|TIME).*", col.native)]
+        is_load = texts and state.get(RUN, str(state.run)).get("command") in ("load", "snapshot", "cdc")
+        before = {col: self._forms(target, col) for col in texts if is_load}
+        yield
+        for col, (forms, respelt) in before.items():
+            now, now_respelt = self._forms(target, col)
+            if (new := now.keys() - forms.keys()) or now_respelt > respelt:
+                evidence = f"{shown(now[min(new)])} is not" if new else "a time that is there already is not"
+                raise InputError(
+                    f"{target.label}: in {col.name}, {evidence} written like the stored times, such as "
+                    f"{shown(max(forms.values()))}. The run was rolled back. Give the batch and the table one form."
+                )
+
+    def _forms(self, target: Table, col: Column) -> tuple[dict[str, str], int]:
+        """An example of each form of a column's text, and how many values only respell another."""
+        replaced, parts = self.engine.dialect.replaced, {"v": col.ref, "table": target.name}
+        form = replaced(replaced(col.ref, "[.][0-9]+", ""), "[0-9+-]", "0")
+        time = replaced(call("replace", col.ref, "T", " "), r"[.]0+\b|([.][0-9]*[1-9])0+\b", r"\1")
+        forms = sql("SELECT $form, min($v) FROM $table WHERE $v IS NOT NULL GROUP BY 1", form=form, **parts)
+        respelt = sql("SELECT count(DISTINCT $v) - count(DISTINCT $time) FROM $table", time=time, **parts)
+        return dict(self.engine.fetch(forms)), self.engine.one(respelt)[0]
 
     def _orphans(self, tables: set[exp.Table]) -> Counter[tuple[str, str]]:
         """For each child table and parent, how many rows refer to nothing. This works while enforcement is off."""

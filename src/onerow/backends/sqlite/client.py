@@ -235,7 +235,7 @@ def _explained(error: sqlite3.Error, failure: Exception | None, label: str) -> B
             f"{message} Nothing was written. Make the file and its folder writable, or write a copy with -o."
         )
     if code == "CONSTRAINT":
-        return InputError(f"{message} Nothing was written. Correct the rows, or load with --mode upsert or distinct.")
+        return InputError(f"{message} Nothing was written. Correct the rows that break this constraint.")
     if code in _USERS_FAULTS:
         return InputError(message)
     return EngineError(f"{message} Nothing was changed. Free disk space or fix the disk error, then retry.")

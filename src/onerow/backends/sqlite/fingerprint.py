@@ -2,7 +2,7 @@
 
 from onerow.rules.fingerprint.primitives import JsonEntry, JsonStep, Primitives
 from onerow.sqlgen.schema import Column
-from onerow.sqlgen.trees import Expr, call
+from onerow.sqlgen.trees import Expr, call, cast
 
 
 class SQLitePrimitives(Primitives):
@@ -17,7 +17,7 @@ class SQLitePrimitives(Primitives):
         return call("onerow_fingerprint_text", value)
 
     def timestamp(self, value: Expr) -> Expr:
-        return value
+        return cast(value, "TIMESTAMP")
 
     def each_node(self, document: Expr, step: JsonStep, encode: JsonEntry) -> Expr:
         """Of a mixed column. A row's fingerprint must not depend on the types in other rows."""

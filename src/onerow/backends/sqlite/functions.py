@@ -90,6 +90,9 @@ def _converted(value: Any, native: str) -> Any:
         case Kind.DATE | Kind.TIMESTAMP | Kind.INSTANT:
             padded = re.sub(r"(?<=[- T])(\d)(?![\d])", r"0\1", value.strip().removesuffix("UTC").rstrip())
             moment = _written(datetime.fromisoformat(padded))
+            if native in (types.SQLALCHEMY, types.DJANGO):
+                places = "microseconds" if native == types.SQLALCHEMY else "auto"
+                return datetime.fromisoformat(moment).isoformat(" ", places)
             return moment[:10] if kind is Kind.DATE else moment + types.UTC if kind is Kind.INSTANT else moment
         case Kind.BINARY:
             return value if isinstance(value, bytes) else value.encode()

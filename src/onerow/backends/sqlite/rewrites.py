@@ -84,13 +84,14 @@ def _cast(cast: exp.Cast, given: str, native: str, is_stored: bool) -> Expr:
     is_strict = not isinstance(cast, exp.TryCast)
     is_respelt = types.declared(given) == types.declared(native) and is_strict and native != "TEXT"
     is_same = had is wanted and had not in (Kind.DECIMAL, types.MIXED) and " IN " not in native
+    is_same = is_same and given not in (types.SQLALCHEMY, types.DJANGO)
     if isinstance(value, exp.Null) or is_respelt or is_same or given == native:
         return exp.Paren(this=value)
     if wanted is Kind.TEXT and " IN " not in native:
         return _text(value, given, is_stored)
     if isinstance(value, exp.Literal) and wanted is not Kind.DECIMAL:
         return node(functions.cast(value.to_py(), native, True))
-    if (had, wanted) == (Kind.DATE, Kind.TIMESTAMP):
+    if (had, wanted) == (Kind.DATE, Kind.TIMESTAMP) and native != types.SQLALCHEMY:
         return chained(value, " 00:00:00")
     if is_stored and wanted is Kind.DECIMAL and is_strict:
         return call("round", value, types.decimal_digits(native)[1])

@@ -11,6 +11,8 @@ from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, call, sql
 
 ANY, UTC = "ANY", "+00:00"
+# Timestamps as these libraries store them: always with six decimal places, or with six unless all are zero.
+SQLALCHEMY, DJANGO = "SQLALCHEMY TIME IN DATETIME", "DJANGO TIME IN DATETIME"
 MIXED = Kind.JSON  # as in files, the kind of a column whose values have several types
 
 # DuckDB's type -> the type that is declared for its values. The rest are TEXT.
@@ -34,7 +36,7 @@ _KINDS = {
     "BOOL(EAN)?": Kind.BOOLEAN,
     "DATE": Kind.DATE,
     "TIME": Kind.TIME,
-    "TIMESTAMP|DATETIME": Kind.TIMESTAMP,
+    "TIMESTAMP|DATETIME|(SQLALCHEMY|DJANGO) TIME": Kind.TIMESTAMP,
     "TIMESTAMPTZ": Kind.INSTANT,
     "UUID": Kind.UUID,
 }
@@ -71,7 +73,7 @@ def possible_types(declaration: str) -> list[str]:
     name = name if re.fullmatch(r"[A-Z][\w ]*(\([\d,]+\))?", name) else "NUMERIC" if name else ANY
     name = _AFFINITIES.get(kind_of(name), name)
     others = [f"{held} IN {name}" for held in ("INTEGER", "REAL", "TEXT", "BLOB", ANY) if held != name or held == ANY]
-    return [name, *others]
+    return [name, *([SQLALCHEMY, DJANGO] if kind_of(name) is Kind.TIMESTAMP else []), *others]
 
 
 def fits(col: Column, view: Expr | None = None) -> Expr:
@@ -103,6 +105,10 @@ def fits(col: Column, view: Expr | None = None) -> Expr:
             test = sql("$day = $v AND $v >= '0001-'", day=call("date", value, "+0 days"), v=value)
         case Kind.TIME:
             test = _is_time(sql("'2000-01-01 ' || $v", v=value))
+        case Kind.TIMESTAMP if col.native in (SQLALCHEMY, DJANGO):
+            fraction = "$f GLOB $six" if col.native == SQLALCHEMY else "($f = '' OR ($f GLOB $six AND $f <> '.000000'))"
+            parts = {"is_time": _is_time(call("substr", value, 1, 19)), "f": call("substr", value, 20)}
+            test = sql(f"$is_time AND {fraction}", six="." + "[0-9]" * 6, **parts)
         case Kind.TIMESTAMP:
             test = _is_time(value)
         case Kind.INSTANT:
