@@ -275,8 +275,8 @@ class SQLiteDatabase(SqlDatabase):
     def _require_plain_sql_suffices(self, target: Table, change: CreateView | CreateUniqueIndex) -> None:
         """What other programs will run must agree with onerow on the rows that are there."""
         trees = [change.query] if isinstance(change, CreateView) else change.parts
-        calls = (call for tree in trees for call in tree.find_all(exp.Anonymous) if call.name == EITHER)
-        for exact, plain in {tuple(call.expressions) for call in calls}:
+        choices = (one for tree in trees for one in tree.find_all(exp.Anonymous) if one.name == EITHER)
+        for exact, plain in {tuple(one.expressions) for one in choices}:
             template = "SELECT $value FROM $table AS r WHERE $exact IS DISTINCT FROM $plain LIMIT 1"
             query = sql(template, value=exact.find(exp.Column), table=target.name, exact=exact, plain=plain)
             for (value,) in self.engine.fetch(query) if exact.find(exp.Column) else ():
