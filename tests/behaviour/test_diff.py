@@ -171,6 +171,8 @@ TEXT_AGAINST_TYPES = [
 @pytest.mark.not_on("redshift", reason="there are no typed lists", when={"native": ["integer[]"]})
 @pytest.mark.parametrize(("native", "stored", "same", "different"), TEXT_AGAINST_TYPES)
 @pytest.mark.not_on("sqlite", reason="there is no such type", when={"native": ["json", "integer[]"]})
+@pytest.mark.not_on("mysql", reason="there is no such type", when={"native": ["json", "integer[]"]})
+@pytest.mark.not_on("mysql", reason="there is no NaN", when={"stored": ["NaN"]})
 def test_text_compares_with_a_type_by_value(db, tmp_path, native, stored, same, different):
     with (tmp_path / "new.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("id", "v"), *enumerate(same + different)])
@@ -194,6 +196,7 @@ def test_text_compares_with_a_type_by_value(db, tmp_path, native, stored, same, 
     ],
 )
 @pytest.mark.not_on("sqlite", reason="JSON is text", when={"old": ["json"]})
+@pytest.mark.not_on("mysql", reason="MariaDB's JSON is text", when={"old": ["json"]})
 def test_typed_columns_compare_by_value_as_keys_too(db, old, new, same, different):
     places = [
         db.create(db.fresh(), {"id": native, "n": "integer", "v": native}, [(a, 1, a), (a, 2, b)])
@@ -219,6 +222,7 @@ def test_two_spellings_of_one_typed_key_are_one_key(duck, tmp_path):
 
 @pytest.mark.not_on("bigquery", "redshift", reason="a NULL list cannot be stored there")
 @pytest.mark.not_on("sqlite", reason="there are no lists")
+@pytest.mark.not_on("mysql", reason="there are no lists")
 def test_an_empty_list_in_a_key_is_not_null(db):
     types = {"id": "integer", "tags": "integer[]"}
     result = onerow.diff(db.create("o", types, [(1, [])]), db.create("n", types, [(1, None)]), key="id,tags")

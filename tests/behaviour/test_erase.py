@@ -12,7 +12,7 @@ from onerow.cli.main import main
 from tests.support import faults
 from tests.support.compare import bag
 
-OWN_SQL = pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="its own SQL builds the tables")
+OWN_SQL = pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="its own SQL builds the tables")
 UPSERT = {"mode": "upsert", "key": "id", "order_by": "at", "delete_when": "email = 'gone'"}
 
 
@@ -220,7 +220,13 @@ def test_one_file_is_undone_after_an_erasure(cli, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.only_on(
-    "duckdb", "postgres", "sqlite", "delta", "iceberg", reason="the process that is killed must reach the engine"
+    "duckdb",
+    "postgres",
+    "mysql",
+    "sqlite",
+    "delta",
+    "iceberg",
+    reason="the process that is killed must reach the engine",
 )
 @pytest.mark.parametrize("command", [["undo"], ["erase", "--where", "id = 1", "--yes"]], ids=["undo", "erase"])
 @pytest.mark.not_on("iceberg", reason="each process starts slowly there, and the steps are those of Delta")

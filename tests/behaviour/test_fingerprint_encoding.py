@@ -15,6 +15,7 @@ import pytest
 
 import onerow
 from tests.model import fingerprint as model
+from tests.support.floats import INF, NAN
 
 
 def fingerprinted(db, native, values):
@@ -37,7 +38,7 @@ def hard_floats():
     edges += [10.0**power for power in range(-18, 19)] + decimals[:200]
     beside = [math.nextafter(edge, toward) for edge in edges for toward in (0, math.inf)]
     finite = [*filter(math.isfinite, bits), *decimals, *nines, *edges, *beside, 1.7976931348623157e308]
-    return [number * draw.choice((1, -1)) for number in finite] + [0.0, -0.0, math.nan, math.inf, -math.inf, None]
+    return [number * draw.choice((1, -1)) for number in finite] + [0.0, -0.0, NAN, INF, -INF, None]
 
 
 @pytest.mark.smoke
@@ -94,6 +95,7 @@ CASES = {
 )
 @pytest.mark.parametrize("native", CASES)
 @pytest.mark.not_on("sqlite", reason="there are no lists", when={"native": ["text[]", "double precision[]", "date[]"]})
+@pytest.mark.not_on("mysql", reason="there are no lists", when={"native": ["text[]", "double precision[]", "date[]"]})
 def test_types(db, native):
     assert_as_model(db, native, [*CASES[native], None])
 

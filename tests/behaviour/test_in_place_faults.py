@@ -13,7 +13,7 @@ FLAGS = ("--key", "id", "--order-by", "n", "--in-place")
 
 
 @pytest.mark.only_on(
-    "duckdb", "postgres", "sqlite", "delta", "iceberg", reason="other engines have fault tests of their own"
+    "duckdb", "postgres", "mysql", "sqlite", "delta", "iceberg", reason="other engines have fault tests of their own"
 )
 @pytest.mark.slow
 def test_kill_at_every_step(db):
@@ -65,7 +65,9 @@ def test_dropped_connection(postgres):
     assert (postgres.tables(), stored(postgres)) == (["t"], ROWS)
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="other engines have concurrency tests of their own")
+@pytest.mark.only_on(
+    "duckdb", "postgres", "mysql", "sqlite", reason="other engines have concurrency tests of their own"
+)
 def test_two_runs_at_once_end_as_one(db):
     target = db.create("t", COLUMNS, ROWS)
     first = faults.paused_at(2, "dedupe", target, *FLAGS)

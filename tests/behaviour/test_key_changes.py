@@ -105,7 +105,7 @@ def test_key_changes_that_children_cannot_follow_in_one_step_need_a_run_each(pos
     assert len(postgres.rows("child")) == 2
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="drops a side table by SQL")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="drops a side table by SQL")
 def test_a_target_that_has_lost_its_stored_events_is_refused(db, apply):
     apply(db.at("t"), put(5, 1, n=5))
     db.sql("DROP TABLE _onerow_t__changes")

@@ -18,7 +18,7 @@ def write(path, text):
     return path
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="other engines have fault tests of their own")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="other engines have fault tests of their own")
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "after"),
@@ -27,6 +27,7 @@ def write(path, text):
         (("--mode", "append"), [(1, "a", 1), (2, "a", 1), (1, "b", 2, "x"), (2, "gone", 2, "x"), (3, "c", 2, "x")]),
     ],
 )
+@pytest.mark.not_on("mysql", reason="a new column commits by itself; its own test allows for that")
 def test_a_killed_load_is_as_before_or_as_after(db, tmp_path, cli, options, after):
     before = [{"id": 1, "v": "a", "at": 1}, {"id": 2, "v": "a", "at": 1}]
     after = [dict(zip(("id", "v", "at", "new"), (*row, None), strict=False)) for row in after]
@@ -47,7 +48,7 @@ def test_a_killed_load_is_as_before_or_as_after(db, tmp_path, cli, options, afte
         assert bag(db.rows(name)) == bag(after)
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="other engines have fault tests of their own")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="other engines have fault tests of their own")
 @pytest.mark.slow
 def test_a_killed_snapshot_leaves_rows_and_state_in_step(db, tmp_path, cli):
     first, second = datetime(2026, 1, 1), datetime(2026, 1, 2)
@@ -68,7 +69,9 @@ def test_a_killed_snapshot_leaves_rows_and_state_in_step(db, tmp_path, cli):
 
 
 @pytest.mark.slow
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="other engines have concurrency tests of their own")
+@pytest.mark.only_on(
+    "duckdb", "postgres", "mysql", "sqlite", reason="other engines have concurrency tests of their own"
+)
 @pytest.mark.parametrize("exists", [True, False])
 def test_two_writers_that_bring_one_new_key_leave_one_row(db, tmp_path, exists):
     if exists:

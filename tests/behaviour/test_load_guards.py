@@ -129,7 +129,7 @@ def test_the_tie_warning_says_what_broke_the_tie(db, load):
     assert "the later load won" in against_stored
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="renames a column")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="renames a column")
 @pytest.mark.parametrize(
     ("options", "name"),
     [(UPSERT, "id"), (UPSERT, "at"), (UPSERT, "day"), (WINDOW, "day"), ({"mode": "distinct"}, "at")],
@@ -142,7 +142,7 @@ def test_a_column_renamed_in_the_target_is_refused(db, load, stored, options, na
     assert stored() == [(1, 5, 1)]
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="changes a side table by SQL")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="changes a side table by SQL")
 @pytest.mark.parametrize("loss", ["DROP TABLE", "DELETE FROM"])
 def test_lost_tombstones_are_refused_until_rekey(db, load, stored, loss):
     load("id,op,at / 1,D,8 / 2,I,1", **UPSERT, delete_when="op = 'D'")
@@ -154,7 +154,7 @@ def test_lost_tombstones_are_refused_until_rekey(db, load, stored, loss):
     assert stored() == [(2, "I", 1)]
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="changes a side table by SQL")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="changes a side table by SQL")
 def test_tombstones_without_their_state_are_refused(db, load, stored):
     load("id,op,at / 1,D,8", **UPSERT, delete_when="op = 'D'")
     db.sql("DROP TABLE _onerow_t__state")

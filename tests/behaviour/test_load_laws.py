@@ -13,6 +13,7 @@ import onerow
 from tests.model.dedupe import dedupe, identity
 from tests.model.load import Target
 from tests.support.compare import bag
+from tests.support.floats import NAN
 
 SCHEMA = pa.schema({"k": pa.string(), "n": pa.int64(), "v": pa.string(), "x": pa.float64(), "at": pa.int64()})
 KEY = ["k", "n"]
@@ -22,7 +23,7 @@ ROW = st.fixed_dictionaries(
         "k": st.sampled_from(["a", "A", "", None]),
         "n": st.sampled_from([1, 2, None]),
         "v": st.sampled_from(["p", "gone", "", None]),
-        "x": st.sampled_from([0.5, float("nan"), None]),
+        "x": st.sampled_from([0.5, NAN, None]),
         "at": st.sampled_from([1, 2, 10, None]),
     }
 ).map(lambda row: {name: row[name] for name in SCHEMA.names})

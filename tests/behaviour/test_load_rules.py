@@ -129,7 +129,7 @@ def test_the_cleaning_command_follows_the_loads_idea_of_a_blank_key(db, load, st
     assert stored() == [("a", "z", 1, 4), *rows[1:]]
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="only these enforce keys")
 def test_an_adopted_table_keeps_its_defaults_and_its_children(db, load, stored):
     db.sql("CREATE TABLE t (id integer PRIMARY KEY, v text, note text DEFAULT 'fresh')")
     db.sql("CREATE TABLE child (id integer REFERENCES t)")

@@ -10,7 +10,7 @@ import pytest
 import onerow
 
 COLUMNS = {"order_id": "bigint", "status": "text", "amount": "bigint"}
-LOCAL = pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="it makes schemas, views and constraints")
+LOCAL = pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="it makes schemas, views and constraints")
 
 
 def orders(replayed=0, scale=1):
@@ -53,6 +53,7 @@ def test_tables_are_ranked_by_what_they_overstate_and_get_jobs(db, cli, tmp_path
 
 @LOCAL
 @pytest.mark.not_on("sqlite", reason="a file has one schema")
+@pytest.mark.not_on("mysql", reason="a database has no schemas")
 def test_a_database_a_schema_and_a_pattern(db):
     db.sql("CREATE SCHEMA sales; CREATE TABLE sales.orders (id int); CREATE TABLE sales.items (id int)")
     db.sql('CREATE TABLE orders (id int); CREATE TABLE "odd.one*" (id int)')
@@ -75,6 +76,7 @@ def test_a_database_a_schema_and_a_pattern(db):
 @LOCAL
 @pytest.mark.smoke
 @pytest.mark.not_on("sqlite", reason="its casts never fail")
+@pytest.mark.not_on("mysql", reason="its casts give 0 in place of an error")
 def test_a_table_that_fails_stops_nothing_and_is_not_clean(db, cli):
     db.create("z_orders", COLUMNS, orders())
     db.sql("CREATE VIEW broken AS SELECT CAST(status AS int) AS order_id FROM z_orders")
@@ -118,6 +120,7 @@ def test_check_uses_each_tables_own_key_and_writes_junit(db, cli, tmp_path):
 @LOCAL
 @pytest.mark.smoke
 @pytest.mark.not_on("sqlite", reason="it names DuckDB's file")
+@pytest.mark.not_on("mysql", reason="it names DuckDB's file")
 def test_jobs_run_from_anywhere_and_hold_no_password(db, cli, tmp_path, monkeypatch):
     odd = 'say "${HOME}"'
     db.create(odd, {odd: "bigint", "note": "text"}, [(n, f"note {n % 7}") for n in range(40)])

@@ -178,13 +178,13 @@ def test_a_typed_output_is_wide_enough_for_the_sums(tmp_path):
     assert pq.read_table(tmp_path / "t.parquet").to_pylist() == [{"k": 1, "v": Decimal("19999999999999999.98")}]
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="only these enforce keys")
 @pytest.mark.fails_on("sqlite", raises=onerow.InputError, reason="its own functions cannot pick out digits")
 def test_an_index_compares_each_column_in_its_own_way(db):
     target = db.create("t", {"email": "text", "phone": "text"}, [("a@x.com", "555-0101"), ("none", ""), ("n/a", "-")])
     rule = {"key": "email,phone", "normalize": "email=email,phone=digits"}
     assert [onerow.enforce(target, **rule).created for _ in range(2)] == [True, False]
-    with pytest.raises(Exception, match=r"(?i)duplicate key"):
+    with pytest.raises(Exception, match=r"(?i)duplicate (key|entry)"):
         db.sql("INSERT INTO t VALUES ('Ann <A@x.com>', '(555) 0101')")
 
 

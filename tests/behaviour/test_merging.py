@@ -27,7 +27,7 @@ def everything(db):
     return [stored(db, table) for table in ("c", "orders", "visits")]
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="only these enforce keys")
 def test_a_loser_with_children_is_refused(db, shop):
     before = everything(db)
     with pytest.raises(onerow.InputError, match=r"2 rows of orders \(payer, taker\).*--repoint"):
@@ -35,7 +35,10 @@ def test_a_loser_with_children_is_refused(db, shop):
     assert everything(db) == before
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="only these enforce keys")
+@pytest.mark.fails_on(
+    "mysql", raises=onerow.InputError, reason="without a key, undo could not tell the moved children apart"
+)
 def test_repoint_fill_map_and_enforce_are_one_run_that_undo_reverses(db, shop, tmp_path):
     before = everything(db)
     options = RULE | {"in_place": True, "repoint": True, "fill": "phone", "enforce": True}
@@ -54,7 +57,10 @@ def test_repoint_fill_map_and_enforce_are_one_run_that_undo_reverses(db, shop, t
     assert everything(db) == before
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="only these enforce keys")
+@pytest.mark.fails_on(
+    "mysql", raises=onerow.InputError, reason="without a key, undo could not tell the moved children apart"
+)
 def test_undo_is_refused_until_a_later_change_to_a_child_is_reversed(db, shop):
     before = stored(db, "orders")
     onerow.dedupe(shop, in_place=True, repoint=True, **RULE)
@@ -67,7 +73,7 @@ def test_undo_is_refused_until_a_later_change_to_a_child_is_reversed(db, shop):
     assert stored(db, "orders") == before
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="only these enforce keys")
 def test_a_unique_value_moves_to_the_survivor_and_back(db):
     target = db.create("c", COLUMNS | {"phone": "text UNIQUE"}, CUSTOMERS)
     onerow.dedupe(target, in_place=True, fill="phone", **RULE)
@@ -103,6 +109,7 @@ def test_fill_takes_the_newest_value_when_the_oldest_row_is_kept():
 
 @pytest.mark.not_on("snowflake", "redshift", reason="there are no typed lists")
 @pytest.mark.not_on("sqlite", reason="there are no lists")
+@pytest.mark.not_on("mysql", reason="there are no lists")
 def test_lists_are_united_in_place(db):
     rows = [("a", 1, ["b", "Z"]), ("a", 2, ["b", "a"]), ("c", 1, ["y", "x"])]
     target = db.create("t", {"email": "text", "seen": "integer", "tags": "text[]"}, rows)
@@ -112,7 +119,7 @@ def test_lists_are_united_in_place(db):
     assert stored(db) == rows
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="only these enforce keys")
 @pytest.mark.parametrize(
     ("options", "first", "refused", "allowed"),
     [
@@ -128,25 +135,29 @@ def test_lists_are_united_in_place(db):
     reason="its own functions cannot normalize Unicode",
     when={"first": [("\xc9 b", 1)]},
 )
+@pytest.mark.fails_on(
+    "mysql", raises=onerow.InputError, reason="it cannot normalize Unicode", when={"first": [("\xc9 b", 1)]}
+)
 def test_the_index_follows_the_rules_of_identity(db, options, first, refused, allowed):
     target = db.create("t", {"a": "varchar(20)", "b": "integer"}, [first])
     assert [onerow.enforce(target, **options).created for _ in range(2)] == [True, False]
     insert = f"INSERT INTO t VALUES ({db.slot}, {db.slot})"
     for row in allowed:
         db.sql(insert, row)
-    with pytest.raises(Exception, match=r"(?i)duplicate key|unique constraint"):
+    with pytest.raises(Exception, match=r"(?i)duplicate (key|entry)|unique constraint"):
         db.sql(insert, refused)
     onerow.undo(target)
     db.sql(insert, refused)
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="only these enforce keys")
 def test_enforce_names_the_keys_that_repeat(db, cli):
     ran = cli("enforce", db.create("c", COLUMNS, CUSTOMERS), "--key", "email")
     assert (ran.code, "a@x in 3 rows" in ran.err, db.tables()) == (2, True, ["c"])
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="only these enforce keys")
+@pytest.mark.not_on("mysql", reason="it needs the driver's own connection")
 def test_the_printed_statements_repoint_delete_and_index(db, shop):
     with db.connect() as connection:
         options = RULE | {"in_place": True, "repoint": True, "enforce": True, "connection": connection}
@@ -155,7 +166,10 @@ def test_the_printed_statements_repoint_delete_and_index(db, shop):
     assert (stored(db, "c"), onerow.enforce(shop, key="email").created) == (CUSTOMERS[2:], False)
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="only these enforce keys")
+@pytest.mark.fails_on(
+    "mysql", raises=onerow.InputError, reason="without a key, undo could not tell the moved children apart"
+)
 def test_children_that_have_children(db, shop):
     db.create("items", {"of": "integer REFERENCES orders (id)"}, [(1,), (2,)])
     before = everything(db)

@@ -10,7 +10,7 @@ from tests.behaviour.test_merge_laws import COLUMNS, SEEDS, case
 from tests.model import dedupe as model
 from tests.support.compare import bag
 
-pytestmark = pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="only these enforce keys")
+pytestmark = pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="only these enforce keys")
 RULE = {"key": "email", "order_by": "id", "in_place": True, "repoint": True}
 PEOPLE = "CREATE TABLE c (id int PRIMARY KEY, email text); INSERT INTO c VALUES (1, 'a'), (2, 'a'), (3, 'b');"
 
@@ -108,6 +108,9 @@ def test_a_key_that_cascades_takes_the_grandchildren_along(postgres):
     assert stored(postgres, "g") == [(1,)]
 
 
+@pytest.mark.fails_on(
+    "mysql", raises=onerow.InputError, reason="without a key, undo could not tell the moved children apart"
+)
 def test_copies_of_one_id_move_their_children_once(db):
     db.sql("""CREATE TABLE c (code int, email text); INSERT INTO c VALUES (1, 'a'), (1, 'a'), (2, 'a'), (2, 'a');
               CREATE TABLE k (c int); INSERT INTO k VALUES (1), (2)""")
@@ -122,6 +125,9 @@ def staff(db, rows, refers="REFERENCES t (id)"):
     return rows
 
 
+@pytest.mark.fails_on(
+    "mysql", raises=onerow.InputError, reason="DDL commits between repointing a table and cleaning it"
+)
 def test_a_table_that_refers_to_itself(db):
     rows = staff(db, [(1, "a", None), (2, "a", None), (3, "b", 1), (4, "b", 1), (5, "c", 3)])
     db.create("k", {"t": "int REFERENCES t (id)"}, [(1,), (4,)])
@@ -138,6 +144,9 @@ def test_duckdb_cannot_store_a_cycle(duck, rows):
         onerow.dedupe(duck.at("t"), dry_run=True, **RULE)
 
 
+@pytest.mark.fails_on(
+    "mysql", raises=onerow.InputError, reason="DDL commits between repointing a table and cleaning it"
+)
 def test_rows_that_come_to_refer_to_themselves_are_reported(db):
     rows = [(1, "a", None), (2, "a", 1), (3, "b", 1), (4, "b", 1), (5, "c", None), (6, "c", 5), (7, "c", None)]
     staff(db, rows, "REFERENCES t (id)" if db.name == "postgres" else "")
@@ -149,6 +158,9 @@ def test_rows_that_come_to_refer_to_themselves_are_reported(db):
     assert stored(db) == rows
 
 
+@pytest.mark.fails_on(
+    "mysql", raises=onerow.InputError, reason="without a key, undo could not tell the moved children apart"
+)
 def test_a_survivor_with_children_takes_a_unique_value(db):
     db.sql("""CREATE TABLE c (id int PRIMARY KEY, email text, phone text UNIQUE);
               INSERT INTO c VALUES (1, 'a', '555'), (2, 'a', NULL);

@@ -12,6 +12,7 @@ import onerow
 from tests.model.dedupe import identity
 from tests.model.snapshot import history
 from tests.support.compare import bag
+from tests.support.floats import NAN
 
 SCHEMA = pa.schema({"k": pa.string(), "n": pa.int64(), "v": pa.float64()})
 KEY = ["k", "n"]
@@ -19,7 +20,7 @@ ROW = st.fixed_dictionaries(
     {
         "k": st.sampled_from(["a", "", None]),
         "n": st.sampled_from([1, None]),
-        "v": st.sampled_from([0.5, float("nan"), None]),
+        "v": st.sampled_from([0.5, NAN, None]),
     }
 ).map(lambda row: dict(sorted(row.items())))
 SNAPSHOT = st.lists(ROW, min_size=1, max_size=4, unique_by=lambda row: identity(row, KEY))

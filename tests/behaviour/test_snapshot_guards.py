@@ -84,7 +84,7 @@ def test_close_snapshots_that_share_a_key_are_two(take):
     assert take(files).snapshots == 2
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="renames a column")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="renames a column")
 @pytest.mark.parametrize("name", ["id", "v", "_valid_to"])
 def test_a_column_renamed_in_the_history_is_refused(db, name):
     rows = pa.table({"id": [1], "v": ["a"]})

@@ -10,7 +10,7 @@ import onerow
 from tests.support import databases, postgres_server
 
 pytestmark = pytest.mark.only_on(
-    "duckdb", "postgres", "sqlite", reason="it renames, copies and truncates tables with SQL"
+    "duckdb", "postgres", "mysql", "sqlite", reason="it renames, copies and truncates tables with SQL"
 )
 LOADED = [(1, 1), (2, 1), (3, 1), (4, 1)]
 SWAP = "ALTER TABLE t RENAME TO old; CREATE TABLE t (id bigint, v bigint); INSERT INTO t VALUES (9, 1)"
@@ -105,6 +105,9 @@ def test_a_backup_is_noticed_although_it_resembles_the_last_file(db, tmp_path, r
 
 
 @pytest.mark.fails_on("sqlite", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
+@pytest.mark.fails_on(
+    "mysql", raises=onerow.InputError, reason="deleting its last rows looks like a restore"
+)
 def test_the_rows_of_a_bad_load_may_be_deleted_and_loaded_corrected(db, landing):
     db.sql("DELETE FROM t WHERE id > 2")
     (landing / "3.csv").write_text("id,v\n3,2\n")
@@ -113,6 +116,9 @@ def test_the_rows_of_a_bad_load_may_be_deleted_and_loaded_corrected(db, landing)
 
 
 @pytest.mark.fails_on("sqlite", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
+@pytest.mark.fails_on(
+    "mysql", raises=onerow.InputError, reason="deleting its last rows looks like a restore"
+)
 def test_the_keys_of_a_bad_upsert_may_be_deleted(db, landing):
     (landing / "3.csv").write_text("id,v\n1,9\n5,9\n")
     onerow.load(landing, db.at("t"), mode="upsert", key="id")
@@ -174,6 +180,7 @@ def test_edits_after_a_load_that_only_deleted_leave_the_record_valid(db, tmp_pat
 
 
 @pytest.mark.not_on("sqlite", reason="its own tests run VACUUM")
+@pytest.mark.not_on("mysql", reason="there is no VACUUM")
 def test_maintenance_and_copies_leave_the_record_valid(db, landing, tmp_path, postgres_url):
     if db.name == "duckdb":
         copy = shutil.copy(db.address, tmp_path / "copy.duckdb")

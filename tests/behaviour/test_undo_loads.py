@@ -11,8 +11,9 @@ import pytest
 import onerow
 from onerow import InputError
 from tests.support.compare import bag
+from tests.support.floats import NAN
 
-OWN_SQL = pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="its own SQL edits the table")
+OWN_SQL = pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="its own SQL edits the table")
 UPSERT = {"mode": "upsert", "key": "id", "order_by": "at", "delete_when": "v = 'gone'"}
 
 
@@ -152,12 +153,12 @@ def test_an_engine_with_another_hash_is_not_taken_for_another_program(duck):
         onerow.undo(duck.at("t"))
 
 
-@pytest.mark.only_on("duckdb", "postgres", "delta", "iceberg", reason="the stand-ins lack some of these types")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "delta", "iceberg", reason="the stand-ins lack some of these types")
 def test_rows_of_every_kind_are_found_again_and_put_back(db):
     rows = pa.table(
         {
             "small": pa.array([1, None], pa.uint8()),
-            "float": [float("nan"), -0.0],
+            "float": [NAN, -0.0],
             "single": pa.array([0.1, None], pa.float32()),
             "money": pa.array([Decimal("1.50"), None], pa.decimal128(9, 2)),
             "text": ["é ", ""],

@@ -9,7 +9,7 @@ import onerow
 from onerow.backends.session import Session
 from onerow.backends.table import open_target
 
-KEYED = pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="other engines enforce no keys")
+KEYED = pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="other engines enforce no keys")
 
 
 def stored(db, table="t"):
@@ -101,6 +101,7 @@ def test_a_delete_may_not_cascade(postgres, action, child):
     ],
     ids=["swap", "rotation", "chain", "no-spare-value"],
 )
+@pytest.mark.not_on("mysql", reason="it checks each row in turn, and refuses the load")
 def test_unique_values_move_between_rows(db, column, old, new):
     db.create("t", {"id": "bigint PRIMARY KEY", "v": f"{column} UNIQUE"}, [*enumerate(old)])
     upsert(db, {"id": [0, 1, 2], "v": new})
@@ -123,6 +124,7 @@ def test_rows_with_children_are_updated_around_their_unique_columns(db):
 
 
 @KEYED
+@pytest.mark.not_on("mysql", reason="MariaDB has no index on an expression")
 def test_the_catalog_gives_the_keys_over_plain_columns(db):
     db.sql(
         """CREATE TABLE up (id bigint PRIMARY KEY);
@@ -144,6 +146,7 @@ def test_a_batch_may_hold_children_before_their_parents(db):
 
 @KEYED
 @pytest.mark.not_on("sqlite", reason="there are no sequences")
+@pytest.mark.not_on("mysql", reason="its own tests cover AUTO_INCREMENT")
 def test_a_sequence_stays_ahead_of_loaded_ids_and_never_goes_back(db):
     db.sql("CREATE SEQUENCE ids; CREATE TABLE t (id bigint DEFAULT nextval('ids'), v text)")
     for loaded in (7, 3):
@@ -189,6 +192,7 @@ def test_rows_of_a_foreign_partition_are_not_changed(postgres):
 @KEYED
 @pytest.mark.parametrize("dry_run", [True, False])
 @pytest.mark.parametrize("columns", ["parent, tag", "parent, lower(tag)"])
+@pytest.mark.not_on("mysql", reason="MariaDB has no index on an expression", when={"columns": ["parent, lower(tag)"]})
 def test_repointed_rows_may_not_collide(db, dry_run, columns):
     db.create("t", {"id": "bigint PRIMARY KEY", "v": "text"}, [(1, "a"), (2, "a")])
     tags = [(1, "x", 1), (2, "x", 2), (1, None, 1), (2, None, 1)]
@@ -224,7 +228,7 @@ def test_undo_needs_a_column_that_holds_the_old_values(db):
     assert stored(db) == rows
 
 
-@pytest.mark.only_on("duckdb", "postgres", "sqlite", reason="it deletes with SQL")
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "sqlite", reason="it deletes with SQL")
 def test_undo_does_not_bring_back_a_key_that_was_deleted_since(db):
     target = db.create("t", {"id": "text", "v": "bigint"}, [("A", 1), ("a", 2), ("b", 1)])
     onerow.dedupe(target, key="id", normalize="case", order_by="v", in_place=True)

@@ -38,6 +38,7 @@ def test_all_keys_agree_with_brute_force(rows):
 @pytest.mark.only_on(
     "duckdb",
     "postgres",
+    "mysql",
     "sqlite",
     "spark",
     reason="the stand-ins are too slow for so many rows, or print other locations",
@@ -52,6 +53,7 @@ def test_keys_of_a_sample_are_proved_on_all_rows(db, monkeypatch):
 @pytest.mark.only_on(
     "duckdb",
     "postgres",
+    "mysql",
     "sqlite",
     "spark",
     reason="the stand-ins are too slow for so many rows, or print other locations",

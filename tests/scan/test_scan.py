@@ -80,6 +80,7 @@ def test_the_printed_load_gives_the_true_number_of_rows(schema, cause, cli, tmp_
 @pytest.mark.only_on(
     "duckdb",
     "postgres",
+    "mysql",
     "sqlite",
     "spark",
     reason="the stand-ins are too slow for so many rows, or print other locations",
@@ -109,6 +110,7 @@ def test_a_table_is_scanned_and_fixed_where_it_lives(db, cli, monkeypatch, sampl
 @pytest.mark.only_on(
     "duckdb",
     "postgres",
+    "mysql",
     "sqlite",
     "spark",
     reason="the stand-ins are too slow for so many rows, or print other locations",
@@ -195,6 +197,7 @@ def test_line_items_are_kept_and_can_be_numbered(cli, tmp_path):
 @pytest.mark.only_on(
     "duckdb",
     "postgres",
+    "mysql",
     "sqlite",
     "spark",
     reason="the stand-ins are too slow for so many rows, or print other locations",

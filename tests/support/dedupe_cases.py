@@ -10,8 +10,8 @@ from onerow.backends.duckdb import client
 from onerow.io import sources
 from onerow.ranking.by_hash import dedupe, narrow
 from onerow.sqlgen.trees import call, sql
+from tests.support.floats import INF, NAN
 
-NAN, INF = float("nan"), float("inf")
 WORDS = ["a", "A", " a", "b", "\xe9", "e\u0301", "n/a", " ", "x,y", 'q"', "a  b", "a b"]
 POOLS = {
     "small": (pa.int32(), [-3, 0, 1, 2, 7]),

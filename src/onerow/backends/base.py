@@ -275,6 +275,10 @@ class Database(ABC):
         """False for a table that lacks the row ids which the engine's other tables have."""
         return True
 
+    def counted(self, deletion: list[RowChange], removed: int) -> list[RowChange]:
+        """Changes that remove so many rows in all, each with its own count if others may write before the commit."""
+        return deletion
+
     def inserting(self, change: Insert) -> Expr:
         return insert(change.table, change.columns, change.rows)
 

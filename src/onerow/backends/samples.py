@@ -54,6 +54,16 @@ def of_load(table: Table, changes: Sequence[RowChange], key: list[str]) -> Docum
     return _sample(table, [col.name for col in columns], key, queries)
 
 
+def of_whole_load(table: Table, changes: Sequence[RowChange], key: list[str]) -> Document:
+    """`of_load`, with the last rows of each insert too."""
+    sample = of_load(table, changes, key)
+    for change in changes if sample["older"] else ():
+        if isinstance(change, Insert) and (skip := (change.expected or 0) - ROWS) > 0:
+            rows = new_rows(change, table.schema.pick(sample["columns"], "its sample"))
+            sample = with_written(table, sample, first_rows(rows, skip))
+    return sample
+
+
 def with_written(table: Table, sample: Document, rows: Expr) -> Document:
     """For a load's last rows. Where exports overlap, its first rows are in any earlier copy of the table too."""
     return sample | {"written": sample["written"] + _hashes(table, [sample["columns"], *sample["keys"]], rows)}

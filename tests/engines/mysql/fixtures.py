@@ -1,19 +1,21 @@
 import os
+import re
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 from uuid import uuid4
 
 import pymysql
 import pytest
+import sqlglot
 from sqlglot import exp
 
 from onerow.backends.mysql.types import INSTANT
 from tests.engines.mysql import server
+from tests.support import floats
 from tests.support.selection import unavailable
 from tests.support.warehouses import Warehouse
 
 REAL = os.environ.get("ONEROW_TEST_MYSQL")  # mysql://user:password@host:3306, for a user who may create databases
-STAND_IN = os.environ.get("EXPLORE")
 TEXT = "LONGTEXT COLLATE utf8mb4_general_ci"  # which ignores case, accents and trailing spaces
 
 
@@ -43,14 +45,17 @@ class MySQL(Warehouse):
             return list(cursor.fetchall())
 
     def translated(self, statement, parameters):
-        return (
-            statement.split(";\n") if "`" in statement and not parameters else super().translated(statement, parameters)
-        )
+        if "`" in statement and not parameters:  # printed by onerow
+            return statement.split(";\n")
+        statement = re.sub(r"(?i)\bRENAME (?!TO|COLUMN)", "RENAME COLUMN ", statement).replace("CHECKPOINT", "SELECT 1")
+        return [self._translated(tree, parameters) for tree in sqlglot.parse(statement, read="duckdb") if tree]
 
     def _translated(self, tree, parameters):
         for cast in tree.find_all(exp.Cast):
             if cast.to.is_type("text", "varchar"):
                 cast.set("to", exp.DataType(this=exp.DType.USERDEFINED, kind="CHAR"))
+        for part in tree.find_all(exp.Ordered):  # as an index has it
+            part.set("nulls_first", not part.args.get("desc"))
         for definition in tree.find_all(exp.ColumnDef):  # only a text of limited length can be a key
             if definition.kind.is_type("text", "varchar") and tree.find(*_KEYS) and not definition.kind.expressions:
                 definition.set(
@@ -87,6 +92,10 @@ def _value(value, native, comment):
     if isinstance(value, timedelta) and value.days == 0:
         return (datetime.min + value).time()
     return value
+
+
+def pytest_configure():
+    floats.NAN, floats.INF = 0.25, 1e308
 
 
 @pytest.fixture(scope="session")

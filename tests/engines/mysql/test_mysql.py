@@ -287,6 +287,35 @@ def test_a_locked_row_stops_the_run(db, monkeypatch):
     assert stored(db) == [(1, 1)]
 
 
+def test_rows_that_change_while_a_run_plans_stop_it(db):
+    db.run("CREATE TABLE t (k int, n int)", "INSERT INTO t VALUES (1, 1), (1, 1)")
+    process = faults.paused_at(1, "dedupe", db.at("t"), "--in-place")
+    db.run("UPDATE t SET n = 2")
+    assert "rolled back" in process.communicate()[1]
+    assert stored(db) == [(1, 2), (1, 2)]
+
+
+def test_a_tree_is_replaced_and_restored_in_any_order(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, up int REFERENCES t (id))", "INSERT INTO t VALUES (1, NULL), (2, 1)")
+    onerow.load(pa.table({"id": [3, 4, 5], "up": [4, 5, None]}), db.at("t"), mode="replace")
+    assert stored(db) == [(3, 4), (4, 5), (5, None)]
+    onerow.undo(db.at("t"))
+    assert stored(db) == [(1, None), (2, 1)]
+
+
+def test_a_repaired_query_keeps_the_users_own_grouping(db):
+    db.run(
+        "CREATE TABLE sales (id int PRIMARY KEY, status text, amount int)",
+        "CREATE TABLE labels (status text, lang text)",
+        "INSERT INTO sales VALUES (1, 'new', 10), (2, 'NEW', 25), (3, 'paid', 7)",
+        "INSERT INTO labels VALUES ('new', 'de'), ('new', 'fr'), ('paid', 'de')",
+        "CREATE VIEW v AS SELECT s.status, sum(amount) AS amount FROM sales s JOIN labels USING (status) GROUP BY 1",
+    )
+    report = onerow.scan(db.at("v")).to_dict()
+    assert report["inflation"] == {"amount": {"stored": 77, "deduplicated": 42}}
+    assert sorted(amount for _, amount in db.run(report["findings"][0]["fix"])) == [7, 35]
+
+
 def test_no_statement_opens_a_temporary_table_twice_where_mysql_forbids_it(db, monkeypatch):
     monkeypatch.setattr(client.MySQLEngine, "reopens_temporaries", False)
     execute = pymysql.cursors.Cursor.execute

@@ -21,7 +21,7 @@ from onerow.backends.state import Document, State
 from onerow.backends.table import Table
 from onerow.core.errors import EngineError, InputError, OnerowError, listed
 from onerow.sqlgen import statements
-from onerow.sqlgen.changes import ChangeSet, CreateUniqueIndex, Delete, RetypeColumn, RowChange
+from onerow.sqlgen.changes import ChangeSet, CreateUniqueIndex, Delete, Insert, RetypeColumn, RowChange
 from onerow.sqlgen.dialect import Layout
 from onerow.sqlgen.schema import Kind
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, all_of, call, cast, column, name, sql, table
@@ -102,7 +102,9 @@ class MySQLDatabase(SqlDatabase):
         ((text,),) = self._about(view, f"SELECT view_definition FROM information_schema.views {_OF_TABLE}")
         if not text:
             raise InputError(f"{self.engine.label}: reading the SQL of {view.name} needs the SHOW VIEW privilege.")
-        return str(text)
+        # The server names each column with its table's database, which an alias in that table's place would not have.
+        quoted = "`(?:[^`]|``)+`"
+        return re.sub(rf"{quoted}\.({quoted}\.{quoted})", r"\1", text)
 
     def columns(self, table: exp.Table) -> list[dict[str, Any]]:
         """The rows of SHOW COLUMNS, with the invisible columns."""
@@ -277,12 +279,21 @@ class MySQLDatabase(SqlDatabase):
             changes = replace(changes, before=[*changes.before, *indexes], after=others)
         super().apply(target, changes, state)
 
+    def counted(self, deletion: list[RowChange], removed: int) -> list[RowChange]:
+        """Otherwise a kept copy that another program has just changed would be inserted again as it was."""
+        delete, insert = deletion
+        assert isinstance(insert, Insert)
+        copies = self.engine.count(insert.rows)
+        return [replace(delete, expected=removed + copies), *([replace(insert, expected=copies)] if copies else [])]
+
     def before_changes(self, target: Table, changes: Sequence[RowChange], identity: Document) -> Document:
         if not (changes or self._deletes):
             return identity
         target = target.again()  # with its new columns
-        sample = samples.of_load(target, changes or self._deletes, identity.get("key", target.schema.names))
-        return identity | {"sample": sample | ({} if changes else {"rows": None})}
+        if not changes:
+            sample = samples.of_load(target, self._deletes, identity.get("key", target.schema.names))
+            return identity | {"sample": sample | {"rows": None}}
+        return identity | {"sample": samples.of_whole_load(target, changes, identity["key"])}
 
     def table_identity(self, target: Table, previous: Document) -> Document:
         target, first = target.again(), samples.first_rows(target.name)
@@ -294,16 +305,28 @@ class MySQLDatabase(SqlDatabase):
         return previous | {"id": self.catalog_id(target.name), "empty": self.is_empty(target.name), "sample": sample}
 
     def is_same_table(self, target: Table, identity: Document) -> bool:
-        """ALTER and OPTIMIZE give a table a new id as well, and then only its values tell."""
+        """ALTER and OPTIMIZE change a table's id, and DELETE and INSERT do not, so its values must tell as well."""
         sample = identity["sample"]
-        if identity["empty"] or identity["id"] == self.catalog_id(target.name) != "":
+        if identity["empty"] or samples.has_other_key_types(target, sample):
             return True
-        if samples.has_other_key_types(target, sample):
+        has_same_id = identity["id"] == self.catalog_id(target.name) != ""
+        # A row that was removed in place may have had a copy, which stayed.
+        may_be_reverted = "rows" not in sample or self.engine.count(target.name) > sample["rows"]
+        if has_same_id and (not may_be_reverted or self._has_written_rows(target, sample)):
             return True
         found = samples.look_up(target, sample)
-        # A row that was removed in place may have had a copy, which stayed.
-        is_reverted = found.is_reverted and self.engine.count(target.name) > sample.get("rows", 0)
-        return found.is_related and not (found.lost_keys or is_reverted or found.has_only_older_rows)
+        if (found.is_reverted and may_be_reverted) or found.has_only_older_rows:
+            return False
+        return not found.lost_keys and (has_same_id or found.is_related)
+
+    def _has_written_rows(self, target: Table, sample: Document) -> bool:
+        """Unlike `samples.look_up`, it stops reading once it has found them all."""
+        written = sorted({row[0] for row in sample.get("written", ())})
+        if not (written and set(sample["columns"]) <= set(target.schema.names)):
+            return False
+        template = "SELECT DISTINCT $hash FROM $table AS r WHERE $hash IN ($written) LIMIT $all"
+        parts = {"hash": samples.row_hash(sample["columns"]), "table": target.name}
+        return len(self.engine.fetch(sql(template, written=written, all=len(written), **parts))) == len(written)
 
     def _are_visible(self, table: exp.Table, names: list[str]) -> bool:
         return set(names) <= dict(self.engine.columns_of(table)).keys()

@@ -9,6 +9,7 @@ from sqlglot import exp
 from onerow.backends.mysql import plans, rewrites
 from onerow.backends.mysql.lineage import Lineage, Outputs
 from onerow.backends.mysql.types import BOOLEAN, INSTANT, Flavor, size_of
+from onerow.core.errors import InputError
 from onerow.sqlgen.dialect import DUCKDB_TYPES, SPACES, Dialect, Layout, type_from
 from onerow.sqlgen.schema import Column, Kind
 from onerow.sqlgen.trees import Expr, call, cast, node, sql
@@ -76,7 +77,7 @@ class MySQL(Dialect):
             sort = partial(plans.guard_sort, sort_length=self.longest_sorted)
         for part in reversed(list(root.find_all(exp.Order, exp.Group, exp.Window, exp.Select, exp.DML))):
             if isinstance(part, exp.Select | exp.DML):
-                plans.index_joins(part, lineage)
+                plans.index_joins(part, lineage, for_session=for_session)
             else:
                 terms = "partition_by" if isinstance(part, exp.Window) else "expressions"
                 part.set(terms, sort(part.args.get(terms) or [], lineage))
@@ -155,6 +156,9 @@ class MySQL(Dialect):
         # The binary collations know only the letters of Unicode 3.
         recent = exp.Collate(this=exp.paren(self.exact_text(text)), expression=exp.var("utf8mb4_unicode_520_ci"))
         return self.exact_text(call("LOWER", recent))
+
+    def composed(self, text: Expr) -> Expr:
+        raise InputError("MySQL has no Unicode normal forms. Use --normalize case,space there.")
 
     def matches(self, text: Expr, pattern: str) -> Expr:
         return sql("$place > 0", place=call("REGEXP_INSTR", self.exact_text(text), rf"^({pattern})\z"))

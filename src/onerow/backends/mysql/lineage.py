@@ -43,7 +43,7 @@ class Lineage:
     """For one statement. `columns_of` gives the columns of a table, or of a query that a user wrote."""
 
     def __init__(self, flavor: Flavor, columns_of: Callable[[Expr], Outputs]) -> None:
-        self._flavor, self._columns_of = flavor, columns_of
+        self.flavor, self._columns_of = flavor, columns_of
         self._known: dict[int, tuple[Expr, Outputs]] = {}
 
     def label(self, statement: Expr) -> None:
@@ -73,9 +73,9 @@ class Lineage:
             case exp.Cast():
                 return self._cast_type(value.to)
             case exp.Collate() | exp.DPipe() | exp.Literal(is_string=True):
-                return self._flavor.text
+                return self.flavor.text
             case exp.Anonymous() if value.name.upper() in _TEXT_FUNCTIONS:
-                return self._flavor.text
+                return self.flavor.text
             case exp.Predicate() | exp.Connector() | exp.Not() | exp.Boolean():
                 return BOOLEAN
             case exp.RowNumber() | exp.DenseRank() | exp.Count():
@@ -94,14 +94,14 @@ class Lineage:
     def _cast_type(self, to: exp.DataType) -> str | None:
         spelling = to.args.get("kind") or to.this.name
         if spelling in ("TEXT", "VARCHAR"):
-            return self._flavor.text
+            return self.flavor.text
         return spelling if spelling[0].islower() else _CAST_TYPES.get(spelling)
 
     def _united(self, natives: Iterable[str | None]) -> str | None:
         distinct = set(natives) - {NULL} or {NULL}
         if len(distinct) == 1:
             return distinct.pop()
-        return self._flavor.text if any(kind_of(native) is Kind.TEXT for native in distinct) else None
+        return self.flavor.text if any(kind_of(native) is Kind.TEXT for native in distinct) else None
 
     def _resolved(self, col: exp.Column) -> Traced:
         scope: Expr | None = col
@@ -124,7 +124,7 @@ class Lineage:
                 pairs = zip(self.outputs(relation.left), self.outputs(relation.right), strict=False)
                 return [(name, Traced(self._united([one.native, other.native]))) for (name, one), (_, other) in pairs]
             case exp.Select():
-                outputs = [output for value in relation.expressions for output in self._selected(value, relation)]
+                outputs = [output for value in relation.expressions for output in self.selected(value, relation)]
                 is_copied = any(relation.args.get(clause) for clause in ("group", "limit", "distinct", "joins"))
                 is_copied = is_copied or any(value.find(exp.Window) for value in relation.expressions)
                 return [(name, Traced(traced.native)) for name, traced in outputs] if is_copied else outputs
@@ -134,7 +134,8 @@ class Lineage:
                         return self.outputs(cte.this)
         return self._columns_of(relation) if isinstance(relation, exp.Table | exp.Subquery) else []
 
-    def _selected(self, value: Expr, select: exp.Select) -> Outputs:
+    def selected(self, value: Expr, select: Expr) -> Outputs:
+        """What one item of a SELECT list gives: several columns, if it is a star."""
         if not (isinstance(value, exp.Star | exp.Column) and value.is_star):
             return [(value.alias_or_name, self.trace(value))]
         sources = (source for source in sources_of(select) if value.text("table") in ("", source.alias_or_name))

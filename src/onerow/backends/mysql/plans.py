@@ -34,7 +34,8 @@ def split_sort(terms: list[Expr], lineage: Lineage, pieces: int) -> list[Expr]:
     """For a view, which can change no setting: each long text as its first pieces, and then a digest of it all."""
     split = []
     for term in terms:
-        if _longest(term, lineage) <= PIECE:
+        is_exact = collation_of(lineage.native(_value(term)) or "") in (None, lineage.flavor.collation)
+        if _longest(term, lineage) <= PIECE or not is_exact:  # any other collation is in a user's own query
             split.append(term)
             continue
         whole = cast(_value(term), "longblob")
@@ -62,7 +63,7 @@ def _longest(term: Expr, lineage: Lineage) -> int:
     return 4 * sum(size_of(native)) or 2**32
 
 
-def index_joins(statement: Expr, lineage: Lineage) -> None:
+def index_joins(statement: Expr, lineage: Lineage, *, for_session: bool) -> None:
     """Give each join and each correlated subquery an index on its inner side.
 
     MariaDB compares every pair of rows unless one side of an equality is an indexed column as it is stored.
@@ -72,6 +73,9 @@ def index_joins(statement: Expr, lineage: Lineage) -> None:
     for inner in sources[0 if is_correlated else 1 :]:
         holder, key = (inner.parent, "on") if inner.parent and inner.parent.args.get("on") else (where, "this")
         if holder is None or not inner.alias or not (pairs := [*_equalities(holder.args[key], inner, lineage)]):
+            continue
+        is_plain = all(isinstance(side, exp.Column) for pair in pairs for side in pair)
+        if is_plain and not for_session and isinstance(statement, exp.Select):  # a person will read it
             continue
         own, others = ([*filter(None, (_indexed(pair[side], lineage) for pair in pairs))] for side in (0, 1))
         added = [*filter(None, (_probe(*sides, lineage) for pair in pairs for sides in (pair, pair[::-1])))]
@@ -104,7 +108,8 @@ def _family(value: Expr, lineage: Lineage) -> str | None:
     if kind in (*NUMBERS, Kind.BOOLEAN):
         return "double"
     if kind is Kind.TEXT:  # under another collation, unequal bytes may be equal
-        return "longblob" if value.find(exp.Collate) or value.parent.find(exp.Collate) else None  # type: ignore[union-attr]
+        collations = (part.expression.name for part in (value.parent or value).find_all(exp.Collate))
+        return "longblob" if "C" in collations else None
     return "datetime(6)" if kind in MOMENTS else {Kind.BINARY: "longblob", Kind.UUID: "longblob"}.get(kind)
 
 

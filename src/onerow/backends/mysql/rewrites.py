@@ -51,6 +51,12 @@ def respelt(tree: Expr, lineage: Lineage, flavor: Flavor) -> Expr:
             return type(tree)(this=_rank(tree.left, lineage), expression=_rank(tree.right, lineage))
         case exp.Star() if isinstance(tree.parent, exp.Select) and tree.index:  # only the first may be bare
             return exp.Column(this=exp.Star(), table=sources_of(tree.parent)[0].args["alias"].this.copy())
+        case exp.Select() if tree.find_ancestor(exp.Subquery):  # where no two columns may have one name
+            values = enumerate(tree.expressions)
+            named = [
+                alias(one.unalias(), f"_{place}") if one in tree.expressions[:place] else one for place, one in values
+            ]
+            tree.set("expressions", named)
         case exp.Order():
             tree.set("expressions", [part for term in tree.expressions for part in _sort_terms(term, lineage)])
         case exp.Update():
@@ -71,7 +77,9 @@ def _renamed(relation: exp.Subquery, lineage: Lineage) -> Expr:
     names, first = relation.alias_column_names, relation.this
     while isinstance(first, exp.SetOperation | exp.Subquery):
         first = first.this
-    values = [*map(column, dict(lineage.outputs(first)))] if first.is_star else first.expressions
+    values = []
+    for value in first.expressions:
+        values += [column(text) for text, _ in lineage.selected(value, first)] if value.is_star else [value]
     first.set("expressions", [alias(value.unalias(), new) for value, new in zip(values, names, strict=True)])
     relation.args["alias"].set("columns", None)
     return relation

@@ -157,12 +157,7 @@ class PostgresDatabase(SqlDatabase):
         if not changes:
             return identity
         target = target.again()  # with its new columns
-        sample = samples.of_load(target, changes, identity["key"])
-        for change in changes if sample["older"] else ():
-            if isinstance(change, Insert) and (skip := (change.expected or 0) - samples.ROWS) > 0:
-                rows = samples.new_rows(change, target.schema.pick(sample["columns"], "its sample"))
-                sample = samples.with_written(target, sample, samples.first_rows(rows, skip))
-        return identity | {"sample": sample}
+        return identity | {"sample": samples.of_whole_load(target, changes, identity["key"])}
 
     def table_identity(self, target: Table, previous: Document) -> Document:
         identity: Document = previous | super().table_identity(target, previous) | {"empty": self.is_empty(target.name)}

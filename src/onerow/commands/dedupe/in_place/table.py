@@ -126,9 +126,8 @@ class _InPlaceRun:
                 selection = all_of([selection, ranking.partitions]) if ranking.partitions else selection
                 # A new row could refer to one that is deleted, or arrive too late to be linked.
                 beside = not (self._options.get("repoint") or ranking.rule.identity.links)
-                plan.changes.rows += editor.deletion(
-                    ranking.candidates, result.removed, selection, beside_others=beside
-                )
+                deletion = editor.deletion(ranking.candidates, result.removed, selection, beside_others=beside)
+                plan.changes.rows += plan.target.database.counted(deletion, result.removed)
             undo_log.counts.update(rows_in=result.rows_in, rows_out=result.rows_out, removed=result.removed)
         if survivors:  # after the deletion, which frees a value that must be unique
             result.filled = survivors.count
