@@ -105,9 +105,7 @@ def test_a_backup_is_noticed_although_it_resembles_the_last_file(db, tmp_path, r
 
 
 @pytest.mark.fails_on("sqlite", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
-@pytest.mark.fails_on(
-    "mysql", raises=onerow.InputError, reason="deleting its last rows looks like a restore"
-)
+@pytest.mark.fails_on("mysql", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
 def test_the_rows_of_a_bad_load_may_be_deleted_and_loaded_corrected(db, landing):
     db.sql("DELETE FROM t WHERE id > 2")
     (landing / "3.csv").write_text("id,v\n3,2\n")
@@ -116,9 +114,7 @@ def test_the_rows_of_a_bad_load_may_be_deleted_and_loaded_corrected(db, landing)
 
 
 @pytest.mark.fails_on("sqlite", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
-@pytest.mark.fails_on(
-    "mysql", raises=onerow.InputError, reason="deleting its last rows looks like a restore"
-)
+@pytest.mark.fails_on("mysql", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
 def test_the_keys_of_a_bad_upsert_may_be_deleted(db, landing):
     (landing / "3.csv").write_text("id,v\n1,9\n5,9\n")
     onerow.load(landing, db.at("t"), mode="upsert", key="id")

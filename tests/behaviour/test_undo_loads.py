@@ -70,7 +70,9 @@ def test_appended_copies_go_and_earlier_ones_stay(db):
     assert stored(db) == [(1, 1, "a"), (1, 1, "a"), (2, 1, None)]
 
 
-@pytest.mark.fails_on("snowflake", raises=onerow.InputError, reason="a stored column cannot change its type")
+@pytest.mark.fails_on(
+    "snowflake", "bigquery", raises=onerow.InputError, reason="a stored column cannot change its type"
+)
 def test_columns_and_loaded_files_are_as_before(db, tmp_path):
     folder, target = tmp_path / "in", db.at("t")
     folder.mkdir()

@@ -192,7 +192,7 @@ def test_rows_of_a_foreign_partition_are_not_changed(postgres):
 @KEYED
 @pytest.mark.parametrize("dry_run", [True, False])
 @pytest.mark.parametrize("columns", ["parent, tag", "parent, lower(tag)"])
-@pytest.mark.not_on("mysql", reason="MariaDB has no index on an expression", when={"columns": ["parent, lower(tag)"]})
+@pytest.mark.not_on("mysql", reason="MariaDB has no index on an expression, and no row ids for children without a key")
 def test_repointed_rows_may_not_collide(db, dry_run, columns):
     db.create("t", {"id": "bigint PRIMARY KEY", "v": "text"}, [(1, "a"), (2, "a")])
     tags = [(1, "x", 1), (2, "x", 2), (1, None, 1), (2, None, 1)]

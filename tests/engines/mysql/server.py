@@ -20,7 +20,7 @@ QUICK = (
     "--innodb-stats-persistent=0",
 )
 # Defaults that onerow must not rely on.
-AWKWARD = ("--sql-mode=", "--default-time-zone=+05:30", "--character-set-server=latin1", "--local-infile=1")
+AWKWARD = ("--sql-mode=", "--default-time-zone=+05:30", "--character-set-server=latin1", "--join-cache-level=4")
 
 
 def program(name):

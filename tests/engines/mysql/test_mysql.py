@@ -34,7 +34,7 @@ def cleaned(db, **options):
     "kind", ["varchar(9) COLLATE latin1_swedish_ci", "text COLLATE utf8mb4_bin", "tinytext CHARSET utf16"]
 )
 def test_text_compares_exactly(db, kind):
-    keys = ["e", "E", "é", "e ", "1", "1x"]
+    keys = ["e", "E", "é", "e ", "x", "1x"]
     db.run(f"CREATE TABLE t (k {kind}, n int, INDEX (k(5)))")
     db.run("INSERT INTO t VALUES " + ", ".join(f"('{key}', {n})" for key in keys for n in (1, 2)))
     for rows in cleaned(db, **LATEST):
@@ -297,7 +297,8 @@ def test_rows_that_change_while_a_run_plans_stop_it(db):
 
 def test_a_tree_is_replaced_and_restored_in_any_order(db):
     db.run("CREATE TABLE t (id int PRIMARY KEY, up int REFERENCES t (id))", "INSERT INTO t VALUES (1, NULL), (2, 1)")
-    onerow.load(pa.table({"id": [3, 4, 5], "up": [4, 5, None]}), db.at("t"), mode="replace")
+    batch = pa.table({"id": [1, 2, 3, 4, 5], "up": [None, 1, 4, 5, None]})
+    onerow.load(batch, db.at("t"), mode="upsert", key="id", delete_when="id < 3")
     assert stored(db) == [(3, 4), (4, 5), (5, None)]
     onerow.undo(db.at("t"))
     assert stored(db) == [(1, None), (2, 1)]

@@ -63,7 +63,7 @@ class MySQLDatabase(SqlDatabase):
     def __init__(self, engine: "MySQLEngine") -> None:
         self.engine, self._render = engine, engine.dialect.render
         self._named = engine.database
-        self._deletes: list[Delete] = []  # of the change set that is being applied
+        self._changes: list[RowChange] = []  # to the target, in the change set that is being applied
         self._locked: set[str] = set()
         self._references: dict[exp.Table, list[tuple[ForeignKey, str, str]]] = {}
 
@@ -174,7 +174,11 @@ class MySQLDatabase(SqlDatabase):
     def unique_index(self, table: exp.Table, index: str, parts: Sequence[Expr], covered: Expr | None) -> list[Expr]:
         """An index has no WHERE, lets NULL repeat and takes no long text. So it is on a digest, in a hidden column."""
         digest = call("UNHEX", call("SHA2", unambiguous(parts), 256))
-        value = self._render(sql("CASE WHEN $covered THEN $digest END", covered=all_of([covered]), digest=digest))
+        formula = sql("CASE WHEN $covered THEN $digest END", covered=all_of([covered]), digest=digest)
+        for text in list(formula.find_all(exp.Literal)):
+            if not text.name.isascii():  # MariaDB would store it in the table's character set
+                text.replace(self.engine.dialect.exact_text(call("UNHEX", text.name.encode().hex())))
+        value = self._render(formula)
         hidden = self._render(name(index))
         added = f"ADD {hidden} BINARY(32) AS ({value}) VIRTUAL INVISIBLE, ADD UNIQUE {hidden} ({hidden})"
         return [self._altered(table, added)]
@@ -272,7 +276,7 @@ class MySQLDatabase(SqlDatabase):
         return ""
 
     def apply(self, target: Table, changes: ChangeSet, state: State) -> None:
-        self._deletes = [one for one in changes.rows if isinstance(one, Delete) and one.table == target.name]
+        self._changes = [one for one in changes.rows if one.table == target.name]
         if not changes.rows:  # a new index may fail, and gives the table a new id, so it comes before the record
             indexes = [one for one in changes.after if isinstance(one, CreateUniqueIndex)]
             others = [one for one in changes.after if one not in indexes]
@@ -287,21 +291,21 @@ class MySQLDatabase(SqlDatabase):
         return [replace(delete, expected=removed + copies), *([replace(insert, expected=copies)] if copies else [])]
 
     def before_changes(self, target: Table, changes: Sequence[RowChange], identity: Document) -> Document:
-        if not (changes or self._deletes):
-            return identity
         target = target.again()  # with its new columns
-        if not changes:
-            sample = samples.of_load(target, self._deletes, identity.get("key", target.schema.names))
-            return identity | {"sample": sample | {"rows": None}}
-        return identity | {"sample": samples.of_whole_load(target, changes, identity["key"])}
+        if changes:
+            return identity | {"sample": samples.of_whole_load(target, changes, identity["key"])}
+        if deletes := [one for one in self._changes if isinstance(one, Delete)]:
+            sample = samples.of_load(target, deletes, identity.get("key", target.schema.names))
+            return identity | {"sample": sample | {"copies": None if len(deletes) < len(self._changes) else 0}}
+        return identity
 
     def table_identity(self, target: Table, previous: Document) -> Document:
         target, first = target.again(), samples.first_rows(target.name)
         sample = previous.get("sample") or samples.of_table(target, first, previous.get("key"))
         if not sample.get("written"):
             sample = samples.with_survivors(target, sample, first)
-        if sample.get("rows", 0) is None:
-            sample["rows"] = self.engine.count(target.name)
+        if sample.get("copies", 0) is None:  # of the rows that were removed in place, those that were kept as well
+            sample["copies"] = self.engine.count(_sampled(target, sample, "removed"))
         return previous | {"id": self.catalog_id(target.name), "empty": self.is_empty(target.name), "sample": sample}
 
     def is_same_table(self, target: Table, identity: Document) -> bool:
@@ -310,23 +314,17 @@ class MySQLDatabase(SqlDatabase):
         if identity["empty"] or samples.has_other_key_types(target, sample):
             return True
         has_same_id = identity["id"] == self.catalog_id(target.name) != ""
-        # A row that was removed in place may have had a copy, which stayed.
-        may_be_reverted = "rows" not in sample or self.engine.count(target.name) > sample["rows"]
-        if has_same_id and (not may_be_reverted or self._has_written_rows(target, sample)):
-            return True
+        if has_same_id and (written := len({row[0] for row in sample.get("written", ())})):
+            rows = _sampled(target, sample, "written").distinct().limit(written)  # which may end the scan early
+            if self.engine.count(rows) == written:
+                return True
         found = samples.look_up(target, sample)
-        if (found.is_reverted and may_be_reverted) or found.has_only_older_rows:
+        is_reverted = found.is_reverted
+        if is_reverted and sample.get("copies"):
+            is_reverted = self.engine.count(_sampled(target, sample, "removed")) > sample["copies"]
+        if is_reverted or found.has_only_older_rows:
             return False
-        return not found.lost_keys and (has_same_id or found.is_related)
-
-    def _has_written_rows(self, target: Table, sample: Document) -> bool:
-        """Unlike `samples.look_up`, it stops reading once it has found them all."""
-        written = sorted({row[0] for row in sample.get("written", ())})
-        if not (written and set(sample["columns"]) <= set(target.schema.names)):
-            return False
-        template = "SELECT DISTINCT $hash FROM $table AS r WHERE $hash IN ($written) LIMIT $all"
-        parts = {"hash": samples.row_hash(sample["columns"]), "table": target.name}
-        return len(self.engine.fetch(sql(template, written=written, all=len(written), **parts))) == len(written)
+        return found.lost_keys < samples.ROWS if has_same_id else found.is_related and not found.lost_keys
 
     def _are_visible(self, table: exp.Table, names: list[str]) -> bool:
         return set(names) <= dict(self.engine.columns_of(table)).keys()
@@ -338,3 +336,11 @@ class MySQLDatabase(SqlDatabase):
 
 def _match(wanted: str, names: list[str]) -> str | None:
     return wanted if wanted in names else next((one for one in names if one.lower() == wanted.lower()), None)
+
+
+def _sampled(target: Table, sample: Document, role: str) -> exp.Select:
+    """The hashes of the stored rows that equal a sampled one."""
+    is_comparable = set(sample["columns"]) <= set(target.schema.names)
+    hashed = samples.row_hash(sample["columns"]) if is_comparable else exp.null()
+    is_sampled = sql("$hashed IN ($known)", hashed=hashed, known=[None, *(row[0] for row in sample[role])])
+    return exp.select(hashed).from_(target.name).where(is_sampled)

@@ -47,17 +47,15 @@ _SETTINGS: dict[str, str | int] = {
     "div_precision_increment": 15,
     "tmp_table_size": 128 << 20,
     "max_heap_table_size": 128 << 20,
-    "join_buffer_size": 64 << 20,
 }
 _BY_SERVER: dict[str, dict[str, str | int]] = {
-    # Copying rows takes no locks under READ COMMITTED. Level 4 turns hash joins on.
+    # Copying rows takes no locks under READ COMMITTED.
     "mariadb": {
         "tx_isolation": "READ-COMMITTED",
-        "join_cache_level": 4,
-        "join_buffer_space_limit": 256 << 20,
+        "join_cache_level": 2,  # no hash joins, which lose rows that match as NULL <=> NULL
         "default_tmp_storage_engine": "MyISAM",
     },
-    "mysql": {"transaction_isolation": "READ-COMMITTED"},
+    "mysql": {"transaction_isolation": "READ-COMMITTED", "join_buffer_size": 64 << 20},
 }
 _URL_SETTINGS = ("user", "password", "port", "unix_socket", "connect_timeout", "read_default_file")
 _TLS_SETTINGS = ("ssl_ca", "ssl_cert", "ssl_key", "ssl_verify_cert", "ssl_verify_identity", "ssl_disabled")

@@ -85,7 +85,7 @@ class MySQL(Dialect):
         return super().render(root.this.pop(), pretty=pretty)
 
     def _respelt(self, part: Expr, lineage: Lineage) -> Expr:
-        native = lineage.native(part) if isinstance(part, exp.Cast | exp.Collate | exp.Is | exp.Literal) else None
+        native = lineage.native(part) if isinstance(part, exp.Cast | exp.Collate | exp.Is) else None
         respelt = rewrites.respelt(part, lineage, self.flavor)
         if native:
             respelt.meta["native"] = native

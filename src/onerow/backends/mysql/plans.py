@@ -80,7 +80,7 @@ def index_joins(statement: Expr, lineage: Lineage, *, for_session: bool) -> None
         own, others = ([*filter(None, (_indexed(pair[side], lineage) for pair in pairs))] for side in (0, 1))
         added = [*filter(None, (_probe(*sides, lineage) for pair in pairs for sides in (pair, pair[::-1])))]
         served = others if isinstance(statement, exp.Update | exp.Delete) else own
-        if not _narrow(served, len(pairs), lineage) and not _shows_all_of(statement, inner):
+        if not _narrow(served, len(pairs), lineage) and _spell_out_stars(statement, inner, lineage):
             added += _index(inner, pairs, lineage)
         holder.set(key, all_of([*added, holder.args[key]]))
 
@@ -136,9 +136,14 @@ def _narrow(columns: list[Expr], compared: int, lineage: Lineage) -> bool:
     return any(all((last.name, place) in places for place in range(1, last.place)) for last in whole)
 
 
-def _shows_all_of(statement: Expr, inner: Expr) -> bool:
-    stars = (value for value in statement.expressions if value.is_star)
-    return any(star.text("table") in ("", inner.alias) for star in stars)
+def _spell_out_stars(statement: Expr, inner: Expr, lineage: Lineage) -> bool:
+    """So that they do not show a column that is added to the relation. False if they cannot be."""
+    for star in [value for value in statement.expressions if value.is_star]:
+        if star.text("table") == inner.alias and (outputs := lineage.outputs(inner)):
+            star.replace([column(name, inner.alias) for name, _ in outputs])
+        elif star.text("table") in ("", inner.alias):
+            return False
+    return True
 
 
 def _index(inner: Expr, pairs: list[tuple[Expr, Expr]], lineage: Lineage) -> list[Expr]:

@@ -39,8 +39,6 @@ def respelt(tree: Expr, lineage: Lineage, flavor: Flavor) -> Expr:
             return flavor.cast(tree.this, lineage.native(tree.this), native)
         case exp.Collate() if tree.expression.name == "C":
             return flavor.exact(tree.this)
-        case exp.Literal() if not tree.this.isascii():  # a generated column would read it in its table's character set
-            return exp.Introducer(this=exp.var("_utf8mb4"), expression=tree)
         case exp.Array():
             return call("JSON_ARRAY", *tree.expressions)
         case exp.ArrayAgg():
@@ -57,6 +55,8 @@ def respelt(tree: Expr, lineage: Lineage, flavor: Flavor) -> Expr:
                 alias(one.unalias(), f"_{place}") if one in tree.expressions[:place] else one for place, one in values
             ]
             tree.set("expressions", named)
+        case exp.Subquery() if _is_plain_union(tree.this) and _is_plain_union(tree.parent) and not tree.this.ctes:
+            return tree.unnest()  # in brackets, a column of NULLs would turn the whole union's into bytes
         case exp.Order():
             tree.set("expressions", [part for term in tree.expressions for part in _sort_terms(term, lineage)])
         case exp.Update():
@@ -114,6 +114,10 @@ def _without_full_join(select: exp.Select) -> Expr:
         joins[0].set("this", inner)
         joins[0].set("side", "LEFT")
     return united
+
+
+def _is_plain_union(query: Expr | None) -> bool:
+    return isinstance(query, exp.Union) and not any(map(query.args.get, ("distinct", "order", "limit")))
 
 
 def _rereads_target(table: exp.Table) -> bool:
