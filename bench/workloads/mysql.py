@@ -69,7 +69,7 @@ def _restore(folder: Path, **tables: tuple[str, str]) -> None:
 def _before_upsert(folder: Path, name: str) -> None:
     """The target has been loaded before, and the second delivery waits in a table."""
     _restore(folder, ads=("first", f", PRIMARY KEY ({KEY})"), second=("second", ""))
-    run(onerow("load", _SECOND, _ADS, where="FALSE", **_UPSERT), folder)
+    run(onerow("load", _SECOND, _ADS, where="ad_id % 100 = 0", **_UPSERT), folder)
 
 
 def _digest(folder: Path, name: str) -> object:

@@ -114,7 +114,6 @@ def test_the_rows_of_a_bad_load_may_be_deleted_and_loaded_corrected(db, landing)
 
 
 @pytest.mark.fails_on("sqlite", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
-@pytest.mark.fails_on("mysql", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
 def test_the_keys_of_a_bad_upsert_may_be_deleted(db, landing):
     (landing / "3.csv").write_text("id,v\n1,9\n5,9\n")
     onerow.load(landing, db.at("t"), mode="upsert", key="id")
@@ -125,6 +124,7 @@ def test_the_keys_of_a_bad_upsert_may_be_deleted(db, landing):
 
 
 @pytest.mark.fails_on("sqlite", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
+@pytest.mark.fails_on("mysql", raises=onerow.InputError, reason="deleting its last rows looks like a restore")
 def test_a_cut_row_may_be_deleted_and_its_file_loaded_under_a_new_name(db, landing):
     (cut := landing / "3.csv").write_text("id,v\n5,25")
     onerow.load(landing, db.at("t"))

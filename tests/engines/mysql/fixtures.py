@@ -63,6 +63,16 @@ class MySQL(Warehouse):
                 )
         return super()._translated(tree, parameters)
 
+    def create(self, table, columns, rows=()):
+        """Some tests give values as the text that PostgreSQL reads."""
+        readers = {"boolean": "true".__eq__, "timestamptz": datetime.fromisoformat}
+
+        def read(kind, value):
+            return readers[kind](value) if kind in readers and isinstance(value, str) else value
+
+        rows = [map(row.get, columns) if isinstance(row, dict) else row for row in rows]
+        return super().create(table, columns, [[*map(read, columns.values(), row)] for row in rows])
+
     def literal(self, value):
         if isinstance(value, datetime) and value.tzinfo:
             value = value.astimezone(UTC).replace(tzinfo=None)
@@ -112,7 +122,8 @@ def mysql_server():
 
 
 @pytest.fixture
-def db(mysql_server):
+def db(mysql_server, monkeypatch):
+    monkeypatch.setenv("MYSQL_PWD", mysql_server.url.settings.get("password", ""))  # for the commands that are printed
     name = f"onerow_{uuid4().hex[:8]}"
     mysql_server.run(f"CREATE DATABASE {name}")
     yield MySQL(urlsplit(mysql_server.address)._replace(path=f"/{name}").geturl())

@@ -252,7 +252,8 @@ def test_a_borrowed_connection_is_left_as_it_was(db):
     assert stored(db) == [("é", 1), ("é", 2)]
 
 
-def test_a_user_with_rights_on_one_database_cannot_see_table_ids(db):
+def test_a_user_with_rights_on_one_database_cannot_see_table_ids(db, monkeypatch):
+    monkeypatch.delenv("MYSQL_PWD")
     (user,) = db.url.path
     db.run(f"CREATE USER {user}@'127.0.0.1'", f"GRANT ALL ON {user}.* TO {user}@'127.0.0.1'")
     target = db.at("t").replace(f"root:{PASSWORD}", user)

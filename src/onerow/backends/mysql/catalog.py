@@ -314,6 +314,8 @@ class MySQLDatabase(SqlDatabase):
         if identity["empty"] or samples.has_other_key_types(target, sample):
             return True
         has_same_id = identity["id"] == self.catalog_id(target.name) != ""
+        if has_same_id and not (sample.get("written") or sample.get("removed")):
+            return True
         if has_same_id and (written := len({row[0] for row in sample.get("written", ())})):
             rows = _sampled(target, sample, "written").distinct().limit(written)  # which may end the scan early
             if self.engine.count(rows) == written:
@@ -324,7 +326,9 @@ class MySQLDatabase(SqlDatabase):
             is_reverted = self.engine.count(_sampled(target, sample, "removed")) > sample["copies"]
         if is_reverted or found.has_only_older_rows:
             return False
-        return found.lost_keys < samples.ROWS if has_same_id else found.is_related and not found.lost_keys
+        if has_same_id:  # other programs may delete some rows, but all of a load's first or last are a sign
+            return found.lost_keys < min(samples.ROWS, len(sample.get("written", ())) or 1)
+        return found.is_related and not found.lost_keys
 
     def _are_visible(self, table: exp.Table, names: list[str]) -> bool:
         return set(names) <= dict(self.engine.columns_of(table)).keys()
