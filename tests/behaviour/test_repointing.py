@@ -32,7 +32,8 @@ def test_a_schema_agrees_with_the_model(db):
         db.create(items, {"of": f"int REFERENCES {orders} (id)", "who": refers}, [(n, n % 14) for n in range(20)])
         unique = "PRIMARY KEY" if db.name == "mysql" else "UNIQUE"  # it has no row ids
         db.create(tags, {"who": refers, "tag": f"text, {unique} (who, tag)"}, [(n, "xy"[n % 2]) for n in range(14)])
-        db.create(tickets, {"who": "int"}, [(chance.randrange(16),) for _ in range(20)])
+        numbered = {"n": "int"} if db.name == "mysql" else {}
+        db.create(tickets, {"who": "int"} | numbered, [{"who": chance.randrange(16), "n": n} for n in range(20)])
         before, expected = [bag(db.rows(name)) for name in names], model.dedupe(rows, ordered=False, **options)
         new = {row["id"]: survivor["id"] for row, survivor in zip(rows, expected.survivors, strict=True)}
         after = [[row | {"who": new.get(row["who"], row["who"])} for row in table] for table in before[1:]]

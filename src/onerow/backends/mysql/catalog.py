@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
-from onerow.backends import samples
 from onerow.backends.apply import SqlDatabase
 from onerow.backends.base import ForeignKey, Stored, UniqueKey
 from onerow.backends.capabilities import Capabilities
+from onerow.backends.mysql import recognition
 from onerow.backends.mysql.dialect import unambiguous
 from onerow.backends.mysql.types import kind_of
 from onerow.backends.mysql.writer import MySQLWriter
@@ -21,7 +21,7 @@ from onerow.backends.state import Document, State
 from onerow.backends.table import Table
 from onerow.core.errors import EngineError, InputError, OnerowError, listed
 from onerow.sqlgen import statements
-from onerow.sqlgen.changes import ChangeSet, CreateUniqueIndex, Delete, Insert, RetypeColumn, RowChange
+from onerow.sqlgen.changes import ChangeSet, CreateUniqueIndex, Insert, RetypeColumn, RowChange
 from onerow.sqlgen.dialect import Layout
 from onerow.sqlgen.schema import Kind
 from onerow.sqlgen.trees import HELPER_PREFIX, Expr, all_of, call, cast, column, name, sql, table
@@ -64,6 +64,7 @@ class MySQLDatabase(SqlDatabase):
         self.engine, self._render = engine, engine.dialect.render
         self._named = engine.database
         self._changes: list[RowChange] = []  # to the target, in the change set that is being applied
+        self._recognised: list[Document] = []  # a run asks more than once, and each answer may take a scan
         self._locked: set[str] = set()
         self._references: dict[exp.Table, list[tuple[ForeignKey, str, str]]] = {}
 
@@ -293,42 +294,20 @@ class MySQLDatabase(SqlDatabase):
     def before_changes(self, target: Table, changes: Sequence[RowChange], identity: Document) -> Document:
         target = target.again()  # with its new columns
         if changes:
-            return identity | {"sample": samples.of_whole_load(target, changes, identity["key"])}
-        if deletes := [one for one in self._changes if isinstance(one, Delete)]:
-            sample = samples.of_load(target, deletes, identity.get("key", target.schema.names))
-            return identity | {"sample": sample | {"copies": None if len(deletes) < len(self._changes) else 0}}
-        return identity
+            return identity | {"sample": recognition.of_load(target, changes, identity["key"])}
+        return identity | recognition.of_removal(target, self._changes, identity.get("key"))
 
     def table_identity(self, target: Table, previous: Document) -> Document:
-        target, first = target.again(), samples.first_rows(target.name)
-        sample = previous.get("sample") or samples.of_table(target, first, previous.get("key"))
-        if not sample.get("written"):
-            sample = samples.with_survivors(target, sample, first)
-        if sample.get("copies", 0) is None:  # of the rows that were removed in place, those that were kept as well
-            sample["copies"] = self.engine.count(_sampled(target, sample, "removed"))
+        sample = recognition.completed(target.again(), previous)
         return previous | {"id": self.catalog_id(target.name), "empty": self.is_empty(target.name), "sample": sample}
 
     def is_same_table(self, target: Table, identity: Document) -> bool:
-        """ALTER and OPTIMIZE change a table's id, and DELETE and INSERT do not, so its values must tell as well."""
-        sample = identity["sample"]
-        if identity["empty"] or samples.has_other_key_types(target, sample):
+        if identity["empty"] or identity in self._recognised:
             return True
         has_same_id = identity["id"] == self.catalog_id(target.name) != ""
-        if has_same_id and not (sample.get("written") or sample.get("removed")):
-            return True
-        if has_same_id and (written := len({row[0] for row in sample.get("written", ())})):
-            rows = _sampled(target, sample, "written").distinct().limit(written)  # which may end the scan early
-            if self.engine.count(rows) == written:
-                return True
-        found = samples.look_up(target, sample)
-        is_reverted = found.is_reverted
-        if is_reverted and sample.get("copies"):
-            is_reverted = self.engine.count(_sampled(target, sample, "removed")) > sample["copies"]
-        if is_reverted or found.has_only_older_rows:
-            return False
-        if has_same_id:  # other programs may delete some rows, but all of a load's first or last are a sign
-            return found.lost_keys < min(samples.ROWS, len(sample.get("written", ())) or 1)
-        return found.is_related and not found.lost_keys
+        if is_same := recognition.recognises(target, identity["sample"], has_same_id=has_same_id):
+            self._recognised.append(identity)
+        return is_same
 
     def _are_visible(self, table: exp.Table, names: list[str]) -> bool:
         return set(names) <= dict(self.engine.columns_of(table)).keys()
@@ -340,11 +319,3 @@ class MySQLDatabase(SqlDatabase):
 
 def _match(wanted: str, names: list[str]) -> str | None:
     return wanted if wanted in names else next((one for one in names if one.lower() == wanted.lower()), None)
-
-
-def _sampled(target: Table, sample: Document, role: str) -> exp.Select:
-    """The hashes of the stored rows that equal a sampled one."""
-    is_comparable = set(sample["columns"]) <= set(target.schema.names)
-    hashed = samples.row_hash(sample["columns"]) if is_comparable else exp.null()
-    is_sampled = sql("$hashed IN ($known)", hashed=hashed, known=[None, *(row[0] for row in sample[role])])
-    return exp.select(hashed).from_(target.name).where(is_sampled)
