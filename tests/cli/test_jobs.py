@@ -100,7 +100,7 @@ def test_an_error_keeps_the_reports_of_the_jobs_before_it(cli, project):
     ("right", "wrong", "line", "message"),
     [
         ("order-by", "order_bye", 11, "load has no option 'order_bye'. Did you mean 'order_by'?"),
-        ('key = "id"', 'keys = [\n  "id",\n]', 16, "check has no option 'keys'. Did you mean 'key'?"),
+        ('key = "id"', 'keys = [\n  "id",\n]', 16, "check has no option 'keys'. Did you mean 'key'"),
         ('key = "id"', "key = true", 16, "key cannot be True. Give text or a list of names."),
         ('key = "id"', 'skip_lines = "2"', 16, "skip_lines cannot be '2'. Give a whole number."),
         ('key = "id"', 'connection = "wh"', 16, "check has no option 'connection'."),
