@@ -6,8 +6,8 @@ import onerow
 
 
 def test_a_url_that_is_no_database_is_not_asked_for_a_table():
-    with pytest.raises(onerow.InputError, match=r"knows no file://.*pipe others in"):
-        onerow.check("file:///data/a.csv")
+    with pytest.raises(onerow.InputError, match=r"knows no ftp://.*pipe others in"):
+        onerow.check("ftp://127.0.0.1/a.csv")
 
 
 def test_a_table_under_a_view_is_not_replaced_by_other_columns(postgres, tmp_path):
