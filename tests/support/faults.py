@@ -1,8 +1,12 @@
 """Runs the command line in a process of its own, and lets something real go wrong in it."""
 
+import json
+import os
 import signal
 import subprocess
 import sys
+import tempfile
+from functools import cache
 from itertools import count
 
 # A step is a statement that changes a stored table, the start of a commit, or a rename or removal of a file.
@@ -63,6 +67,42 @@ if fault == "disk":
 sys.exit(main(sys.argv[3:]))
 """
 
+# Loading the libraries is most of a short run, so the runs that are killed are forked from a process that has them.
+_FORKER = """
+import importlib, json, os, sys, traceback
+import pyarrow.compute, pyarrow.parquet, onerow
+for command in ("cdc", "dedupe", "erase", "load", "snapshot", "undo"):
+    getattr(onerow, command)
+for line in sys.stdin:
+    code, arguments, environment, folder, log = json.loads(line)
+    for name in ("postgres", "mysql", "iceberg", "bigquery", "redshift", "snowflake"):
+        if any(argument.startswith(name) for argument in arguments):
+            importlib.import_module(f"onerow.backends.{name}.client")
+    if child := os.fork():
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        continue
+    os.environ.clear(), os.environ.update(environment), os.chdir(folder)
+    os.dup2(os.open(log, os.O_WRONLY), 1), os.dup2(1, 2)
+    if catalogs := sys.modules.get("pyiceberg.catalog"):  # which read the environment when it was imported
+        catalogs._ENV_CONFIG = catalogs.Config()
+    sys.argv, status = ["onerow", *arguments], 1
+    try:
+        exec(code, {})
+    except SystemExit as stop:
+        status = stop.code
+    except BaseException:
+        traceback.print_exc()
+    sys.stdout.flush(), sys.stderr.flush()
+    os._exit(status)
+"""
+
+
+@cache
+def _forker():
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    return subprocess.Popen([sys.executable, "-c", _FORKER], text=True, env=environment, **pipes)
+
 
 def _command(fault, amount, arguments):
     return [sys.executable, "-c", _CHILD, fault, str(amount), *map(str, arguments)]
@@ -70,9 +110,12 @@ def _command(fault, amount, arguments):
 
 def killed_at(step, *arguments):
     """`kill -9` just before the numbered step, counting from 1. False if the run had fewer steps, and finished."""
-    done = subprocess.run(_command("kill", step, arguments), capture_output=True, text=True)
-    assert done.returncode in (0, -signal.SIGKILL), done.stderr
-    return done.returncode != 0
+    with tempfile.NamedTemporaryFile("r") as log:
+        request = [_CHILD, ["kill", str(step), *map(str, arguments)], dict(os.environ), os.getcwd(), log.name]
+        print(json.dumps(request), file=_forker().stdin, flush=True)
+        code = int(_forker().stdout.readline())
+        assert code in (0, -signal.SIGKILL), log.read()
+    return code != 0
 
 
 def every_kill(prepare):

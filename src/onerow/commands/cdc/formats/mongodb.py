@@ -38,8 +38,9 @@ def plain_event(event: dict[str, Any], key: Any) -> dict[str, Any]:
     return plain | {"after": identity | fields, PARTIAL: True}
 
 
-def _document(text: str | None) -> Any:
-    return None if text is None else loads(text, object_hook=_value)
+def _document(text: Any) -> Any:
+    """A transform may have turned the string into an object already."""
+    return loads(text, object_hook=_value) if isinstance(text, str) else text
 
 
 def _value(wrapper: dict[str, Any]) -> Any:
