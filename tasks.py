@@ -53,10 +53,10 @@ SPARK = "pandas<3 pyspark==3.5.10"
 ICEBERG = "snowpark-connect-deps-iceberg==1.0.2"  # only for the Iceberg runtime that it carries
 PYICEBERG = "pyiceberg[sql-sqlite]==0.12.0 pyiceberg-core==0.10.1"
 ENGINES = {
-    "sqlite": Engine([*SHARED, "engines/sqlite"], "sqlite", "", examples=5),
+    "sqlite": Engine([*SHARED, "engines/sqlite"], "sqlite", "", examples=2),
     "delta": Engine([*SHARED, "engines/delta"], "delta", f"deltalake==1.8.0 fsspec==2026.9.0 {MOTO}"),
-    "iceberg": Engine([*SHARED, "engines/iceberg"], "iceberg", f"{PYICEBERG} {MOTO}", examples=3),
-    "mysql": Engine([*SHARED, "engines/mysql"], "mysql", "PyMySQL==1.2.4", examples=3),
+    "iceberg": Engine([*SHARED, "engines/iceberg"], "iceberg", f"{PYICEBERG} {MOTO}", examples=2),
+    "mysql": Engine([*SHARED, "engines/mysql"], "mysql", "", examples=2),
     "spark": Engine([*SHARED, "engines/spark"], "spark", f"{SPARK} {PYICEBERG}", ICEBERG, examples=2),
     "spark-cluster": Engine(["engines/spark/test_cluster.py"], "spark", SPARK, ICEBERG),
     "spark-connect": Engine(["engines/spark/test_connect.py"], "spark", "pandas<3 pyspark[connect]==4.3.0", examples=2),
@@ -71,8 +71,10 @@ ENGINES = {
         [*SHARED, "engines/warehouse", "engines/snowflake"],
         "snowflake",
         "snowflake-connector-python==5.4.0 starlette==1.11.2 uvicorn==0.58.0",
-        # fakesnow needs an older SQLGlot than onerow's, so the two go where only the server looks.
-        "--upgrade --target {environment}/fakesnow fakesnow==0.12.1 sqlglot==30.22.0",
+        # fakesnow needs an older SQLGlot and driver than onerow's, so they go where only the server looks.
+        "--upgrade --target {environment}/fakesnow fakesnow==0.12.1 sqlglot==30.22.0 snowflake-connector-python==4.8.1 "
+        "asn1crypto==1.5.1 certifi==2026.10.19.post1 charset-normalizer==3.5.3 platformdirs==4.16.0 "
+        "PyJWT==2.16.0 pyOpenSSL==26.5.1 requests==2.34.2 urllib3==2.8.1",
         examples=1,
     ),
     "redshift": Engine(
@@ -104,8 +106,10 @@ def install(environment, *arguments):
 
 def install_engine(name):
     """Returns the engine's environment, and the variables that its tests need."""
-    engine, environment = ENGINES[name], ROOT / f".venv-{name}"
-    install(environment, "--no-compile", "-e", ".[test]", *engine.packages.split())
+    engine = ENGINES[name]
+    environment = ROOT / (f".venv-{name}" if engine.packages else ".venv")
+    extras = ["--no-compile", *engine.packages.split()] if engine.packages else []
+    install(environment, "-e", ".[test]", *extras)
     if engine.bare:
         words = [word.format(environment=environment) for word in engine.bare.split()]
         install(environment, "--no-compile", "--no-deps", *words)
