@@ -32,13 +32,12 @@ class Bucket:
         self.is_azure = self.scheme not in _DRIVERS
         self._container, _, host = self.name.partition("@")
         account = {"account_name": host.partition(".")[0]} if host else {}
+        azure = {"skip_instance_cache": True, **account} if self.is_azure else {}
         module, driver, extra = _DRIVERS.get(self.scheme, _AZURE)
         os.environ.setdefault("GCSFS_NO_TELEMETRY", "true")  # or gcsfs probes a host that the user did not name
         with self.translated(address):
             # A cached listing would hide what has landed since.
-            self.store = getattr(library(module, extra, address), driver)(
-                use_listings_cache=False, skip_instance_cache=self.is_azure, **account
-            )
+            self.store = getattr(library(module, extra, address), driver)(use_listings_cache=False, **azure)
         if account and self.store.service_client.account_name != account["account_name"]:
             raise InputError(f"{address}: AZURE_STORAGE_CONNECTION_STRING is for another account. Change or unset it.")
 
