@@ -143,3 +143,8 @@ def test_a_sheet_has_them_anywhere(tmp_path):
     with pytest.raises(onerow.InputError, match="--extra-rows"):
         onerow.dedupe(path)
     assert onerow.dedupe(path, extra_rows="skip").data.to_pylist() == [{"id": 1, "cost": 2.5}, {"id": 2, "cost": 3}]
+
+
+def test_two_versions_of_a_row_are_no_total_and_its_term(tmp_path):
+    (path := tmp_path / "a.csv").write_text("id,position,deleted_at\n1,170000003,2026-01-01\n1,170000003,\n")
+    assert onerow.check(path, key="id").duplicates == 1

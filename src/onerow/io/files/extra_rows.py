@@ -165,12 +165,15 @@ def _sums_up(row: Row, rows: Iterable[Row]) -> bool:
     for other in rows:
         if other == row:
             continue
-        count += 1
+        count, term = count + 1, other
         gaps = [at for at in gaps if not _is_blank(other[at])]
         sums = {(at, mark): value + _amount(other[at], mark) for (at, mark), value in sums.items()}
         sums = {key: value for key, value in sums.items() if abs(value) <= _OVERSHOOT * abs(totals[key])}
         if not (sums and (gaps or is_labelled)):
             return False
+    # Two versions of a row share their numbers too, so beside one row a total must lack that row's name.
+    if count == 1 and not (is_labelled or any(term[at][:1].isalpha() for at in gaps)):
+        return False
     equal = {at for (at, mark), value in sums.items() if _is_rounded_sum(row[at], mark, value, count)}
     digits = sum(len(re.sub(r"\D", "", row[at]).lstrip("0")) for at in equal)
     return digits >= (_LEAST_DIGITS_OF_ONE_ROW if count == 1 else 1 if is_labelled else _LEAST_DIGITS)
