@@ -113,7 +113,8 @@ def site(monkeypatch):
             body = body() if callable(body) else body
             self.send_response(status)
             for name, value in ({"Content-Length": len(body)} | headers).items():
-                self.send_header(name, value)
+                if value is not None:
+                    self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
 
@@ -134,9 +135,15 @@ def test_a_url_is_read_through_redirects_and_in_any_format(site):
     site.pages["/a.zip"] = (200, {}, zipped({"a.csv": CSV}))
     headers = {"Content-Disposition": 'attachment; filename="x.csv"', "Content-Encoding": "gzip"}
     site.pages["/export"] = (200, headers, gzip.compress(CSV))
+    site.pages["/chunks.csv"] = (
+        200,
+        {"Content-Length": None, "Transfer-Encoding": "chunked"},
+        b"%x\r\n%s\r\n0\r\n\r\n" % (len(CSV), CSV),
+    )
     assert rows(site.url.replace("//", "//me:pw@") + "/latest") == ROWS
     assert site.asked == [("/latest", "Basic bWU6cHc="), ("/a.csv", None)]
     assert rows(f"{site.url}/a.zip{TOKEN}") == rows(f"{site.url}/export") == ROWS
+    assert rows(f"{site.url}/chunks.csv") == ROWS
 
 
 def test_a_token_is_sent_but_never_shown_or_stored(site, cli, caplog, tmp_path):
@@ -185,6 +192,7 @@ def test_a_changing_body_is_fetched_once_a_run(site, duck):
         ((200, {"Content-Type": "text/html"}, b"<h1>Error</h1>"), "a web page"),
         ((200, {"Content-Length": 100}, CSV), "cut short"),
         ((200, {"Transfer-Encoding": "chunked"}, b"4\r\nn\n1\n\r\n"), "not fetched"),
+        ((200, {"Content-Length": None}, CSV[:-5]), "where the file ends"),
         ((202, {}, b"preparing"), "status 202"),
         ((403, {}, b""), "answered 403"),
         ((302, {"Location": "ftp://127.0.0.1/a.csv"}, b""), "not secure"),

@@ -69,6 +69,11 @@ def _fetched(address: str, copy: Path) -> Download:
     if is_page or response.status != 200:
         sent = "a web page, perhaps a login or an error" if is_page else f"status {response.status}"
         raise InputError(f"{url}: the server sent {sent}, instead of the file. Use its direct download link.")
+    if response.length is None and not response.chunked:
+        raise InputError(
+            f"{url}: the server does not say where the file ends, so a download that was cut short would look whole. "
+            "Download the file, check it, and name the copy as the source."
+        )
     return Download(url, copy.stat().st_size, version, _name(url, response), copy)
 
 
