@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from onerow.backends.mysql.types import GEOMETRY, size_of
+from onerow.backends.spooling import spooled
 from onerow.backends.transfer import as_text, converter, refused_if, refusing_nanoseconds
 from onerow.sqlgen.schema import MOMENTS, Column, Kind
 from onerow.sqlgen.statements import create_empty
@@ -80,17 +81,10 @@ def copied_out(engine: "MySQLEngine", query: Expr) -> Iterator[pa.RecordBatchRea
     columns, path = engine.describe(query), engine.session.scratch_file()
     wire = pa.schema((col.name, pa.binary() if col.kind is Kind.BINARY else pa.string()) for col in columns)
     choices = [_choices(col, engine.dialect.common(col) or "") for col in columns]
-    with pa.ipc.new_stream(str(path), wire) as spool:
-        for page in engine.pages(sql("SELECT $values FROM $rows AS r", values=[*map(_sent, columns)], rows=query)):
-            arrays = [*map(pa.array, zip(*page, strict=True), wire.types)]
-            for values, types in zip(arrays, choices, strict=True):
-                types[:] = [wanted for wanted in types if _fits(values, wanted)]
-            spool.write_batch(pa.record_batch(arrays, schema=wire))
-    schema = pa.schema((old.name, [*types, old.type][0]) for old, types in zip(wire, choices, strict=True))
-    with pa.OSFile(str(path)) as file:
-        typed = (pa.record_batch([*map(_as, page.columns, schema.types)], schema) for page in pa.ipc.open_stream(file))
-        yield pa.RecordBatchReader.from_batches(schema, typed)
-    path.unlink()
+    pages = engine.pages(sql("SELECT $values FROM $rows AS r", values=[*map(_sent, columns)], rows=query))
+    arrays = ([*map(pa.array, zip(*page, strict=True), wire.types)] for page in pages)
+    with spooled(arrays, wire, choices, _as, path) as rows:
+        yield rows
 
 
 def _sent(col: Column) -> Expr:
@@ -112,14 +106,6 @@ def _choices(col: Column, common: str) -> list[pa.DataType]:
         unsigned = "u" if common.startswith("U") else ""
         return [pa.type_for_alias(unsigned + _NUMBERS.get(common.removeprefix("U"), "double"))]
     return list(_CHOICES.get(col.kind, ()))
-
-
-def _fits(values: pa.Array, wanted: pa.DataType) -> bool:
-    try:
-        _as(values, wanted)
-    except pa.ArrowInvalid:
-        return False
-    return True
 
 
 def _as(values: pa.Array, wanted: pa.DataType) -> pa.Array:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from onerow.backends.spooling import spooled
 from onerow.sqlgen.schema import Column, Kind
 
 _FILE_BYTES = 64 << 20  # each engine loads files in parallel, and one file on one core
@@ -48,18 +49,9 @@ def received(
     They wait at `path`, since only the last page tells whether NUMBER(38,0) fits 64 bits or a time has nanoseconds.
     """
     wire = pa.schema((col.name, _NOT_TEXT.get(col.kind, pa.string())) for col in columns)
-    choices = [_choices(col) for col in columns]
-    with pa.ipc.new_stream(str(path), wire) as spool:
-        for page in pages:
-            arrays = [*map(_on_wire, page, wire.types)]
-            for values, kinds in zip(arrays, choices, strict=True):
-                kinds[:] = [kind for kind in kinds if _fits(values, kind)]
-            spool.write_batch(pa.record_batch(arrays, schema=wire))
-    schema = pa.schema((old.name, [*kinds, old.type][0]) for old, kinds in zip(wire, choices, strict=True))
-    with pa.OSFile(str(path)) as file:
-        typed = (pa.record_batch([*map(_as, page.columns, schema.types)], schema) for page in pa.ipc.open_stream(file))
-        yield pa.RecordBatchReader.from_batches(schema, typed)
-    path.unlink()
+    arrays = ([*map(_on_wire, page, wire.types)] for page in pages)
+    with spooled(arrays, wire, [*map(_choices, columns)], _as, path) as rows:
+        yield rows
 
 
 def _on_wire(values: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -74,14 +66,6 @@ def _choices(col: Column) -> list[pa.DataType]:
     if col.kind is Kind.DECIMAL:
         return [pa.decimal128(*map(int, re.findall("[0-9]+", col.native)))]
     return [pa.float32()] if col.native == "REAL" else list(_CHOICES.get(col.kind, ()))
-
-
-def _fits(values: pa.Array, kind: pa.DataType) -> bool:
-    try:
-        _as(values, kind)
-    except pa.ArrowInvalid:
-        return False
-    return True
 
 
 def _as(values: pa.Array, kind: pa.DataType) -> pa.Array:
