@@ -150,3 +150,12 @@ def total(terms: Sequence[Expr]) -> Expr:
 def sorted_by(value: Expr, *, descending: bool) -> Expr:
     """An ORDER BY term with NULL last, whatever the engine's default."""
     return exp.Ordered(this=value.copy(), desc=descending, nulls_first=False)
+
+
+def sources_of(query: Expr) -> list[Expr]:
+    """The relations that a SELECT, an UPDATE or a DELETE reads."""
+    if not isinstance(query, exp.Select | exp.Update | exp.Delete):
+        return []
+    first = query.args["from_"].this if query.args.get("from_") else None
+    joined = [join.this for join in query.args.get("joins") or ()]
+    return [*filter(None, [query.this, first]), *joined, *(query.args.get("using") or ())]

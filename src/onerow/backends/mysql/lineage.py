@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from onerow.backends.mysql.types import BOOLEAN, Flavor, kind_of
 from onerow.sqlgen.schema import Kind
-from onerow.sqlgen.trees import Expr
+from onerow.sqlgen.trees import Expr, sources_of
 
 NULL = "null"  # the type of a bare NULL
 _CAST_TYPES = {"BIGINT": "bigint", "INT": "int", "DOUBLE": "double", "DATE": "date", "TIMESTAMP": "datetime(6)"}
@@ -30,13 +30,6 @@ class Traced(NamedTuple):
 
 
 Outputs: TypeAlias = list[tuple[str, Traced]]
-
-
-def sources_of(statement: Expr) -> list[Expr]:
-    """The relations that a SELECT, an UPDATE or a DELETE reads."""
-    clauses = [statement.args.get("from_"), *(statement.args.get("joins") or ())]
-    target = [statement.this] if isinstance(statement, exp.Update | exp.Delete) else []
-    return [*target, *(statement.args.get("using") or ()), *(clause.this for clause in clauses if clause)]
 
 
 class Lineage:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from onerow.backends.mysql.lineage import Lineage, sources_of
+from onerow.backends.mysql.lineage import Lineage
 from onerow.backends.mysql.types import collation_of, converted, kind_of, size_of
 from onerow.sqlgen.schema import MOMENTS, NUMBERS, Kind
-from onerow.sqlgen.trees import Expr, alias, all_of, any_of, call, cast, column, sql
+from onerow.sqlgen.trees import Expr, alias, all_of, any_of, call, cast, column, sources_of, sql
 
 ALL_ROWS = 2**64 - 1  # a LIMIT makes the server copy a subquery's rows, in their order, and index the copy
 TOO_LONG = "exp(7654321 *"  # in the error of a statement that needs a higher max_sort_length

@@ -2,12 +2,12 @@
 
 from sqlglot import exp, transforms
 
-from onerow.backends.mysql.lineage import Lineage, sources_of
+from onerow.backends.mysql.lineage import Lineage
 from onerow.backends.mysql.plans import ALL_ROWS
 from onerow.backends.mysql.types import Flavor, kind_of, labels_of
 from onerow.core.errors import InputError
 from onerow.sqlgen.schema import MOMENTS
-from onerow.sqlgen.trees import HELPER_PREFIX, Expr, alias, call, column, name, sql, union_all
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, alias, call, column, name, sources_of, sql, union_all
 
 
 def reshaped(tree: Expr, lineage: Lineage) -> Expr:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from onerow.backends.sqlite.tracing import Tracer, sources_of
+from onerow.backends.sqlite.tracing import Tracer
 from onerow.backends.sqlite.types import kind_of
 from onerow.sqlgen import statements
-from onerow.sqlgen.trees import HELPER_PREFIX, Expr, alias, call, column, name, sql, union_all
+from onerow.sqlgen.trees import HELPER_PREFIX, Expr, alias, call, column, name, sources_of, sql, union_all
 
 MATERIALIZED = "onerow_materialized"  # in a subquery's `meta`
 

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from onerow.backends.sqlite.types import ANY, kind_of, typed
 from onerow.sqlgen.schema import Column, Kind
-from onerow.sqlgen.trees import Expr
+from onerow.sqlgen.trees import Expr, sources_of
 
 _PASSING_ON = (exp.Alias, exp.Paren, exp.Collate, exp.Window, exp.Filter, exp.Min, exp.Max, exp.FirstValue)
 _PASSING_ON += (exp.LastValue, exp.Lag, exp.Lead, exp.Nullif, exp.IgnoreNulls)  # type: ignore[assignment]
@@ -124,11 +124,3 @@ def _common(natives: list[str | None]) -> str | None:
 def _ancestors(node: Expr) -> Iterator[Expr]:
     while node.parent:
         yield (node := node.parent)
-
-
-def sources_of(query: Expr) -> list[Expr]:
-    if not isinstance(query, exp.Select | exp.Update | exp.Delete):
-        return []
-    first = query.args["from_"].this if query.args.get("from_") else None
-    joined = [join.this for join in query.args.get("joins") or ()]
-    return [*filter(None, [query.this, first]), *joined, *(query.args.get("using") or ())]
